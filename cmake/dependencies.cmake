@@ -1,0 +1,19 @@
+# The system libraries, as the interface target ramet_dependencies.
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+set(RAMET_PACKAGES libxxhash libzstd liblz4 snappy libdeflate libbrotlidec jansson libcurl libcrypto
+                   expat libutf8proc)
+pkg_check_modules(RAMET_SYSTEM REQUIRED IMPORTED_TARGET ${RAMET_PACKAGES})
+
+add_library(ramet_dependencies INTERFACE)
+target_link_libraries(ramet_dependencies INTERFACE PkgConfig::RAMET_SYSTEM Threads::Threads m)
+
+# Some builds of xxHash can pick AVX2 or AVX-512 at run time, which is about three times faster.
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_INCLUDES ${RAMET_SYSTEM_INCLUDE_DIRS})
+set(CMAKE_REQUIRED_LIBRARIES ${RAMET_SYSTEM_LINK_LIBRARIES})
+check_symbol_exists(XXH3_128bits_dispatch xxh_x86dispatch.h RAMET_XXH_DISPATCH)
+if(RAMET_XXH_DISPATCH)
+  set_source_files_properties(src/base/hash.c PROPERTIES COMPILE_DEFINITIONS RT_XXH_DISPATCH)
+endif()

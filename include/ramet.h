@@ -1,0 +1,623 @@
+/* Ramet: an embedded table store for multimodal data, with git-like branches.
+ *
+ * Conventions
+ * - Arguments run object, inputs, outputs, `err`. `err` may be NULL. Outputs are set only on
+ *   RAMET_OK, unless a call says otherwise.
+ * - Handles are thread-safe and reference-counted. A table, stream, row or blob keeps alive what it
+ *   needs, so it may outlive the store handle that made it. A transaction, a stream and a builder
+ *   take one thread at a time. Closing NULL does nothing.
+ * - Arrow streams passed in are always released, also on failure. Schemas passed in are borrowed.
+ * - Option structs start with their own size, so they can grow. Zero is every field's default, and
+ *   NULL stands for all defaults: `RAMET_OPTIONS(ramet_open_options, .read_only = true)`.
+ * - A write that returns RAMET_OK is durable. RAMET_IN_DOUBT means that it may have landed: look
+ * for the commit's id in the log. Every other failure changes nothing.
+ * - Reports are JSON text, freed with ramet_free(). Later releases may add members. Times in them
+ *   are microseconds since 1970, UTC.
+ * - Text is UTF-8.
+ */
+#ifndef RAMET_H
+#define RAMET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RAMET_VERSION "0.1.0"
+#define RAMET_API __attribute__((visibility("default")))
+#define RAMET_OPTIONS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
+
+/* ---- The Arrow C data and stream interfaces, as their specification lays them out ---- */
+
+#ifndef ARROW_C_DATA_INTERFACE
+#define ARROW_C_DATA_INTERFACE
+#define ARROW_FLAG_DICTIONARY_ORDERED 1
+#define ARROW_FLAG_NULLABLE 2
+#define ARROW_FLAG_MAP_KEYS_SORTED 4
+struct ArrowSchema {
+    const char *format;
+    const char *name;
+    const char *metadata;
+    int64_t flags;
+    int64_t n_children;
+    struct ArrowSchema **children;
+    struct ArrowSchema *dictionary;
+    void (*release)(struct ArrowSchema *);
+    void *private_data;
+};
+struct ArrowArray {
+    int64_t length;
+    int64_t null_count;
+    int64_t offset;
+    int64_t n_buffers;
+    int64_t n_children;
+    const void **buffers;
+    struct ArrowArray **children;
+    struct ArrowArray *dictionary;
+    void (*release)(struct ArrowArray *);
+    void *private_data;
+};
+#endif
+
+#ifndef ARROW_C_STREAM_INTERFACE
+#define ARROW_C_STREAM_INTERFACE
+struct ArrowArrayStream {
+    int (*get_schema)(struct ArrowArrayStream *, struct ArrowSchema *out);
+    int (*get_next)(struct ArrowArrayStream *, struct ArrowArray *out);
+    const char *(*get_last_error)(struct ArrowArrayStream *);
+    void (*release)(struct ArrowArrayStream *);
+    void *private_data;
+};
+#endif
+
+/* ---- Errors ---- */
+
+typedef enum {
+    RAMET_OK = 0,
+    RAMET_NOT_FOUND,   /* No such store, table, column, key, ref or file. */
+    RAMET_EXISTS,      /* The name or key is taken. */
+    RAMET_INVALID,     /* Bad input. */
+    RAMET_CONFLICT,    /* Another writer got there first, or a merge has conflicts. */
+    RAMET_CORRUPT,     /* Stored bytes are damaged. */
+    RAMET_EXPIRED,     /* Cleanup removed that version. */
+    RAMET_UNSUPPORTED, /* A type, format version or capability that this build lacks. */
+    RAMET_IO,          /* The disk or the object store failed. */
+    RAMET_IN_DOUBT,    /* The commit may have landed. */
+    RAMET_NO_MEMORY,
+    RAMET_CANCELLED /* A progress callback asked to stop. */
+} ramet_status;
+
+typedef struct {
+    char message[1024];
+} ramet_error;
+
+/* ---- Values: keys, parameters, defaults and single rows ---- */
+
+typedef enum {
+    RAMET_VALUE_NULL = 0,
+    RAMET_VALUE_BOOL,      /* boolean */
+    RAMET_VALUE_INT,       /* integer */
+    RAMET_VALUE_UINT,      /* natural; a read gives it for uint64 columns only */
+    RAMET_VALUE_FLOAT,     /* real */
+    RAMET_VALUE_STRING,    /* bytes: UTF-8, not terminated */
+    RAMET_VALUE_BINARY,    /* bytes */
+    RAMET_VALUE_DECIMAL,   /* bytes: decimal text, such as "-12.50" or "1E+3" */
+    RAMET_VALUE_DATE,      /* integer: days since 1970 */
+    RAMET_VALUE_TIME,      /* time: since midnight */
+    RAMET_VALUE_TIMESTAMP, /* time: since 1970 */
+    RAMET_VALUE_DURATION,  /* time */
+    RAMET_VALUE_LIST,      /* list; also a composite key */
+    RAMET_VALUE_STRUCT,    /* list, whose items have names; also a row */
+    RAMET_VALUE_MAP,       /* list: key, value, key, value... */
+    RAMET_VALUE_NUMBERS,   /* numbers: a list of numbers without nulls, packed */
+    RAMET_VALUE_FILE,      /* bytes: path of a local file to stream into a blob column */
+    RAMET_VALUE_READER,    /* reader: a callback to stream into a blob column */
+    RAMET_VALUE_EXTERNAL   /* external: a reference for a blob column; nothing is copied */
+} ramet_value_kind;
+
+typedef enum {
+    RAMET_SECOND = 0,
+    RAMET_MILLISECOND,
+    RAMET_MICROSECOND,
+    RAMET_NANOSECOND
+} ramet_time_unit;
+
+/* Gives up to `len` bytes. Returns their count, 0 at the end, or -1 on failure. */
+typedef int64_t (*ramet_read_fn)(void *context, void *dst, size_t len);
+/* Takes all `len` bytes. Returns 0, or an errno value. */
+typedef int (*ramet_write_fn)(void *context, const void *src, size_t len);
+
+#define RAMET_TO_END UINT64_MAX
+
+/* A value borrows everything that it points to. On input it is converted to its column's type when
+ * that loses nothing; a float may round to a narrower float, and text is parsed for date, time,
+ * timestamp and decimal columns. */
+typedef struct ramet_value {
+    ramet_value_kind kind;
+    const char *name; /* Set on the items of a struct. */
+    union {
+        bool boolean;
+        int64_t integer;
+        uint64_t natural;
+        double real;
+        struct {
+            const void *data;
+            size_t len;
+        } bytes;
+        struct {
+            int64_t count;
+            ramet_time_unit unit;
+            const char *zone; /* NULL for wall-clock time; otherwise `count` is UTC. */
+        } time;
+        struct {
+            const struct ramet_value *items;
+            size_t count;
+        } list;
+        struct {
+            const void *data;
+            size_t count;
+            char format; /* Arrow's letter for the item type: one of "cCsSiIlLefg". */
+        } numbers;
+        struct {
+            ramet_read_fn read;
+            void *context;
+        } reader;
+        struct {
+            const char *uri;
+            uint64_t position;
+            uint64_t size; /* Or RAMET_TO_END. */
+        } external;
+    } as;
+} ramet_value;
+
+/* Owns the values that a read returned. */
+typedef struct ramet_row ramet_row;
+/* The row as a RAMET_VALUE_STRUCT, valid until the row is closed. */
+RAMET_API const ramet_value *ramet_row_value(const ramet_row *row);
+RAMET_API void ramet_row_close(ramet_row *row);
+
+/* Reads any Arrow stream row by row. Takes the stream. */
+typedef struct ramet_cursor ramet_cursor;
+RAMET_API ramet_status ramet_cursor_open(struct ArrowArrayStream *rows, ramet_cursor **out,
+                                         ramet_error *err);
+/* Gives a struct that is valid until the next call, or NULL at the end. */
+RAMET_API ramet_status ramet_cursor_next(ramet_cursor *cursor, const ramet_value **row,
+                                         ramet_error *err);
+RAMET_API void ramet_cursor_close(ramet_cursor *cursor);
+
+/* Makes Arrow batches of `schema` from rows. */
+typedef struct ramet_builder ramet_builder;
+RAMET_API ramet_status ramet_builder_open(const struct ArrowSchema *schema, ramet_builder **out,
+                                          ramet_error *err);
+/* Adds a struct (matched by name) or a list (by position). After a failure, close the builder. */
+RAMET_API ramet_status ramet_builder_add(ramet_builder *builder, const ramet_value *row,
+                                         ramet_error *err);
+/* Hands over the rows added since the last batch. */
+RAMET_API ramet_status ramet_builder_batch(ramet_builder *builder, struct ArrowArray *out,
+                                           ramet_error *err);
+RAMET_API void ramet_builder_close(ramet_builder *builder);
+
+/* ---- The process ---- */
+
+RAMET_API const char *ramet_version(void);
+RAMET_API const char *ramet_status_name(ramet_status status);
+RAMET_API void ramet_free(void *memory);
+
+/* Sets the budget of the process-wide content cache. 0 turns it off. */
+RAMET_API void ramet_set_cache_size(uint64_t bytes);
+/* {bytes, entries, hits, misses, budget} */
+RAMET_API ramet_status ramet_cache_stats(char **report, ramet_error *err);
+/* {reads, read_bytes, writes, write_bytes, syncs, lists, deletes, requests}, and the first four
+ * again under each of the prefixes data_, index_, blob_, log_ and checkpoint_. */
+RAMET_API ramet_status ramet_io_stats(char **report, ramet_error *err);
+
+/* Called now and then, on the calling thread, during long calls. `total` is 0 when unknown. A
+ * non-zero result stops the call with RAMET_CANCELLED. It must not call into Ramet. */
+typedef int (*ramet_progress_fn)(void *context, const char *stage, uint64_t done, uint64_t total);
+/* Sets the callback for calls that this thread makes. NULL removes it. */
+RAMET_API void ramet_set_progress(ramet_progress_fn progress, void *context);
+
+/* The status behind the last failure of a stream that Ramet made; RAMET_IO for any other stream. */
+RAMET_API ramet_status ramet_stream_status(const struct ArrowArrayStream *stream);
+
+/* ---- Plain files ---- */
+
+typedef enum {
+    RAMET_FORMAT_PARQUET = 0,
+    RAMET_FORMAT_ARROW,
+    RAMET_FORMAT_ARROW_STREAM /* Not a segment format. */
+} ramet_format;
+
+/* Reads a Parquet file, or an Arrow IPC file or stream, told apart by content. */
+RAMET_API ramet_status ramet_file_read(const char *path, struct ArrowArrayStream *out,
+                                       ramet_error *err);
+/* Encodes `rows` and passes the bytes to `write` in order. */
+RAMET_API ramet_status ramet_file_write(struct ArrowArrayStream *rows, ramet_format format,
+                                        ramet_write_fn write, void *context, ramet_error *err);
+
+/* ---- Stores ---- */
+
+/* A view of a store: a branch's moving head, a fixed read-only version, or a transaction. */
+typedef struct ramet_store ramet_store;
+
+typedef struct {
+    char access_key_id[256];
+    char secret_access_key[256];
+    char session_token[8192];
+    int64_t expires_us; /* 0 if they do not expire. */
+} ramet_credentials;
+/* Fetches S3 credentials. Returns 0 on success. It may be called from any thread. */
+typedef int (*ramet_credentials_fn)(void *context, ramet_credentials *out);
+
+typedef struct {
+    size_t size;
+    const char *branch; /* Default "main". */
+    bool no_create;     /* Fail with RAMET_NOT_FOUND instead of making a store. */
+    bool read_only;     /* Implies no_create. */
+    bool no_sync;       /* A power cut may lose the newest commits, but never consistency. */
+    bool no_auto_maintain;
+    const char *const *storage_options; /* Name, value, name, value... NULL. */
+    const char *disk_cache;             /* A local folder that caches reads from S3. */
+    uint64_t disk_cache_bytes;          /* Default 10 GiB. */
+    const char *const *allow_external;  /* Folders and URI prefixes to follow references to. NULL
+                                           ends the list. */
+    uint64_t memory_bytes;              /* Budget of one load or rewrite. Default 256 MiB. */
+    ramet_credentials_fn credentials;
+    void *credentials_context;
+    void (*credentials_release)(void *context); /* Called once, when no handle needs the context. */
+} ramet_open_options;
+
+/* Opens a folder or "s3://bucket/prefix". */
+RAMET_API ramet_status ramet_store_open(const char *uri, const ramet_open_options *options,
+                                        ramet_store **out, ramet_error *err);
+/* Rolls back a transaction that was not committed. */
+RAMET_API void ramet_store_close(ramet_store *store);
+/* The absolute location, and the branch's name. Valid while the handle is. */
+RAMET_API const char *ramet_store_uri(const ramet_store *store);
+RAMET_API const char *ramet_store_branch_name(const ramet_store *store);
+RAMET_API ramet_status ramet_store_version(ramet_store *store, uint64_t *out, ramet_error *err);
+/* {uri, id, branch, version, position, backlog_commits, backlog_rows, backlog_bytes, segments,
+ *  maintenance_error, capabilities, tables: {name: what ramet_table_info gives}} */
+RAMET_API ramet_status ramet_store_stats(ramet_store *store, char **report, ramet_error *err);
+/* [name...], sorted. */
+RAMET_API ramet_status ramet_store_tables(ramet_store *store, char **report, ramet_error *err);
+
+typedef struct {
+    size_t size;
+    const char *message;
+    const char *author;
+    bool check_version; /* Fail with RAMET_CONFLICT unless the branch is at expected_version. */
+    uint64_t expected_version;
+} ramet_write_options;
+
+/* What a write did; pass NULL to skip it. `id` is also set on RAMET_IN_DOUBT. A write that changes
+ * nothing makes no commit, and gives the current version and an empty id. Inside a transaction,
+ * `version` is the one it started from. */
+typedef struct {
+    uint64_t version;
+    uint64_t rows;
+    char id[33];
+} ramet_commit;
+
+/* Starts a transaction: a store handle that reads a snapshot and its own writes. A write that fails
+ * inside it leaves it as it was. */
+RAMET_API ramet_status ramet_store_begin(ramet_store *store, const ramet_write_options *options,
+                                         ramet_store **out, ramet_error *err);
+/* Makes its writes one commit; RAMET_CONFLICT if another commit changed one of its keys first.
+ * Whatever the result, the transaction is over, and the handle is still to be closed. */
+RAMET_API ramet_status ramet_store_commit(ramet_store *transaction, ramet_commit *commit,
+                                          ramet_error *err);
+
+/* ---- History and branches ----
+ * A ref is a version ("12"), a tag, a branch, "branch@12", an ISO 8601 time (UTC unless it has an
+ * offset), or the text from ramet_store_ref(). NULL is what the handle sees now. */
+
+/* A read-only handle that is fixed to `ref`. */
+RAMET_API ramet_status ramet_store_at(ramet_store *store, const char *ref, ramet_store **out,
+                                      ramet_error *err);
+/* A ref that names exactly what the handle sees now, in any process. Free it with ramet_free(). */
+RAMET_API ramet_status ramet_store_ref(ramet_store *store, char **ref, ramet_error *err);
+/* [{version, id, time, author, message, operation, rows, tables, branch, merged}], newest first,
+ * back to the oldest retained version. `merged` is null or {branch, version}. `limit` 0 is all. */
+RAMET_API ramet_status ramet_store_log(ramet_store *store, uint64_t limit, char **report,
+                                       ramet_error *err);
+/* Makes a branch at `ref`, and a handle on it unless `out` is NULL. */
+RAMET_API ramet_status ramet_store_fork(ramet_store *store, const char *name, const char *ref,
+                                        ramet_store **out, ramet_error *err);
+RAMET_API ramet_status ramet_store_branch(ramet_store *store, const char *name, ramet_store **out,
+                                          ramet_error *err);
+/* [{name, id, parent, fork_version, time}] */
+RAMET_API ramet_status ramet_store_branches(ramet_store *store, char **report, ramet_error *err);
+RAMET_API ramet_status ramet_store_delete_branch(ramet_store *store, const char *name,
+                                                 ramet_error *err);
+RAMET_API ramet_status ramet_store_tag(ramet_store *store, const char *name, const char *ref,
+                                       ramet_error *err);
+/* [{name, branch, version, time}] */
+RAMET_API ramet_status ramet_store_tags(ramet_store *store, char **report, ramet_error *err);
+RAMET_API ramet_status ramet_store_delete_tag(ramet_store *store, const char *name,
+                                              ramet_error *err);
+/* Commits a new version whose tables are those of `ref`. */
+RAMET_API ramet_status ramet_store_restore(ramet_store *store, const char *ref,
+                                           const ramet_write_options *options, ramet_commit *commit,
+                                           ramet_error *err);
+
+typedef enum { RAMET_MERGE_ERROR = 0, RAMET_MERGE_OURS, RAMET_MERGE_THEIRS } ramet_merge_policy;
+
+/* Merges `ref` into this branch, three-way by key and column, as one commit. On RAMET_CONFLICT,
+ * `conflicts` (which may be NULL) gets [{table, kind, key, column, base, ours, theirs}], or NULL if
+ * the cause was expected_version. */
+RAMET_API ramet_status ramet_store_merge(ramet_store *store, const char *ref,
+                                         ramet_merge_policy policy,
+                                         const ramet_write_options *options, ramet_commit *commit,
+                                         char **conflicts, ramet_error *err);
+
+/* ---- Maintenance. `report` may be NULL. None of these makes a version. ---- */
+
+/* Moves logged rows to segments. {rows, segments_written, bytes_written} */
+RAMET_API ramet_status ramet_store_flush(ramet_store *store, char **report, ramet_error *err);
+/* Merges small segments and drops deleted rows. {rows, segments_removed, segments_written,
+ * bytes_written} */
+RAMET_API ramet_status ramet_store_compact(ramet_store *store, char **report, ramet_error *err);
+/* Rewrites the packs of payloads that are mostly dead, or tiny. */
+RAMET_API ramet_status ramet_store_repack(ramet_store *store, char **report, ramet_error *err);
+/* Checks every checksum, digest and reference. The report is also set on RAMET_CORRUPT. */
+RAMET_API ramet_status ramet_store_verify(ramet_store *store, char **report, ramet_error *err);
+/* Live, historical, shared and reclaimable bytes, by table and branch. */
+RAMET_API ramet_status ramet_store_du(ramet_store *store, char **report, ramet_error *err);
+
+typedef struct {
+    size_t size;
+    bool set_older_than; /* Otherwise versions are kept for 7 days. */
+    int64_t older_than_us;
+    bool set_grace; /* Otherwise files that were never committed are kept for 1 day. */
+    int64_t grace_us;
+    bool dry_run;
+} ramet_cleanup_options;
+
+RAMET_API ramet_status ramet_store_cleanup(ramet_store *store, const ramet_cleanup_options *options,
+                                           char **report, ramet_error *err);
+/* Makes a new store at `dest` from what this handle sees. The report has `warnings`, a list. */
+RAMET_API ramet_status ramet_store_clone(ramet_store *store, const char *dest, bool deep,
+                                         char **report, ramet_error *err);
+/* [{name, branch, version, time, note}]: what shallow clones hold here. */
+RAMET_API ramet_status ramet_store_pins(ramet_store *store, char **report, ramet_error *err);
+RAMET_API ramet_status ramet_store_unpin(ramet_store *store, const char *name, ramet_error *err);
+
+/* ---- Tables ---- */
+
+/* Follows one table through renames, and sees what its store handle sees. */
+typedef struct ramet_table ramet_table;
+
+typedef struct {
+    const char *column;    /* Of a binary or string type. */
+    bool set_limits;       /* Otherwise 4 KiB and 4 MiB. */
+    uint64_t inline_bytes; /* Payloads up to this size lie in the segment. */
+    uint64_t packed_bytes; /* Those up to this size share a pack; larger ones get an object each. */
+    bool no_dedup;
+} ramet_blob_column;
+
+typedef struct {
+    size_t size;
+    const char *const *key; /* Column names. Without any, the table gets the hidden key "_id". */
+    size_t key_count;
+    const ramet_blob_column *blobs;
+    size_t blob_count;
+    ramet_format format;
+} ramet_table_options;
+
+/* To create and fill a table in one commit, use a transaction. */
+RAMET_API ramet_status ramet_store_create_table(ramet_store *store, const char *name,
+                                                const struct ArrowSchema *schema,
+                                                const ramet_table_options *table_options,
+                                                const ramet_write_options *options,
+                                                ramet_commit *commit, ramet_error *err);
+RAMET_API ramet_status ramet_store_drop_table(ramet_store *store, const char *name,
+                                              const ramet_write_options *options,
+                                              ramet_commit *commit, ramet_error *err);
+RAMET_API ramet_status ramet_store_rename_table(ramet_store *store, const char *name,
+                                                const char *new_name,
+                                                const ramet_write_options *options,
+                                                ramet_commit *commit, ramet_error *err);
+RAMET_API ramet_status ramet_table_open(ramet_store *store, const char *name, ramet_table **out,
+                                        ramet_error *err);
+/* A read-only handle on the same table, fixed to what `table` sees now, and one on its store unless
+ * `store` is NULL. */
+RAMET_API ramet_status ramet_table_freeze(ramet_table *table, ramet_table **out,
+                                          ramet_store **store, ramet_error *err);
+RAMET_API void ramet_table_close(ramet_table *table);
+/* The declared columns, blobs included. */
+RAMET_API ramet_status ramet_table_schema(ramet_table *table, struct ArrowSchema *out,
+                                          ramet_error *err);
+/* {name, format, rows, deleted_rows, log_rows, segments, bytes, key: [name...], blobs: [name...],
+ *  columns: [{name, type, nullable, blob}], indexes: [{column, kind}], files: [path...]} */
+RAMET_API ramet_status ramet_table_info(ramet_table *table, char **report, ramet_error *err);
+
+/* Schema changes touch metadata only. `default_value` and `blob` may be NULL. A column that is not
+ * nullable needs a default. */
+RAMET_API ramet_status ramet_table_add_column(ramet_table *table, const struct ArrowSchema *field,
+                                              const ramet_value *default_value,
+                                              const ramet_blob_column *blob,
+                                              const ramet_write_options *options,
+                                              ramet_commit *commit, ramet_error *err);
+RAMET_API ramet_status ramet_table_drop_column(ramet_table *table, const char *name,
+                                               const ramet_write_options *options,
+                                               ramet_commit *commit, ramet_error *err);
+RAMET_API ramet_status ramet_table_rename_column(ramet_table *table, const char *name,
+                                                 const char *new_name,
+                                                 const ramet_write_options *options,
+                                                 ramet_commit *commit, ramet_error *err);
+RAMET_API ramet_status ramet_table_widen_column(ramet_table *table, const char *name,
+                                                const struct ArrowSchema *type,
+                                                const ramet_write_options *options,
+                                                ramet_commit *commit, ramet_error *err);
+
+/* Computes one value for each row of `batch`. It owns its two inputs, and fills its two outputs
+ * when it returns RAMET_OK. */
+typedef ramet_status (*ramet_fill_fn)(void *context, struct ArrowSchema *schema,
+                                      struct ArrowArray *batch, struct ArrowSchema *out_type,
+                                      struct ArrowArray *out_values, ramet_error *err);
+/* Sets a column from `inputs`, writing only that column. An absent column is added, with the type
+ * of the first result. */
+RAMET_API ramet_status ramet_table_fill_column(ramet_table *table, const char *name,
+                                               const char *const *inputs, size_t input_count,
+                                               ramet_fill_fn fill, void *context,
+                                               const ramet_write_options *options,
+                                               ramet_commit *commit, ramet_error *err);
+
+typedef enum { RAMET_INDEX_BTREE = 0, RAMET_INDEX_TEXT } ramet_index_kind;
+
+RAMET_API ramet_status ramet_table_create_index(ramet_table *table, const char *column,
+                                                ramet_index_kind kind,
+                                                const ramet_write_options *options,
+                                                ramet_commit *commit, ramet_error *err);
+RAMET_API ramet_status ramet_table_drop_index(ramet_table *table, const char *column,
+                                              ramet_index_kind kind,
+                                              const ramet_write_options *options,
+                                              ramet_commit *commit, ramet_error *err);
+
+/* ---- Writing rows ---- */
+
+typedef enum {
+    RAMET_INSERT = 0, /* RAMET_EXISTS for a key that is taken, or repeated in the input. */
+    RAMET_UPSERT /* Keeps the columns that a row leaves out. Of a repeated key, the last wins. */
+} ramet_write_mode;
+
+/* Columns match by name. A blob column takes binary or string values, or a struct with any of these
+ * fields, of which one of the first three is set in each row:
+ *   data: the bytes       file: a local file to stream in       uri: an external object
+ *   position, size: the range of `file` or `uri`
+ *   adopt: a folder that holds `file`, a payload object to take over without copying it */
+RAMET_API ramet_status ramet_table_write(ramet_table *table, ramet_write_mode mode,
+                                         struct ArrowArrayStream *rows,
+                                         const ramet_write_options *options, ramet_commit *commit,
+                                         ramet_error *err);
+/* The same from structs, which may differ in their fields. */
+RAMET_API ramet_status ramet_table_write_rows(ramet_table *table, ramet_write_mode mode,
+                                              const ramet_value *rows, size_t count,
+                                              const ramet_write_options *options,
+                                              ramet_commit *commit, ramet_error *err);
+
+/* Rows chosen by exactly one of `where` and `keys`. Absent keys are skipped. */
+typedef struct {
+    size_t size;
+    const char *where;
+    const ramet_value *params;
+    size_t param_count;
+    const ramet_value *keys;
+    size_t key_count;
+} ramet_selection;
+
+/* Sets the columns that the struct `values` names. */
+RAMET_API ramet_status ramet_table_update(ramet_table *table, const ramet_value *values,
+                                          const ramet_selection *selection,
+                                          const ramet_write_options *options, ramet_commit *commit,
+                                          ramet_error *err);
+RAMET_API ramet_status ramet_table_delete(ramet_table *table, const ramet_selection *selection,
+                                          const ramet_write_options *options, ramet_commit *commit,
+                                          ramet_error *err);
+
+/* A write in two steps. Any process stages rows, which writes their files and commits nothing, and
+ * gets a ticket (a RAMET_VALUE_BINARY's bytes, to be freed with ramet_free()). One process then
+ * commits the tickets together. Cleanup removes the files of tickets that were never committed. */
+RAMET_API ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows,
+                                         void **ticket, size_t *ticket_len, ramet_error *err);
+RAMET_API ramet_status ramet_table_commit_staged(ramet_table *table, ramet_write_mode mode,
+                                                 const ramet_value *tickets, size_t count,
+                                                 const ramet_write_options *options,
+                                                 ramet_commit *commit, ramet_error *err);
+
+/* ---- Reading rows ---- */
+
+typedef enum { RAMET_MISSING_ERROR = 0, RAMET_MISSING_SKIP, RAMET_MISSING_NULL } ramet_missing;
+
+typedef struct {
+    size_t size;
+    const char *const *columns; /* NULL: every column but the blobs and "_id". */
+    size_t column_count;
+    const char *where; /* For scan, count and search. */
+    const ramet_value *params;
+    size_t param_count;
+    bool set_limit; /* For scan. */
+    uint64_t limit;
+    uint64_t offset;
+    uint32_t part; /* For scan and count: only that one of `parts` even stretches of the table. */
+    uint32_t parts;
+    ramet_missing missing; /* For get_many. */
+} ramet_read_options;
+
+/* Rows in the order of their last write, from the snapshot at this call. */
+RAMET_API ramet_status ramet_table_scan(ramet_table *table, const ramet_read_options *options,
+                                        struct ArrowArrayStream *out, ramet_error *err);
+RAMET_API ramet_status ramet_table_count(ramet_table *table, const ramet_read_options *options,
+                                         uint64_t *out, ramet_error *err);
+/* Sets `out` to NULL if there is no such key. */
+RAMET_API ramet_status ramet_table_get(ramet_table *table, const ramet_value *key,
+                                       const ramet_read_options *options, ramet_row **out,
+                                       ramet_error *err);
+/* Rows in the order asked. */
+RAMET_API ramet_status ramet_table_get_many(ramet_table *table, const ramet_value *keys,
+                                            size_t count, const ramet_read_options *options,
+                                            struct ArrowArrayStream *out, ramet_error *err);
+/* Rows by their positions in scan order, in the order asked. */
+RAMET_API ramet_status ramet_table_take(ramet_table *table, const int64_t *positions, size_t count,
+                                        const ramet_read_options *options,
+                                        struct ArrowArrayStream *out, ramet_error *err);
+/* The changes from `ref` to here: the key, the chosen columns, and `_change`, which is "insert",
+ * "update" or "delete". A deleted row shows its old values. */
+RAMET_API ramet_status ramet_table_diff(ramet_table *table, const char *ref,
+                                        const ramet_read_options *options,
+                                        struct ArrowArrayStream *out, ramet_error *err);
+/* Each retained change to one row, oldest first: the chosen columns, then `_change`, `_version`,
+ * `_time`, `_author` and `_message`. */
+RAMET_API ramet_status ramet_table_history(ramet_table *table, const ramet_value *key,
+                                           const ramet_read_options *options,
+                                           struct ArrowArrayStream *out, ramet_error *err);
+
+typedef enum { RAMET_METRIC_L2 = 0, RAMET_METRIC_COSINE, RAMET_METRIC_DOT } ramet_metric;
+
+typedef struct {
+    size_t size;
+    const float *vectors; /* `vector_count` queries (default 1) of `dimensions` numbers each. */
+    size_t dimensions;
+    size_t vector_count;
+    const char *vector_column; /* Default: the only fixed-size list of floats. */
+    ramet_metric metric;
+    const char *text;
+    const char *text_column; /* Default: the only column with a text index. */
+    uint32_t k;              /* Default 10. */
+} ramet_search_options;
+
+/* The best rows, best first. A vector search adds `_distance` (squared L2, 1 - cosine, or 1 - dot).
+ * A text search adds `_score` (BM25), as does one with both (reciprocal rank). Several vectors add
+ * `_query`, the index of each row's query. */
+RAMET_API ramet_status ramet_table_search(ramet_table *table, const ramet_search_options *search,
+                                          const ramet_read_options *options,
+                                          struct ArrowArrayStream *out, ramet_error *err);
+
+/* ---- Payloads ---- */
+
+/* One payload. Opening reads its descriptor only. */
+typedef struct ramet_blob ramet_blob;
+
+/* Fills `out[0..count)`, with NULL for a null. RAMET_NOT_FOUND if a key is absent. */
+RAMET_API ramet_status ramet_table_open_blobs(ramet_table *table, const ramet_value *keys,
+                                              size_t count, const char *column, ramet_blob **out,
+                                              ramet_error *err);
+RAMET_API uint64_t ramet_blob_size(const ramet_blob *blob);
+/* Reads exactly that range. The payload's digest is checked by a read of all of it, and by the last
+ * of a series of reads that go through it in order from its start. */
+RAMET_API ramet_status ramet_blob_read(ramet_blob *blob, uint64_t offset, void *dst, size_t len,
+                                       ramet_error *err);
+/* Reads each payload whole into `dst[i]`, in parallel. NULL blobs are skipped. */
+RAMET_API ramet_status ramet_blob_read_many(ramet_blob *const *blobs, void *const *dst,
+                                            size_t count, ramet_error *err);
+RAMET_API void ramet_blob_close(ramet_blob *blob);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

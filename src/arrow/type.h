@@ -1,0 +1,120 @@
+/* Types and fields. A schema is a field of a struct type, whose metadata is the schema's. */
+#ifndef RT_ARROW_TYPE_H
+#define RT_ARROW_TYPE_H
+
+#include "base/codec.h"
+
+/* These numbers are stored. Add new ones at the end. */
+typedef enum {
+    RT_NULL,
+    RT_BOOL,
+    RT_INT8,
+    RT_INT16,
+    RT_INT32,
+    RT_INT64,
+    RT_UINT8,
+    RT_UINT16,
+    RT_UINT32,
+    RT_UINT64,
+    RT_FLOAT16,
+    RT_FLOAT32,
+    RT_FLOAT64,
+    RT_DECIMAL128,
+    RT_DECIMAL256,
+    RT_DATE32,
+    RT_DATE64,
+    RT_TIME32,
+    RT_TIME64,
+    RT_TIMESTAMP,
+    RT_DURATION,
+    RT_STRING,
+    RT_LARGE_STRING,
+    RT_STRING_VIEW,
+    RT_BINARY,
+    RT_LARGE_BINARY,
+    RT_BINARY_VIEW,
+    RT_FIXED_BINARY,
+    RT_LIST,
+    RT_LARGE_LIST,
+    RT_FIXED_LIST,
+    RT_STRUCT,
+    RT_MAP,
+    RT_DICTIONARY,
+    RT_TYPE_COUNT
+} rt_type_id;
+
+/* How a column of the type lies in memory; see arrow/column.h. */
+typedef enum {
+    RT_LAYOUT_NULL,
+    RT_LAYOUT_BITS,
+    RT_LAYOUT_FIXED,
+    RT_LAYOUT_BYTES,
+    RT_LAYOUT_LIST, /* Maps too: one child, a struct of key and value. */
+    RT_LAYOUT_FIXED_LIST,
+    RT_LAYOUT_STRUCT,
+    RT_LAYOUT_DICTIONARY
+} rt_layout;
+
+typedef struct rt_type rt_type;
+
+/* A value that owns its members, unless it is said to be borrowed. All zero is empty. An extension
+ * type is its storage type, with its name in the field's metadata. */
+typedef struct {
+    const char *name;
+    const rt_type *type;
+    bool nullable;
+    rt_bytes metadata; /* In the encoding of the Arrow C data interface, or empty. */
+} rt_field;
+
+/* Immutable and shared. */
+struct rt_type {
+    rt_object object;
+    rt_type_id id;
+    rt_layout layout;
+    size_t width;      /* Bytes of a fixed value, an offset (4 or 8), or a dictionary index. */
+    int32_t size;      /* Bytes of a fixed binary; items of a fixed list. */
+    int32_t precision; /* Decimals. */
+    int32_t scale;
+    ramet_time_unit unit;
+    const char *zone;   /* Timestamps; NULL for none. */
+    bool ordered;       /* An ordered dictionary, or a map with sorted keys. */
+    rt_type_id index;   /* A dictionary's index type. */
+    size_t child_count; /* A dictionary has one child: its values. */
+    const rt_field *children;
+};
+
+/* A type without parameters, such as RT_INT64. It is static, and may be ref-counted like others. */
+const rt_type *rt_type_of(rt_type_id id);
+/* Checks and copies a borrowed description. `object`, `layout` and `width` are derived. */
+ramet_status rt_type_new(const rt_type *description, const rt_type **out, ramet_error *err);
+/* Exact, down to the names, nullability and metadata of nested fields. */
+bool rt_type_equal(const rt_type *a, const rt_type *b);
+/* Appends the name that pyarrow prints, such as "list<item: int32>". */
+void rt_type_describe(const rt_type *type, rt_buf *text);
+/* The child's index, or -1. */
+ptrdiff_t rt_type_find(const rt_type *type, const char *name);
+
+static inline bool rt_is_signed(rt_type_id id) { return id >= RT_INT8 && id <= RT_INT64; }
+static inline bool rt_is_integer(rt_type_id id) { return id >= RT_INT8 && id <= RT_UINT64; }
+static inline bool rt_is_float(rt_type_id id) { return id >= RT_FLOAT16 && id <= RT_FLOAT64; }
+static inline bool rt_is_string(rt_type_id id) { return id >= RT_STRING && id <= RT_STRING_VIEW; }
+static inline bool rt_is_binary(rt_type_id id) { return id >= RT_BINARY && id <= RT_BINARY_VIEW; }
+
+ramet_status rt_field_copy(const rt_field *field, rt_field *out, ramet_error *err);
+void rt_field_release(rt_field *field);
+bool rt_field_equal(const rt_field *a, const rt_field *b);
+/* A struct type over copies of `fields`. */
+ramet_status rt_struct_type(const rt_field *fields, size_t count, const rt_type **out,
+                            ramet_error *err);
+
+/* The form in which Ramet stores a field. */
+void rt_field_encode(const rt_field *field, rt_buf *out);
+ramet_status rt_field_decode(rt_in *in, rt_field *out, ramet_error *err);
+
+/* Walks the pairs of a field's metadata: `rt_in pairs = rt_metadata_pairs(field->metadata);`. */
+rt_in rt_metadata_pairs(rt_bytes metadata);
+bool rt_metadata_next(rt_in *pairs, rt_bytes *key, rt_bytes *value);
+/* Adds a pair to the metadata in `out`, which starts empty. */
+void rt_metadata_add(rt_buf *out, rt_bytes key, rt_bytes value);
+
+#endif

@@ -1,0 +1,72 @@
+#include "base/lock.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "base/env.h"
+
+static pthread_mutex_t registry_mutex = PTHREAD_MUTEX_INITIALIZER;
+static rt_lock registry = {.previous = &registry, .next = &registry};
+static _Atomic uint64_t generation = 1;
+
+static void before_fork(void) {
+    pthread_mutex_lock(&registry_mutex);
+    for (rt_lock *lock = registry.next; lock != &registry; lock = lock->next) rt_lock_take(lock);
+}
+
+static void after_fork(void) {
+    for (rt_lock *lock = registry.next; lock != &registry; lock = lock->next) rt_lock_drop(lock);
+    pthread_mutex_unlock(&registry_mutex);
+}
+
+static void after_fork_in_child(void) {
+    generation++;
+    for (rt_lock *lock = registry.next; lock != &registry; lock = lock->next) {
+        pthread_cond_init(&lock->changed, NULL);
+        if (lock->in_child) lock->in_child(lock);
+    }
+    after_fork();
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+void rt_lock_init(rt_lock *lock, void (*in_child)(rt_lock *lock)) {
+    pthread_mutex_init(&lock->mutex, NULL);
+    pthread_cond_init(&lock->changed, NULL);
+    lock->in_child = in_child;
+    pthread_mutex_lock(&registry_mutex);
+    lock->previous = registry.previous;
+    lock->next = &registry;
+    registry.previous->next = lock;
+    registry.previous = lock;
+    pthread_mutex_unlock(&registry_mutex);
+}
+
+void rt_lock_destroy(rt_lock *lock) {
+    pthread_mutex_lock(&registry_mutex);
+    if (lock->next) {
+        lock->previous->next = lock->next;
+        lock->next->previous = lock->previous;
+        lock->next = NULL;
+        pthread_cond_destroy(&lock->changed);
+        pthread_mutex_destroy(&lock->mutex);
+    }
+    pthread_mutex_unlock(&registry_mutex);
+}
+
+uint64_t rt_fork_generation(void) {
+    return atomic_load_explicit(&generation, memory_order_relaxed);
+}
+
+bool rt_thread_start(pthread_t *thread, void *(*run)(void *context), void *context) {
+    if (rt_env.single_threaded) return false;
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(thread, NULL, run, context) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}

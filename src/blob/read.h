@@ -1,0 +1,45 @@
+/* Reading payloads. */
+#ifndef RT_BLOB_READ_H
+#define RT_BLOB_READ_H
+
+#include "blob/bases.h"
+#include "blob/descriptor.h"
+
+/* Reads a range of a payload. A read of all of a managed one checks its digest. */
+ramet_status rt_blob_read(const rt_bases *bases, const rt_descriptor *blob, uint64_t offset,
+                          void *dst, size_t len, ramet_error *err);
+
+typedef struct {
+    const rt_bases *bases;
+    rt_descriptor blob;
+    void *dst;
+} rt_blob_request;
+
+/* Reads whole payloads straight into place, in parallel, joining remote neighbours. */
+ramet_status rt_blob_read_many(const rt_blob_request *requests, size_t count, ramet_error *err);
+
+/* How many rows of `descriptors`, from `first` on, have payloads within `bytes`; at least one. */
+size_t rt_blob_rows_within(const rt_column *descriptors, size_t first, uint64_t bytes);
+/* The payloads as a column of `type`, which is binary or string. RAMET_INVALID if they overflow its
+ * offsets, with a pointer to reading them as files. */
+ramet_status rt_blob_resolve(const rt_bases *bases, const rt_column *descriptors,
+                             const rt_type *type, rt_column **out, ramet_error *err);
+
+/* Whether two payloads have the same bytes. Reads them, in bounded memory, only if their locations,
+ * sizes and digests leave it open. */
+ramet_status rt_blob_equal(const rt_bases *a_bases, const rt_descriptor *a, const rt_bases *b_bases,
+                           const rt_descriptor *b, bool *equal, ramet_error *err);
+/* Reads a managed payload through in bounded memory, and checks its digest. */
+ramet_status rt_blob_check(const rt_bases *bases, const rt_descriptor *blob, ramet_error *err);
+
+/* Checks the digest of a payload that is read in order, piece by piece. Zero it to start. */
+typedef struct {
+    rt_hasher hasher;
+    uint64_t next;
+} rt_blob_sequence;
+
+/* Call it after each rt_blob_read() of a part. Pieces out of order are ignored. */
+ramet_status rt_blob_follow(rt_blob_sequence *sequence, const rt_descriptor *blob, uint64_t offset,
+                            const void *piece, size_t len, ramet_error *err);
+
+#endif

@@ -1,0 +1,98 @@
+/* The store's own log: its identity, branches, tags, pins and expiry. */
+#ifndef RT_LOG_CATALOG_H
+#define RT_LOG_CATALOG_H
+
+#include "log/log.h"
+
+/* A state of the store. A branch's positions continue from its fork point, and the point of a state
+ * always names the branch whose log holds that position (position 0 of the first branch apart). */
+typedef struct {
+    rt_id branch;
+    uint64_t position;
+} rt_point;
+
+static inline bool rt_point_equal(rt_point a, rt_point b) {
+    return a.position == b.position && rt_id_equal(a.branch, b.branch);
+}
+
+/* Deleted branches stay listed, since their descendants read through them. */
+typedef struct {
+    rt_id id; /* That of "main" is the store's. */
+    const char *name;
+    rt_point fork; /* Where it began; all zero for "main". */
+    rt_id parent;  /* The branch that it was forked from, for display. */
+    uint64_t fork_version;
+    int64_t created_us;
+    int64_t deleted_us; /* 0 while it lives. */
+    uint64_t horizon;   /* Its states before this position are expired, unless they are kept. */
+} rt_branch_info;
+
+/* A tag or a pin. */
+typedef struct {
+    const char *name;
+    rt_point point;
+    uint64_t version;
+    int64_t created_us;
+    const char *note;
+} rt_label;
+
+/* The catalog at one moment. Immutable and shared. */
+typedef struct {
+    rt_object object;
+    uint64_t position;
+    size_t branch_count;
+    const rt_branch_info *const *branches; /* Oldest first. */
+    size_t tag_count;
+    const rt_label *const *tags;
+    size_t pin_count;
+    const rt_label *const *pins;
+    size_t kept_count;
+    const rt_point
+        *kept; /* States that the newest expiry spared although they precede a horizon. */
+} rt_refs;
+
+/* Each gives NULL if there is none. By name, only a living branch is found. */
+const rt_branch_info *rt_refs_branch(const rt_refs *refs, const char *name);
+const rt_branch_info *rt_refs_branch_by_id(const rt_refs *refs, rt_id id);
+const rt_label *rt_refs_tag(const rt_refs *refs, const char *name);
+/* Whether a state can still be read: it is not before its branch's horizon, or a tag, a pin or
+ * `kept` names it, or it is the fork point of a branch whose horizon has not passed it. */
+bool rt_refs_retains(const rt_refs *refs, rt_point point);
+
+/* Thread-safe; an rt_object. */
+typedef struct rt_catalog rt_catalog;
+
+/* RAMET_NOT_FOUND if there is no store and `create` is false. A store is created only where there
+ * is nothing else, and racing creators agree on one id. */
+ramet_status rt_catalog_open(rt_storage *storage, bool create, bool read_only, rt_catalog **out,
+                             ramet_error *err);
+rt_id rt_catalog_store_id(const rt_catalog *catalog);
+/* The newest state, or unless `fresh` the newest that this handle has seen. */
+ramet_status rt_catalog_read(rt_catalog *catalog, bool fresh, rt_refs **out, ramet_error *err);
+/* Opens the log of a branch. */
+ramet_status rt_catalog_branch_log(rt_catalog *catalog, rt_id branch, rt_log **out,
+                                   ramet_error *err);
+
+/* Each of the following is one durable record. Branches and tags share a name space, and a name
+ * that could be read as another kind of ref is refused. A point that is no longer retained gives
+ * RAMET_EXPIRED; the caller has made it durable. An unknown name lists the near ones. */
+
+/* Takes `id`, `name`, `fork`, `parent` and `fork_version`. */
+ramet_status rt_catalog_fork(rt_catalog *catalog, const rt_branch_info *branch, ramet_error *err);
+/* Refuses "main". The caller then ends the branch's log. */
+ramet_status rt_catalog_delete_branch(rt_catalog *catalog, rt_id branch, ramet_error *err);
+
+typedef enum { RT_LABEL_TAG, RT_LABEL_PIN } rt_label_kind;
+ramet_status rt_catalog_label(rt_catalog *catalog, rt_label_kind kind, const rt_label *label,
+                              ramet_error *err);
+ramet_status rt_catalog_unlabel(rt_catalog *catalog, rt_label_kind kind, const char *name,
+                                ramet_error *err);
+
+/* Raises the horizon of each point's branch to its position (never lowering one), and replaces
+ * `kept` with those of the given points that are still retained. Gives the state that the record
+ * made. RAMET_CONFLICT if the catalog is no longer at `seen_position`. */
+ramet_status rt_catalog_expire(rt_catalog *catalog, uint64_t seen_position,
+                               const rt_point *horizons, size_t horizon_count, const rt_point *kept,
+                               size_t kept_count, rt_refs **out, ramet_error *err);
+
+#endif
