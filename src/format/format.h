@@ -80,6 +80,12 @@ ramet_status rt_ipc_reader_open(rt_file *file, const rt_seal *seal, rt_format_re
                                 ramet_error *err);
 ramet_status rt_ipc_import(rt_file *file, rt_stream **out, ramet_error *err);
 
+/* An IPC file for other programs, which is no segment: it has no index, and so no seal. Where a
+ * segment shows them wider dictionary indices, this keeps every type, and fails with RAMET_INVALID
+ * if the dictionaries of a column's groups do not fit into one. */
+ramet_status rt_ipc_export_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
+                                ramet_error *err);
+
 /* A framed IPC schema message, which Parquet files carry in base64 as "ARROW:schema". Decoding
  * gives RAMET_UNSUPPORTED, with the column and the type, for a type that Ramet does not store. */
 ramet_status rt_ipc_schema_encode(const rt_field *schema, rt_buf *out, ramet_error *err);
