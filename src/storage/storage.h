@@ -5,6 +5,7 @@
 #define RT_STORAGE_STORAGE_H
 
 #include "base/hash.h"
+#include "base/id.h"
 #include "base/pool.h"
 
 typedef struct rt_storage rt_storage;
@@ -103,6 +104,10 @@ struct rt_storage_ops {
      * where that cannot be done. */
     ramet_status (*link)(rt_storage *storage, const char *path, const char *key, ramet_error *err);
 };
+
+/* On a disk, `put` first writes "<UUIDv7 in hex>.tmp" beside its key. Listings show such files, and
+ * a crash leaves them behind. This tells one, and gives its id unless `id` is NULL. */
+bool rt_storage_is_temporary(const char *key, rt_id *id);
 
 /* How to reach storage: the storage fields of ramet_open_options, owned and shared. */
 typedef struct {
