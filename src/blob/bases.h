@@ -37,12 +37,18 @@ bool rt_path_is_canonical(rt_bytes path);
 /* Opens an object through the file cache. A store may come from a stranger, so a base outside its
  * root is followed only if the user allowed the object's resolved location, or, unless the
  * reference is `external`, if the base is a Ramet store with that id or the object is a ".blob"
- * file. */
+ * file. Otherwise it is RAMET_INVALID. An external object is opened afresh, since its owner may
+ * replace it. */
 ramet_status rt_bases_open(const rt_bases *bases, rt_id base, rt_bytes path, bool external,
                            rt_file **out, ramet_error *err);
 /* Appends the object's absolute location, without touching it. */
 ramet_status rt_bases_locate(const rt_bases *bases, rt_id base, rt_bytes path, rt_buf *out,
                              ramet_error *err);
+
+/* Whether reading from that base takes requests over a network. */
+bool rt_bases_is_remote(const rt_bases *bases, rt_id base);
+/* Lets all that share the reach follow references to a resolved location, and to all under it. */
+ramet_status rt_bases_allow(const rt_bases *bases, const char *location, ramet_error *err);
 
 /* These numbers are stored. */
 typedef enum {

@@ -27,6 +27,20 @@ static inline bool rt_blob_is_managed(rt_blob_kind kind) {
 /* The stored type of every blob column: a struct of the fields above. It is static. */
 const rt_type *rt_descriptor_type(void);
 
+/* The positions of its fields. */
+enum {
+    RT_DESCRIPTOR_KIND,
+    RT_DESCRIPTOR_BASE,
+    RT_DESCRIPTOR_PATH,
+    RT_DESCRIPTOR_POSITION,
+    RT_DESCRIPTOR_SIZE,
+    RT_DESCRIPTOR_DIGEST,
+    RT_DESCRIPTOR_DATA,
+    RT_DESCRIPTOR_FIELDS
+};
+
+/* The checks of rt_descriptor_at(), for a descriptor from anywhere else. */
+ramet_status rt_descriptor_check(const rt_descriptor *blob, ramet_error *err);
 /* Reads a row that is not null. RAMET_CORRUPT for an unknown kind, a range that overflows, or a
  * path that is not canonical. */
 ramet_status rt_descriptor_at(const rt_column *column, size_t row, rt_descriptor *out,

@@ -22,6 +22,15 @@ static inline rt_staging rt_staging_start(const rt_bases *bases) {
 /* Starts a new file in the store. The caller completes `ref` with its seal. */
 ramet_status rt_staging_create(rt_staging *staging, rt_file_kind kind, rt_file_ref *ref,
                                rt_sink **sink, ramet_error *err);
+/* Only names a new file, for the caller to make. */
+ramet_status rt_staging_name(rt_staging *staging, rt_file_kind kind, rt_file_ref *ref,
+                             ramet_error *err);
+/* Removes one of the created files, which nothing refers to. */
+ramet_status rt_staging_remove(rt_staging *staging, const char *key, ramet_error *err);
+/* Binds `location` to a new id, unless it has one. */
+ramet_status rt_staging_bind(rt_staging *staging, const char *location, rt_id *base,
+                             ramet_error *err);
+/* Ignores an object that this write created. */
 ramet_status rt_staging_borrow(rt_staging *staging, rt_id base, rt_bytes path, ramet_error *err);
 /* Adds all that `from` holds to `staging`. On success `from` no longer owns its files. */
 ramet_status rt_staging_absorb(rt_staging *staging, rt_staging *from, ramet_error *err);

@@ -25,7 +25,8 @@ ramet_status rt_blob_writer_open(rt_staging *staging, uint64_t log_bytes, rt_blo
 /* The next two give a descriptor column for the blob column `field`. They check its nullability,
  * and UTF-8 if it is text. A failure that one row causes sets `bad_row`. */
 
-/* From values of kind NULL, BINARY, STRING, FILE, READER or EXTERNAL; a NULL pointer is a null. */
+/* From values of kind NULL, BINARY, STRING, FILE, READER or EXTERNAL, or a STRUCT like that of
+ * ramet_table_write(); a NULL pointer is a null. */
 ramet_status rt_blob_put_values(rt_blob_writer *writer, const rt_field *field,
                                 const rt_blob_policy *policy, const ramet_value *const *values,
                                 size_t count, rt_column **out, size_t *bad_row, ramet_error *err);
@@ -48,5 +49,9 @@ ramet_status rt_blob_writer_finish(rt_blob_writer *writer, ramet_error *err);
 
 /* The bits of a digest that deduplication goes by. Tests clear them to force collisions. */
 extern uint64_t rt_blob_match_mask;
+
+static inline bool rt_blob_digests_match(rt_digest a, rt_digest b) {
+    return (((a.low ^ b.low) | (a.high ^ b.high)) & rt_blob_match_mask) == 0;
+}
 
 #endif
