@@ -1,0 +1,322 @@
+#include "segment/read.h"
+
+#include "arrow/select.h"
+#include "arrow/shape.h"
+#include "base/cache.h"
+#include "segment/write.h"
+
+ramet_status rt_expired_if_gone(ramet_status status, ramet_error *err) {
+    if (status != RAMET_NOT_FOUND) return status;
+    rt_error_prefix(err,
+                    "this version has lost a file, most likely to a cleanup; read a newer one");
+    return RAMET_EXPIRED;
+}
+
+void rt_run_reader_release(rt_run_reader *reader) {
+    rt_unref(reader->reader);
+    reader->reader = NULL;
+    reader->file = NULL;
+}
+
+/* A copy of a store has the same file ids, but must read its own files. */
+static rt_cache_key file_key(const rt_run_reader *reader) {
+    const rt_file_ref *ref = &reader->file->file;
+    const char *uri = reader->bases->storage->uri;
+    return (rt_cache_key){ref->seal.digest, rt_hash64(uri, strlen(uri), 0),
+                          rt_load64(ref->id.bytes + 8)};
+}
+
+static ramet_status load_file(void *context, void **object, size_t *bytes, ramet_error *err) {
+    const rt_run_reader *reader = context;
+    const rt_file_ref *ref = &reader->file->file;
+    ramet_format format = ref->kind == RT_FILE_ARROW ? RAMET_FORMAT_ARROW : RAMET_FORMAT_PARQUET;
+    rt_file *file = NULL;
+    rt_format_reader *opened = NULL;
+    ramet_status status = rt_file_ref_open(reader->bases, ref, &file, err);
+    if (status == RAMET_OK) status = rt_format_reader_open(format, file, &ref->seal, &opened, err);
+    rt_unref(file);
+    if (status != RAMET_OK) return status;
+    *object = opened;
+    *bytes = opened->footprint;
+    return RAMET_OK;
+}
+
+static ramet_status open_file(rt_run_reader *reader, const rt_segment_file *file,
+                              ramet_error *err) {
+    if (reader->file == file) return RAMET_OK;
+    rt_run_reader_release(reader);
+    reader->file = file;
+    void *object = NULL;
+    ramet_status status =
+        rt_cache_get(rt_file_cache(), file_key(reader), load_file, reader, &object, err);
+    const rt_format_reader *opened = reader->reader = object;
+    if (status == RAMET_OK && (opened->schema.type->child_count != file->column_count ||
+                               opened->group_starts[opened->group_count] != reader->run->rows)) {
+        status = rt_fail(err, RAMET_CORRUPT, "%s does not hold the rows that the log says it does",
+                         rt_file_path_of(file->file.kind, file->file.id).text);
+    }
+    if (status != RAMET_OK) rt_run_reader_release(reader);
+    return rt_expired_if_gone(status, err);
+}
+
+/* The chunk of one column that holds some row. */
+typedef struct {
+    rt_run_reader *from; /* NULL if no file has the column. */
+    rt_chunk chunk;
+    uint32_t start; /* Its first row in the run. */
+    uint32_t rows;
+    rt_digest digest;
+    size_t footprint; /* Of the open file, before it was used. */
+} place;
+
+static ramet_status locate(rt_run_reader *reader, const rt_column_def *column, uint32_t row,
+                           place *out, ramet_error *err) {
+    const rt_run *run = reader->run;
+    *out = (place){0};
+    if (!run->segment || (column->id == 0 && run->stamp)) return RAMET_OK;
+    const rt_segment_file *file = rt_segment_find(run->segment, column->id, &out->chunk.column);
+    if (!file) return RAMET_OK;
+    ramet_status status = open_file(reader, file, err);
+    if (status != RAMET_OK) return status;
+    const rt_format_reader *opened = reader->reader;
+    size_t group = 0;
+    for (size_t span = opened->group_count; span > 1; span -= span / 2) {
+        if (opened->group_starts[group + span / 2] <= row) group += span / 2;
+    }
+    out->from = reader;
+    out->chunk.group = group;
+    out->start = (uint32_t)opened->group_starts[group];
+    out->rows = (uint32_t)opened->group_starts[group + 1] - out->start;
+    out->digest = opened->digests[group * file->column_count + out->chunk.column];
+    out->footprint = opened->footprint;
+    return RAMET_OK;
+}
+
+/* Charges the file cache for any page index that the read loaded. */
+static ramet_status leave(const place *at, ramet_status status, ramet_error *err) {
+    size_t footprint = at->from ? at->from->reader->footprint : 0;
+    if (footprint != at->footprint)
+        rt_cache_recharge(rt_file_cache(), file_key(at->from), footprint);
+    return rt_expired_if_gone(status, err);
+}
+
+ramet_status rt_run_stretch(rt_run_reader *reader, const rt_columns *columns, uint32_t first,
+                            uint32_t *end, ramet_error *err) {
+    *end = RT_MIN(*end, reader->run->rows);
+    bool bounded = reader->run->logged;
+    for (size_t i = 0; i < columns->count && reader->run->segment; i++) {
+        place at;
+        ramet_status status = locate(reader, columns->items[i], first, &at, err);
+        if (status != RAMET_OK) return status;
+        if (at.from) *end = RT_MIN(*end, at.start + at.rows);
+        bounded = bounded || at.from;
+    }
+    if (!bounded) *end = RT_MIN(*end, first + RT_GROUP_ROWS);
+    return RAMET_OK;
+}
+
+typedef struct {
+    const place *at;
+    size_t first;
+    size_t count;
+} range;
+
+static ramet_status decode_range(void *context, void **object, size_t *bytes, ramet_error *err) {
+    const range *wanted = context;
+    rt_format_reader *file = wanted->at->from->reader;
+    rt_column *column;
+    ramet_status status =
+        file->ops->read(file, wanted->at->chunk, wanted->first, wanted->count, &column, err);
+    if (status != RAMET_OK) return status;
+    *object = column;
+    *bytes = rt_column_footprint(column);
+    return RAMET_OK;
+}
+
+static bool caching(const place *at) {
+    return !at->from->once && rt_cache_budget(rt_content_cache());
+}
+
+/* Rows of a chunk as they were written. */
+static ramet_status fetch(const place *at, size_t first, size_t count, rt_column **out,
+                          ramet_error *err) {
+    range wanted = {at, first, count};
+    void *object = NULL;
+    size_t bytes;
+    ramet_status status =
+        at->from->once ? decode_range(&wanted, &object, &bytes, err)
+                       : rt_cache_get(rt_content_cache(), (rt_cache_key){at->digest, first, count},
+                                      decode_range, &wanted, &object, err);
+    if (status == RAMET_OK) *out = object;
+    return status;
+}
+
+static ramet_status constant_stamps(uint64_t stamp, size_t count, rt_column **out,
+                                    ramet_error *err) {
+    rt_column *column;
+    ramet_status status = rt_column_new(rt_type_of(RT_UINT64), count, &column, err);
+    if (status != RAMET_OK) return status;
+    status = rt_buffer_new(count * sizeof stamp, &column->values, err);
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        ((uint64_t *)column->values.data)[i] = stamp;
+    }
+    if (status == RAMET_OK) *out = rt_ref(column);
+    rt_unref(column);
+    return status;
+}
+
+/* Takes `stored`, which is NULL if the run lacks the column, unless `status` is a failure. */
+static ramet_status shape(const rt_run *run, const rt_column_def *column, rt_column *stored,
+                          size_t count, ramet_status status, rt_column **out, ramet_error *err) {
+    if (status != RAMET_OK) return status;
+    if (column->id == 0 && run->stamp) return constant_stamps(run->stamp, count, out, err);
+    rt_field field = rt_stored_field(column);
+    status = rt_shape(stored, count, &field, column->fallback, out, err);
+    rt_unref(stored);
+    return status;
+}
+
+/* A reference to all the rows of a column that are in memory already, or NULL. */
+static rt_column *at_hand(const rt_run *run, const rt_column_def *column, const place *at) {
+    if (at->from) return rt_cache_find(rt_content_cache(), (rt_cache_key){at->digest, 0, at->rows});
+    if (!run->logged || (column->id == 0 && run->stamp)) return NULL;
+    return rt_ref(rt_log_rows_find(run->logged, column->id));
+}
+
+ramet_status rt_run_read(rt_run_reader *reader, const rt_column_def *column, uint32_t first,
+                         uint32_t count, rt_column **out, ramet_error *err) {
+    place at;
+    ramet_status status = locate(reader, column, first, &at, err);
+    if (status != RAMET_OK) return status;
+    rt_column *whole = at_hand(reader->run, column, &at);
+    rt_column *stored = NULL;
+    if (whole && whole->length == count) {
+        stored = rt_ref(whole);
+    } else if (whole) {
+        status = rt_column_slice(whole, first - at.start, count, &stored, err);
+    } else if (at.from) {
+        status = leave(&at, fetch(&at, first - at.start, count, &stored, err), err);
+    }
+    rt_unref(whole);
+    return shape(reader->run, column, stored, count, status, out, err);
+}
+
+static ramet_status fetch_page(const place *at, size_t row, size_t *first, rt_column **out,
+                               ramet_error *err) {
+    rt_format_reader *file = at->from->reader;
+    size_t count;
+    ramet_status status = file->ops->page(file, at->chunk, row, first, &count, err);
+    return status == RAMET_OK ? fetch(at, *first, count, out, err) : status;
+}
+
+static ramet_status take_from_pages(const place *at, const uint32_t *rows, size_t count,
+                                    rt_column **out, ramet_error *err) {
+    rt_column **pages = rt_calloc(count, sizeof *pages);
+    rt_pick *picks = rt_malloc_array(count, sizeof *picks);
+    ramet_status status = pages && picks ? RAMET_OK : rt_no_memory(err);
+    size_t page_count = 0;
+    for (size_t i = 0, first = 0; i < count && status == RAMET_OK; i++) {
+        if (page_count == 0 || rows[i] >= first + pages[page_count - 1]->length) {
+            status = fetch_page(at, rows[i], &first, &pages[page_count++], err);
+        }
+        picks[i] = (rt_pick){(uint32_t)page_count - 1, rows[i] - (uint32_t)first};
+    }
+    if (status == RAMET_OK) {
+        status = rt_column_gather(pages[0]->type, pages, page_count, picks, count, out, err);
+    }
+    rt_free(picks);
+    rt_unref_array(pages, page_count);
+    return status;
+}
+
+/* Whether it is cheaper to decode the whole chunk. For the cache it is as soon as most pages would
+ * be touched; otherwise only when a good share of the rows is wanted. */
+static ramet_status is_dense(const place *at, size_t row, size_t count, bool *dense,
+                             ramet_error *err) {
+    *dense = count >= at->rows / 8;
+    if (*dense || count < 4 || !caching(at)) return RAMET_OK;
+    rt_format_reader *file = at->from->reader;
+    size_t first;
+    size_t page_rows;
+    ramet_status status = file->ops->page(file, at->chunk, row, &first, &page_rows, err);
+    *dense = status == RAMET_OK && count * page_rows >= at->rows;
+    return status;
+}
+
+static ramet_status take_from_file(const place *at, const uint32_t *rows, size_t count,
+                                   rt_column **out, ramet_error *err) {
+    rt_format_reader *file = at->from->reader;
+    bool dense = false;
+    ramet_status status = count > 1 ? is_dense(at, rows[0], count, &dense, err) : RAMET_OK;
+    if (status != RAMET_OK) return status;
+    if (dense) {
+        rt_column *whole = NULL;
+        status = fetch(at, 0, at->rows, &whole, err);
+        if (status == RAMET_OK) status = rt_column_take(whole, rows, count, out, err);
+        rt_unref(whole);
+        return status;
+    }
+    /* Page by page, a remote file would get a request for each. */
+    if (caching(at) && (count == 1 || !at->from->bases->storage->remote)) {
+        return take_from_pages(at, rows, count, out, err);
+    }
+    return file->ops->take(file, at->chunk, rows, count, out, err);
+}
+
+ramet_status rt_run_take(rt_run_reader *reader, const rt_column_def *column, const uint32_t *rows,
+                         size_t count, rt_column **out, ramet_error *err) {
+    place at;
+    ramet_status status = locate(reader, column, rows[0], &at, err);
+    if (status != RAMET_OK) return status;
+    uint32_t *shifted = NULL;
+    if (at.start > 0) {
+        shifted = rt_malloc_array(count, sizeof *shifted);
+        if (!shifted) return rt_no_memory(err);
+        for (size_t i = 0; i < count; i++) shifted[i] = rows[i] - at.start;
+        rows = shifted;
+    }
+    rt_column *whole = at_hand(reader->run, column, &at);
+    rt_column *stored = NULL;
+    if (whole) {
+        status = rt_column_take(whole, rows, count, &stored, err);
+    } else if (at.from) {
+        status = leave(&at, take_from_file(&at, rows, count, &stored, err), err);
+    }
+    rt_unref(whole);
+    rt_free(shifted);
+    return shape(reader->run, column, stored, count, status, out, err);
+}
+
+ramet_status rt_run_cell(rt_run_reader *reader, const rt_column_def *column, uint32_t row,
+                         rt_column **holder, size_t *index, ramet_error *err) {
+    place at;
+    ramet_status status = locate(reader, column, row, &at, err);
+    if (status != RAMET_OK) return status;
+    rt_column *stored = at_hand(reader->run, column, &at);
+    size_t first = 0;
+    if (!stored && at.from && caching(&at)) {
+        status = leave(&at, fetch_page(&at, row - at.start, &first, &stored, err), err);
+        if (status != RAMET_OK) return status;
+    }
+    if (stored && rt_type_equal(stored->type, rt_stored_field(column).type)) {
+        *holder = stored;
+        *index = row - at.start - first;
+        return RAMET_OK;
+    }
+    rt_unref(stored);
+    *index = 0;
+    return rt_run_take(reader, column, &row, 1, holder, err);
+}
+
+ramet_status rt_run_zones(rt_run_reader *reader, const rt_column_def *column, uint32_t row,
+                          bool per_page, rt_arena *arena, rt_zone **zones, size_t *count,
+                          ramet_error *err) {
+    place at;
+    *count = 0;
+    ramet_status status = locate(reader, column, row, &at, err);
+    if (status != RAMET_OK || !at.from || column->blob) return status;
+    rt_format_reader *file = reader->reader;
+    status = file->ops->zones(file, at.chunk, per_page, arena, zones, count, err);
+    for (size_t i = 0; status == RAMET_OK && i < *count; i++) (*zones)[i].first += at.start;
+    return leave(&at, status, err);
+}

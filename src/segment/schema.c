@@ -1,0 +1,354 @@
+#include "segment/schema.h"
+
+#include <pthread.h>
+
+#include "arrow/pack.h"
+#include "arrow/shape.h"
+#include "arrow/value.h"
+#include "base/text.h"
+#include "index/index.h"
+
+static rt_column_def stamp_column = {.field.name = "_stamp", .hidden = true};
+
+static void init_stamp_column(void) { stamp_column.field.type = rt_type_of(RT_UINT64); }
+
+const rt_column_def *rt_stamp_column(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, init_stamp_column);
+    return &stamp_column;
+}
+
+static rt_bytes id_bytes(const uint64_t *id) { return (rt_bytes){(const uint8_t *)id, sizeof *id}; }
+
+const rt_column_def *rt_schema_by_name(const rt_schema *schema, const char *name) {
+    const uint64_t *index = rt_map_find(&schema->by_name, rt_str(name));
+    return index ? &schema->columns[*index] : NULL;
+}
+
+const rt_column_def *rt_schema_by_id(const rt_schema *schema, uint64_t id) {
+    if (id == 0) return rt_stamp_column();
+    const uint64_t *index = rt_map_find(&schema->by_id, id_bytes(&id));
+    return index ? &schema->columns[*index] : NULL;
+}
+
+ramet_status rt_schema_find(const rt_schema *schema, const char *name, ramet_status missing,
+                            const rt_column_def **out, ramet_error *err) {
+    if (!name) return rt_fail(err, RAMET_INVALID, "a column's name is missing");
+    if ((*out = rt_schema_by_name(schema, name))) return RAMET_OK;
+    rt_suggest near = {.wanted = name};
+    for (size_t i = 0; i < schema->count; i++)
+        rt_suggest_offer(&near, schema->columns[i].field.name);
+    rt_error_set(err, "table \"%s\" has no column \"%s\"", schema->name, name);
+    rt_suggest_finish(&near, err);
+    return missing == RAMET_INVALID ? RAMET_INVALID : RAMET_NOT_FOUND;
+}
+
+bool rt_schema_is_key(const rt_schema *schema, const rt_column_def *column) {
+    for (size_t i = 0; i < schema->key_count; i++) {
+        if (schema->key_ids[i] == column->id) return true;
+    }
+    return false;
+}
+
+static void release_columns(const rt_column_def *columns, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        rt_field_release((rt_field *)&columns[i].field);
+        rt_unref(columns[i].fallback);
+    }
+    rt_free((void *)columns);
+}
+
+static void destroy_schema(void *object) {
+    rt_schema *schema = object;
+    release_columns(schema->columns, schema->count);
+    rt_free((void *)schema->name);
+    rt_free((void *)schema->metadata.data);
+    rt_unref(schema->type);
+    rt_map_release(&schema->by_name);
+    rt_map_release(&schema->by_id);
+}
+
+static ramet_status check_name(const char *what, const char *name, ramet_error *err) {
+    if (strlen(name) > RT_MAX_NAME_BYTES) {
+        return rt_fail(err, RAMET_INVALID, "the %s name \"%.40s...\" is over the limit of %d bytes",
+                       what, name, RT_MAX_NAME_BYTES);
+    }
+    if (rt_utf8_valid(rt_str(name))) return RAMET_OK;
+    return rt_fail(err, RAMET_INVALID, "the %s name \"%s\" is not UTF-8", what, name);
+}
+
+static ramet_status wrong_type(const rt_column_def *column, const char *role, const char *rule,
+                               ramet_error *err) {
+    rt_buf type = {0};
+    rt_type_describe(column->field.type, &type);
+    rt_error_set(err, "column \"%s\" of type %s cannot %s: %s", column->field.name,
+                 rt_buf_text(&type), role, rule);
+    rt_buf_release(&type);
+    return RAMET_INVALID;
+}
+
+static rt_type_id value_type(const rt_type *type) {
+    return type->id == RT_DICTIONARY ? value_type(type->children[0].type) : type->id;
+}
+
+static ramet_status check_column(const rt_column_def *column, ramet_error *err) {
+    const rt_type *type = column->field.type;
+    if (column->id == 0 || strcmp(column->field.name, stamp_column.field.name) == 0) {
+        return rt_fail(err, RAMET_INVALID, "the column name \"_stamp\" is reserved; rename it");
+    }
+    if (column->blob && !rt_is_binary(type->id) && !rt_is_string(type->id)) {
+        return wrong_type(column, "hold blobs", "that takes a binary or string type", err);
+    }
+    if (column->blob && column->indexes) {
+        return wrong_type(column, "be indexed", "it holds blobs", err);
+    }
+    if (column->indexes & 1U << RAMET_INDEX_BTREE && !rt_btree_supports(type)) {
+        return wrong_type(column, "have a btree index", "its values have no order", err);
+    }
+    if (column->indexes & 1U << RAMET_INDEX_TEXT && !rt_is_string(value_type(type))) {
+        return wrong_type(column, "have a text index", "that takes a string type", err);
+    }
+    return check_name("column", column->field.name, err);
+}
+
+/* The default is kept in the column's present type, which is how it is stored. */
+static ramet_status add_column(rt_schema *schema, const rt_column_def *given, ramet_error *err) {
+    ramet_status status = check_column(given, err);
+    if (status != RAMET_OK) return status;
+    size_t index = schema->count++;
+    rt_column_def *column = (rt_column_def *)&schema->columns[index];
+    *column = *given;
+    column->field = (rt_field){0};
+    column->fallback = NULL;
+    status = rt_field_copy(&given->field, &column->field, err);
+    if (status == RAMET_OK && given->fallback) {
+        rt_field stored = rt_stored_field(column);
+        status = rt_shape(given->fallback, 1, &stored, NULL, (rt_column **)&column->fallback, err);
+    }
+    if (status != RAMET_OK) return status;
+    bool new_name;
+    bool new_id;
+    uint64_t *by_name = rt_map_insert(&schema->by_name, rt_str(column->field.name), &new_name);
+    uint64_t *by_id = rt_map_insert(&schema->by_id, id_bytes(&column->id), &new_id);
+    if (!by_name || !by_id) return rt_no_memory(err);
+    *by_name = *by_id = index;
+    if (new_name && new_id) return RAMET_OK;
+    return rt_fail(err, RAMET_INVALID, "there are two columns named \"%s\"", column->field.name);
+}
+
+static ramet_status derive_key(rt_schema *schema, ramet_error *err) {
+    for (size_t i = 0; i < schema->key_count; i++) {
+        const rt_column_def *column = rt_schema_by_id(schema, schema->key_ids[i]);
+        if (!column || column->id == 0) {
+            return rt_fail(err, RAMET_INVALID, "the key names a column that the table lacks");
+        }
+        if (column->blob) return wrong_type(column, "be in the key", "it holds blobs", err);
+        if (!rt_key_supports(column->field.type) || rt_is_float(value_type(column->field.type))) {
+            return wrong_type(column, "be in the key", "floats and nested types make no keys", err);
+        }
+        for (size_t j = 0; j < i; j++) {
+            if (schema->key[j] != column) continue;
+            return rt_fail(err, RAMET_INVALID, "the key names \"%s\" twice", column->field.name);
+        }
+        schema->key[i] = column;
+    }
+    return RAMET_OK;
+}
+
+static ramet_status derive_type(rt_schema *schema, ramet_error *err) {
+    rt_columns all = {0};
+    rt_field field = {0};
+    ramet_status status = rt_columns_all(&all, schema, err);
+    if (status == RAMET_OK) status = rt_columns_field(&all, schema, false, &field, err);
+    schema->type = rt_ref(field.type);
+    rt_field_release(&field);
+    rt_free(all.items);
+    return status;
+}
+
+ramet_status rt_schema_new(const rt_schema *description, rt_schema **out, ramet_error *err) {
+    if (!description->name || !description->name[0]) {
+        return rt_fail(err, RAMET_INVALID, "a table needs a name");
+    }
+    if (description->count > RT_MAX_COLUMNS) {
+        return rt_fail(err, RAMET_INVALID, "%zu columns are over the limit of %d",
+                       description->count, RT_MAX_COLUMNS);
+    }
+    if (description->key_count == 0 || description->key_count > RT_MAX_KEY_COLUMNS) {
+        return rt_fail(err, RAMET_INVALID, "a key has 1 to %d columns", RT_MAX_KEY_COLUMNS);
+    }
+    if (description->format != RAMET_FORMAT_PARQUET && description->format != RAMET_FORMAT_ARROW) {
+        return rt_fail(err, RAMET_INVALID, "a table's format is Parquet or Arrow");
+    }
+    rt_schema *schema = rt_object_new(sizeof *schema, destroy_schema);
+    if (!schema) return rt_no_memory(err);
+    schema->table_id = description->table_id;
+    schema->revision = description->revision;
+    schema->format = description->format;
+    schema->key_count = description->key_count;
+    memcpy(schema->key_ids, description->key_ids, sizeof schema->key_ids);
+    schema->name = rt_strdup(description->name);
+    schema->metadata.len = description->metadata.len;
+    schema->metadata.data = rt_memdup(description->metadata.data, description->metadata.len);
+    schema->columns = rt_calloc(description->count, sizeof *schema->columns);
+    ramet_status status = schema->name && schema->metadata.data && schema->columns
+                              ? check_name("table", schema->name, err)
+                              : rt_no_memory(err);
+    for (size_t i = 0; i < description->count && status == RAMET_OK; i++) {
+        status = add_column(schema, &description->columns[i], err);
+    }
+    if (status == RAMET_OK) status = derive_key(schema, err);
+    if (status == RAMET_OK) status = derive_type(schema, err);
+    if (status == RAMET_OK) *out = rt_ref(schema);
+    rt_unref(schema);
+    return status;
+}
+
+enum { HIDDEN = 1, BLOB = 2, DEDUP = 4, HAS_DEFAULT = 8, ALL_FLAGS = 15, ALL_INDEXES = 3 };
+
+void rt_schema_encode(const rt_schema *schema, rt_buf *out) {
+    rt_put_u64(out, schema->table_id);
+    rt_put_u64(out, schema->revision);
+    rt_put_string(out, schema->name);
+    rt_put_u8(out, (uint8_t)schema->format);
+    rt_put_bytes(out, schema->metadata);
+    rt_put_varint(out, schema->key_count);
+    rt_put(out, schema->key_ids, schema->key_count * sizeof(uint64_t));
+    rt_put_varint(out, schema->count);
+    for (size_t i = 0; i < schema->count; i++) {
+        const rt_column_def *column = &schema->columns[i];
+        rt_put_u64(out, column->id);
+        rt_field_encode(&column->field, out);
+        rt_put_u8(out, (column->hidden ? HIDDEN : 0) | (column->blob ? BLOB : 0) |
+                           (column->policy.dedup ? DEDUP : 0) |
+                           (column->fallback ? HAS_DEFAULT : 0));
+        rt_put_u8(out, (uint8_t)column->indexes);
+        rt_put_varint(out, column->policy.inline_bytes);
+        rt_put_varint(out, column->policy.packed_bytes);
+        if (column->fallback) rt_column_pack(column->fallback, out);
+    }
+}
+
+static ramet_status decode_column(rt_in *in, rt_column_def *column, ramet_error *err) {
+    column->id = rt_get_u64(in);
+    ramet_status status = rt_field_decode(in, &column->field, err);
+    if (status != RAMET_OK) return status;
+    uint8_t flags = rt_get_u8(in);
+    column->hidden = flags & HIDDEN;
+    column->blob = flags & BLOB;
+    column->indexes = rt_get_u8(in);
+    column->policy.dedup = flags & DEDUP;
+    column->policy.inline_bytes = rt_get_varint(in);
+    column->policy.packed_bytes = rt_get_varint(in);
+    const rt_type *type = rt_stored_field(column).type;
+    if (flags & HAS_DEFAULT) {
+        status = rt_column_unpack(in, type, (rt_column **)&column->fallback, err);
+        if (status != RAMET_OK) return status;
+        if (column->fallback->length != 1) rt_in_fail(in);
+    }
+    if (column->hidden && (type->id != RT_FIXED_BINARY || type->size != RT_ID_BYTES))
+        rt_in_fail(in);
+    if (flags > ALL_FLAGS || column->indexes > ALL_INDEXES) rt_in_fail(in);
+    return rt_in_status(in, "a column's definition", err);
+}
+
+static bool metadata_is_whole(rt_bytes metadata) {
+    rt_in pairs = rt_metadata_pairs(metadata);
+    rt_bytes key;
+    rt_bytes value;
+    while (rt_metadata_next(&pairs, &key, &value)) continue;
+    return !pairs.failed;
+}
+
+ramet_status rt_schema_decode(rt_in *in, rt_schema **out, ramet_error *err) {
+    rt_schema found = {0};
+    found.table_id = rt_get_u64(in);
+    found.revision = rt_get_u64(in);
+    found.name = rt_get_string(in);
+    found.format = rt_get_u8(in);
+    found.metadata = rt_get_bytes(in);
+    found.key_count = rt_get_count(in, sizeof(uint64_t));
+    if (found.key_count > RT_MAX_KEY_COLUMNS || !metadata_is_whole(found.metadata)) rt_in_fail(in);
+    if (!in->failed) rt_get_into(in, found.key_ids, found.key_count * sizeof(uint64_t));
+    size_t count = rt_get_count(in, sizeof(uint64_t));
+    rt_column_def *columns = rt_calloc(count, sizeof *columns);
+    found.columns = columns;
+    ramet_status status =
+        found.name && columns ? rt_in_status(in, "a schema", err) : rt_no_memory(err);
+    while (found.count < count && status == RAMET_OK) {
+        status = decode_column(in, &columns[found.count++], err);
+    }
+    if (status == RAMET_OK) status = rt_schema_new(&found, out, err);
+    release_columns(columns, found.count);
+    rt_free((void *)found.name);
+    return status == RAMET_INVALID ? RAMET_CORRUPT : status;
+}
+
+ramet_status rt_schema_put_key(const rt_schema *schema, const ramet_value *key, rt_buf *out,
+                               ramet_error *err) {
+    bool listed = key->kind == RAMET_VALUE_LIST;
+    const ramet_value *parts = listed ? key->as.list.items : key;
+    size_t count = listed ? key->as.list.count : 1;
+    if (count != schema->key_count) {
+        return rt_fail(err, RAMET_INVALID, "the key of table \"%s\" has %zu parts, not %zu",
+                       schema->name, schema->key_count, count);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const rt_field *field = &schema->key[i]->field;
+        ramet_status status = rt_key_put_value(field->type, &parts[i], i + 1 == count, out, err);
+        if (status == RAMET_OK) continue;
+        rt_error_prefix(err, "key column \"%s\"", field->name);
+        return status;
+    }
+    return rt_buf_status(out, err);
+}
+
+ramet_status rt_columns_named(rt_columns *columns, const rt_schema *schema,
+                              const char *const *names, size_t count, ramet_error *err) {
+    size_t start = columns->count;
+    if (!rt_vec_reserve(columns, start + (names ? count : schema->count))) return rt_no_memory(err);
+    for (size_t i = 0; !names && i < schema->count; i++) {
+        const rt_column_def *column = &schema->columns[i];
+        if (!column->hidden && !column->blob) columns->items[columns->count++] = column;
+    }
+    for (size_t i = 0; names && i < count; i++) {
+        const rt_column_def *column;
+        ramet_status status = rt_schema_find(schema, names[i], RAMET_NOT_FOUND, &column, err);
+        if (status != RAMET_OK) return status;
+        for (size_t j = start; j < columns->count; j++) {
+            if (columns->items[j] != column) continue;
+            return rt_fail(err, RAMET_INVALID, "column \"%s\" is named twice", names[i]);
+        }
+        columns->items[columns->count++] = column;
+    }
+    return RAMET_OK;
+}
+
+ramet_status rt_columns_all(rt_columns *columns, const rt_schema *schema, ramet_error *err) {
+    for (size_t i = 0; i < schema->count; i++) {
+        if (!rt_vec_push(columns, &schema->columns[i])) return rt_no_memory(err);
+    }
+    return RAMET_OK;
+}
+
+ramet_status rt_columns_key(rt_columns *columns, const rt_schema *schema, ramet_error *err) {
+    for (size_t i = 0; i < schema->key_count; i++) {
+        if (!rt_vec_push(columns, schema->key[i])) return rt_no_memory(err);
+    }
+    return RAMET_OK;
+}
+
+ramet_status rt_columns_field(const rt_columns *columns, const rt_schema *schema, bool stored,
+                              rt_field *out, ramet_error *err) {
+    rt_field *fields = rt_malloc_array(columns->count, sizeof *fields);
+    if (!fields) return rt_no_memory(err);
+    for (size_t i = 0; i < columns->count; i++) {
+        fields[i] = stored ? rt_stored_field(columns->items[i]) : columns->items[i]->field;
+    }
+    rt_field root = {.name = "", .metadata = schema->metadata};
+    ramet_status status = rt_struct_type(fields, columns->count, &root.type, err);
+    if (status == RAMET_OK) status = rt_field_copy(&root, out, err);
+    rt_unref(root.type);
+    rt_free(fields);
+    return status;
+}

@@ -1,0 +1,83 @@
+/* What a table's rows look like. Stored data names a column by its random id, never by its name, so
+ * adding, dropping, renaming and widening touch no file. */
+#ifndef RT_SEGMENT_SCHEMA_H
+#define RT_SEGMENT_SCHEMA_H
+
+#include "arrow/key.h"
+#include "base/limits.h"
+#include "base/map.h"
+#include "blob/descriptor.h"
+
+#define RT_ID_COLUMN "_id"
+enum { RT_ID_BYTES = 16 };
+
+typedef struct {
+    uint64_t id;
+    rt_field field;            /* As declared. */
+    const rt_column *fallback; /* One stored row: the default, for rows that lack the column. */
+    bool hidden;               /* "_id", which is returned only when named. */
+    bool blob;
+    rt_blob_policy policy;
+    unsigned indexes; /* A bit for each ramet_index_kind. */
+} rt_column_def;
+
+/* The hidden column of stamps, which no schema lists. Its id is 0. A stamp is a random number that
+ * the rows last written by one commit share: equal keys with equal stamps mean equal rows. */
+const rt_column_def *rt_stamp_column(void);
+
+/* The field as runs hold it, borrowed: a blob column stores descriptors. */
+static inline rt_field rt_stored_field(const rt_column_def *column) {
+    if (!column->blob) return column->field;
+    return (rt_field){column->field.name, rt_descriptor_type(), column->field.nullable, {0}};
+}
+
+/* Immutable and shared. */
+typedef struct {
+    rt_object object;
+    uint64_t table_id;
+    uint64_t revision; /* Random, and new with each change. */
+    const char *name;
+    ramet_format format;
+    rt_bytes metadata;
+    size_t count;
+    const rt_column_def *columns;
+    size_t key_count;
+    uint64_t key_ids[RT_MAX_KEY_COLUMNS];
+    /* The rest is derived. */
+    const rt_column_def *key[RT_MAX_KEY_COLUMNS];
+    const rt_type *type; /* A struct of the declared fields. */
+    rt_map by_name;
+    rt_map by_id;
+} rt_schema;
+
+/* Checks and copies a borrowed description. */
+ramet_status rt_schema_new(const rt_schema *description, rt_schema **out, ramet_error *err);
+void rt_schema_encode(const rt_schema *schema, rt_buf *out);
+ramet_status rt_schema_decode(rt_in *in, rt_schema **out, ramet_error *err);
+
+/* Each gives NULL if there is none. The id 0 gives the stamps. */
+const rt_column_def *rt_schema_by_name(const rt_schema *schema, const char *name);
+const rt_column_def *rt_schema_by_id(const rt_schema *schema, uint64_t id);
+/* Fails with `missing`, and the near names, if there is none. */
+ramet_status rt_schema_find(const rt_schema *schema, const char *name, ramet_status missing,
+                            const rt_column_def **out, ramet_error *err);
+bool rt_schema_is_key(const rt_schema *schema, const rt_column_def *column);
+
+/* Appends the encoding of a user's key: a value, or a list of them for a composite key. */
+ramet_status rt_schema_put_key(const rt_schema *schema, const ramet_value *key, rt_buf *out,
+                               ramet_error *err);
+
+/* Some columns of a schema, borrowed. */
+typedef RT_VEC(const rt_column_def *) rt_columns;
+
+/* Appends the named columns, or if `names` is NULL all but the hidden one and the blobs. */
+ramet_status rt_columns_named(rt_columns *columns, const rt_schema *schema,
+                              const char *const *names, size_t count, ramet_error *err);
+/* Appends every column, or the key's. */
+ramet_status rt_columns_all(rt_columns *columns, const rt_schema *schema, ramet_error *err);
+ramet_status rt_columns_key(rt_columns *columns, const rt_schema *schema, ramet_error *err);
+/* The schema of a batch of them, as stored or as declared. */
+ramet_status rt_columns_field(const rt_columns *columns, const rt_schema *schema, bool stored,
+                              rt_field *out, ramet_error *err);
+
+#endif

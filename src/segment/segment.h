@@ -1,0 +1,56 @@
+/* Segments: immutable files with the same rows, and their sidecars. */
+#ifndef RT_SEGMENT_SEGMENT_H
+#define RT_SEGMENT_SEGMENT_H
+
+#include "index/keys.h"
+
+typedef struct {
+    rt_file_ref file;
+    size_t column_count;
+    const uint64_t *column_ids; /* Of its top-level columns, in order. */
+} rt_segment_file;
+
+typedef struct {
+    uint64_t column;
+    rt_file_kind kind;
+    bool written; /* False if the column was indexed and needed no file. */
+    rt_sidecar sidecar;
+} rt_column_sidecar;
+
+/* Immutable and shared. */
+typedef struct {
+    rt_object object;
+    rt_id id; /* Stays when files are added, so equal ids mean the same keys in the same rows. */
+    uint32_t rows;
+    size_t file_count;
+    const rt_segment_file *files; /* Of two that hold a column, the later counts. */
+    rt_key_index keys;
+    size_t sidecar_count;
+    const rt_column_sidecar *sidecars;
+    rt_arena arena;
+} rt_segment;
+
+/* Copies a borrowed description. */
+ramet_status rt_segment_new(const rt_segment *description, rt_segment **out, ramet_error *err);
+/* A copy with one more file (or NULL) and more sidecars. It drops the sidecars that those outdate,
+ * and any file that no longer supplies a column. */
+ramet_status rt_segment_extend(const rt_segment *segment, const rt_segment_file *file,
+                               const rt_column_sidecar *sidecars, size_t sidecar_count,
+                               rt_segment **out, ramet_error *err);
+void rt_segment_encode(const rt_segment *segment, rt_buf *out);
+ramet_status rt_segment_decode(rt_in *in, rt_segment **out, ramet_error *err);
+
+/* The file that supplies a column, and its place there; NULL if none does. */
+const rt_segment_file *rt_segment_find(const rt_segment *segment, uint64_t column, size_t *index);
+/* NULL if the column has not been indexed that way. */
+const rt_column_sidecar *rt_segment_sidecar(const rt_segment *segment, uint64_t column,
+                                            rt_file_kind kind);
+/* The size of its data files. */
+uint64_t rt_segment_bytes(const rt_segment *segment);
+
+typedef ramet_status (*rt_file_ref_fn)(void *context, const rt_file_ref *file, ramet_error *err);
+/* Visits its data files and sidecars. */
+ramet_status rt_segment_each_file(const rt_segment *segment, rt_file_ref_fn visit, void *context,
+                                  ramet_error *err);
+
+#endif
