@@ -30,6 +30,29 @@ typedef struct rt_column {
 
 /* A column without buffers or children, for its maker to fill in before sharing it. */
 ramet_status rt_column_new(const rt_type *type, size_t length, rt_column **out, ramet_error *err);
+/* Gives a new column the validity bitmap `bits`, which it takes, and counts its nulls. */
+void rt_column_set_validity(rt_column *column, rt_buffer *bits);
+/* Another column of the same length and nulls, for its maker to fill in. */
+ramet_status rt_column_like(const rt_column *column, const rt_type *type, rt_column **out,
+                            ramet_error *err);
+/* Uninitialised room for `count` items of `width` bytes. */
+ramet_status rt_buffer_array(size_t count, size_t width, rt_buffer *out, ramet_error *err);
+
+/* Ends the making of a column: hands it to `out` on success, and drops it otherwise. */
+static inline ramet_status rt_column_finish(rt_column *column, ramet_status status,
+                                            rt_column **out) {
+    if (status == RAMET_OK) {
+        *out = column;
+    } else {
+        rt_unref(column);
+    }
+    return status;
+}
+
+/* Checks what the sizes of a column's buffers do not show: UTF-8, dictionary indices and map keys.
+ * Its offsets and children must be sound already. Fails with RAMET_INVALID. */
+ramet_status rt_column_check(const rt_column *column, ramet_error *err);
+
 /* A struct column without nulls that shares `children`. */
 ramet_status rt_batch_new(const rt_type *type, rt_column *const *children, size_t length,
                           rt_column **out, ramet_error *err);
@@ -53,6 +76,45 @@ static inline size_t rt_bit_bytes(size_t bits) { return (bits + 7) >> 3; }
 size_t rt_bits_count(const uint8_t *bits, size_t count);
 void rt_bits_copy(uint8_t *dst, size_t dst_first, const uint8_t *src, size_t src_first,
                   size_t count);
+void rt_bits_fill(uint8_t *bits, size_t first, size_t count);
+/* The first bit from `first` on that equals `wanted`, or `end`. */
+size_t rt_bits_find(const uint8_t *bits, size_t first, size_t end, bool wanted);
+
+/* Bits 64 * word and up, of a bitmap that has `count` of them. Those past its end are 0. */
+static inline uint64_t rt_bits_word(const uint8_t *bits, size_t word, size_t count) {
+    size_t left = count - word * 64;
+    if (left >= 64) return rt_load64(bits + word * 8);
+    uint64_t value = 0;
+    for (size_t i = 0; i * 8 < left; i++) value |= (uint64_t)bits[word * 8 + i] << (i * 8);
+    return value & (((uint64_t)1 << left) - 1);
+}
+
+/* Item `index` of an array of unsigned integers that are 1, 2, 4 or 8 bytes wide. */
+static inline uint64_t rt_uint_at(const uint8_t *items, size_t width, size_t index) {
+    switch (width) {
+    case 1: return items[index];
+    case 2: return items[index * 2] | (uint64_t)items[index * 2 + 1] << 8;
+    case 4: return rt_load32(items + index * 4);
+    default: return rt_load64(items + index * 8);
+    }
+}
+
+static inline int64_t rt_int_at(const uint8_t *items, size_t width, size_t index) {
+    size_t spare = 64 - 8 * width;
+    return (int64_t)(rt_uint_at(items, width, index) << spare) >> spare;
+}
+
+static inline void rt_uint_set(uint8_t *items, size_t width, size_t index, uint64_t value) {
+    switch (width) {
+    case 1: items[index] = (uint8_t)value; break;
+    case 2: memcpy(items + index * 2, &value, 2); break;
+    case 4: rt_store32(items + index * 4, (uint32_t)value); break;
+    default: rt_store64(items + index * 8, value);
+    }
+}
+
+/* The first row from `first` on that is valid, or null, as `valid` says; `end` if there is none. */
+size_t rt_column_find(const rt_column *column, size_t first, size_t end, bool valid);
 
 static inline bool rt_column_valid(const rt_column *column, size_t row) {
     return column->null_count == 0 || (column->validity.data && rt_bit(column->validity.data, row));
@@ -73,9 +135,16 @@ static inline rt_bytes rt_column_item(const rt_column *column, size_t row) {
 
 /* The entry that a valid row of a dictionary column names. */
 static inline size_t rt_column_index(const rt_column *column, size_t row) {
-    uint64_t index = 0;
-    memcpy(&index, column->values.data + row * column->type->width, column->type->width);
-    return index;
+    return rt_uint_at(column->values.data, column->type->width, row);
 }
+
+/* Where a row of a list, map, fixed list or struct starts in its children. */
+static inline size_t rt_column_start(const rt_column *column, size_t row) {
+    if (column->type->layout == RT_LAYOUT_LIST) return rt_column_offset(column, row);
+    return column->type->layout == RT_LAYOUT_FIXED_LIST ? row * (size_t)column->type->size : row;
+}
+
+/* The other way: the row that holds `item` of the children, or the length if none does. */
+size_t rt_column_row_of(const rt_column *column, size_t item);
 
 #endif

@@ -11,5 +11,7 @@ ramet_status rt_column_digest(const rt_column *column, rt_digest *out, ramet_err
 
 /* Whether two rows of one type hold the same value. Floats compare by their bits. */
 bool rt_rows_equal(const rt_column *a, size_t a_row, const rt_column *b, size_t b_row);
+/* Appends bytes that are equal for two rows of one type exactly when rt_rows_equal() says so. */
+void rt_row_identity(const rt_column *column, size_t row, rt_buf *out);
 
 #endif

@@ -35,5 +35,8 @@ ramet_status rt_column_concat(rt_column *const *parts, size_t part_count, rt_col
 ramet_status rt_dictionary_decode(const rt_column *column, rt_column **out, ramet_error *err);
 ramet_status rt_dictionary_encode(const rt_column *values, const rt_type *type, rt_column **out,
                                   ramet_error *err);
+/* The same rows over distinct entries that are not null. An ordered dictionary keeps their order;
+ * any other keeps only those in use, in the order of first use. */
+ramet_status rt_dictionary_compact(const rt_column *column, rt_column **out, ramet_error *err);
 
 #endif

@@ -81,16 +81,31 @@ struct rt_type {
     rt_type_id index;   /* A dictionary's index type. */
     size_t child_count; /* A dictionary has one child: its values. */
     const rt_field *children;
+    size_t depth;        /* Levels below this one. */
+    size_t field_count;  /* Fields on all of those levels. */
+    bool has_dictionary; /* Here or below. */
 };
 
 /* A type without parameters, such as RT_INT64. It is static, and may be ref-counted like others. */
 const rt_type *rt_type_of(rt_type_id id);
-/* Checks and copies a borrowed description. `object`, `layout` and `width` are derived. */
+/* Checks and copies a borrowed description. `object`, `layout`, `width` and the members after
+ * `children` are derived. A map's entries and keys become non-nullable, and a dictionary's child
+ * becomes nullable and nameless. */
 ramet_status rt_type_new(const rt_type *description, const rt_type **out, ramet_error *err);
 /* Exact, down to the names, nullability and metadata of nested fields. */
 bool rt_type_equal(const rt_type *a, const rt_type *b);
 /* Appends the name that pyarrow prints, such as "list<item: int32>". */
 void rt_type_describe(const rt_type *type, rt_buf *text);
+/* The same, cut to a size that suits a message: `rt_type_name(type).text`. */
+typedef struct {
+    char text[200];
+} rt_label;
+rt_label rt_type_name(const rt_type *type);
+/* Releases `text`, and gives its start. */
+rt_label rt_label_of(rt_buf *text);
+/* Arrow's letter for an integer or float type, and back. RT_NULL for any other letter. */
+char rt_number_format(rt_type_id id);
+rt_type_id rt_number_type(char format);
 /* The child's index, or -1. */
 ptrdiff_t rt_type_find(const rt_type *type, const char *name);
 
@@ -99,6 +114,18 @@ static inline bool rt_is_integer(rt_type_id id) { return id >= RT_INT8 && id <= 
 static inline bool rt_is_float(rt_type_id id) { return id >= RT_FLOAT16 && id <= RT_FLOAT64; }
 static inline bool rt_is_string(rt_type_id id) { return id >= RT_STRING && id <= RT_STRING_VIEW; }
 static inline bool rt_is_binary(rt_type_id id) { return id >= RT_BINARY && id <= RT_BINARY_VIEW; }
+static inline bool rt_is_number(rt_type_id id) { return id >= RT_INT8 && id <= RT_FLOAT64; }
+static inline bool rt_is_decimal(rt_type_id id) {
+    return id == RT_DECIMAL128 || id == RT_DECIMAL256;
+}
+static inline bool rt_is_view(rt_type_id id) {
+    return id == RT_STRING_VIEW || id == RT_BINARY_VIEW;
+}
+
+/* The greatest offset of a type that has offsets. */
+static inline size_t rt_offset_limit(const rt_type *type) {
+    return type->width == 4 ? INT32_MAX : INT64_MAX;
+}
 
 ramet_status rt_field_copy(const rt_field *field, rt_field *out, ramet_error *err);
 void rt_field_release(rt_field *field);
@@ -108,6 +135,7 @@ ramet_status rt_struct_type(const rt_field *fields, size_t count, const rt_type 
                             ramet_error *err);
 
 /* The form in which Ramet stores a field. */
+void rt_type_encode(const rt_type *type, rt_buf *out);
 void rt_field_encode(const rt_field *field, rt_buf *out);
 ramet_status rt_field_decode(rt_in *in, rt_field *out, ramet_error *err);
 

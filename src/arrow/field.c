@@ -1,0 +1,130 @@
+/* Fields: their ownership, their metadata and their stored form (docs/format/values.md). */
+#include "arrow/type.h"
+
+#include "base/limits.h"
+
+ramet_status rt_field_copy(const rt_field *field, rt_field *out, ramet_error *err) {
+    rt_field copy = {
+        rt_strdup(field->name ? field->name : ""), rt_ref(field->type), field->nullable, {0}};
+    size_t len = field->metadata.len;
+    if (len) copy.metadata = (rt_bytes){rt_memdup(field->metadata.data, len), len};
+    if (!copy.name || (len && !copy.metadata.data)) {
+        rt_field_release(&copy);
+        return rt_no_memory(err);
+    }
+    *out = copy;
+    return RAMET_OK;
+}
+
+void rt_field_release(rt_field *field) {
+    rt_free((void *)field->name);
+    rt_unref(field->type);
+    rt_free((void *)field->metadata.data);
+    *field = (rt_field){0};
+}
+
+rt_in rt_metadata_pairs(rt_bytes metadata) {
+    rt_in pairs = rt_in_of(metadata);
+    if (metadata.len) rt_get_u32(&pairs);
+    return pairs;
+}
+
+bool rt_metadata_next(rt_in *pairs, rt_bytes *key, rt_bytes *value) {
+    if (pairs->len == 0) return false;
+    *key = rt_get(pairs, rt_get_u32(pairs));
+    *value = rt_get(pairs, rt_get_u32(pairs));
+    return !pairs->failed;
+}
+
+void rt_metadata_add(rt_buf *out, rt_bytes key, rt_bytes value) {
+    if (out->len == 0) rt_put_u32(out, 0);
+    rt_put_u32(out, (uint32_t)key.len);
+    rt_put(out, key.data, key.len);
+    rt_put_u32(out, (uint32_t)value.len);
+    rt_put(out, value.data, value.len);
+    if (!out->failed) rt_store32(out->data, rt_load32(out->data) + 1);
+}
+
+/* Consumers of an exported schema trust the count and the lengths. */
+static bool metadata_valid(rt_bytes metadata) {
+    rt_in pairs = rt_metadata_pairs(metadata);
+    rt_bytes key;
+    rt_bytes value;
+    size_t count = 0;
+    while (rt_metadata_next(&pairs, &key, &value)) count++;
+    return !pairs.failed && (metadata.len == 0 || count == rt_load32(metadata.data));
+}
+
+void rt_type_encode(const rt_type *type, rt_buf *out) {
+    rt_type_id id = type->id;
+    rt_put_u8(out, id);
+    if (rt_is_decimal(id)) {
+        rt_put_u8(out, (uint8_t)type->precision);
+        rt_put_u32(out, (uint32_t)type->scale);
+    }
+    if (id >= RT_TIME32 && id <= RT_DURATION) rt_put_u8(out, type->unit);
+    if (id == RT_TIMESTAMP) rt_put_string(out, type->zone);
+    if (id == RT_FIXED_BINARY || id == RT_FIXED_LIST) rt_put_u32(out, (uint32_t)type->size);
+    if (id == RT_DICTIONARY) rt_put_u8(out, type->index);
+    if (id == RT_DICTIONARY || id == RT_MAP) rt_put_u8(out, type->ordered);
+    if (id >= RT_LIST) rt_put_varint(out, type->child_count);
+    for (size_t i = 0; i < type->child_count; i++) rt_field_encode(&type->children[i], out);
+}
+
+void rt_field_encode(const rt_field *field, rt_buf *out) {
+    rt_put_string(out, field->name);
+    rt_put_u8(out, field->nullable);
+    rt_put_bytes(out, field->metadata);
+    rt_type_encode(field->type, out);
+}
+
+static ramet_status decode_field(rt_in *in, size_t depth, rt_field *out, ramet_error *err);
+
+static ramet_status decode_type(rt_in *in, size_t depth, const rt_type **out, ramet_error *err) {
+    rt_type_id id = rt_get_u8(in);
+    rt_type draft = {.id = id};
+    if (rt_is_decimal(id)) {
+        draft.precision = rt_get_u8(in);
+        draft.scale = (int32_t)rt_get_u32(in);
+    }
+    if (id >= RT_TIME32 && id <= RT_DURATION) draft.unit = rt_get_u8(in);
+    if (id == RT_TIMESTAMP) {
+        draft.zone = rt_get_string(in);
+        if (!draft.zone) return rt_no_memory(err);
+    }
+    if (id == RT_FIXED_BINARY || id == RT_FIXED_LIST) draft.size = (int32_t)rt_get_u32(in);
+    if (id == RT_DICTIONARY) draft.index = rt_get_u8(in);
+    if (id == RT_DICTIONARY || id == RT_MAP) draft.ordered = rt_get_u8(in);
+    size_t count = id >= RT_LIST && id <= RT_DICTIONARY ? rt_get_count(in, 4) : 0;
+    if (depth > RT_MAX_NESTING || count > RT_MAX_FIELDS) rt_in_fail(in);
+
+    ramet_status status = rt_in_status(in, "a stored type", err);
+    rt_field *children = status == RAMET_OK && count ? rt_calloc(count, sizeof *children) : NULL;
+    if (status == RAMET_OK && count && !children) status = rt_no_memory(err);
+    draft.children = children;
+    while (status == RAMET_OK && draft.child_count < count) {
+        status = decode_field(in, depth + 1, &children[draft.child_count++], err);
+    }
+    if (status == RAMET_OK) status = rt_type_new(&draft, out, err);
+    for (size_t i = 0; i < draft.child_count; i++) rt_field_release(&children[i]);
+    rt_free(children);
+    rt_free((void *)draft.zone);
+    return status == RAMET_INVALID ? RAMET_CORRUPT : status;
+}
+
+static ramet_status decode_field(rt_in *in, size_t depth, rt_field *out, ramet_error *err) {
+    char *name = rt_get_string(in);
+    if (!name) return rt_no_memory(err);
+    rt_field draft = {.name = name, .nullable = rt_get_u8(in)};
+    draft.metadata = rt_get_bytes(in);
+    if (!metadata_valid(draft.metadata)) rt_in_fail(in);
+    ramet_status status = decode_type(in, depth, &draft.type, err);
+    if (status == RAMET_OK) status = rt_field_copy(&draft, out, err);
+    rt_unref(draft.type);
+    rt_free(name);
+    return status;
+}
+
+ramet_status rt_field_decode(rt_in *in, rt_field *out, ramet_error *err) {
+    return decode_field(in, 0, out, err);
+}
