@@ -1,0 +1,47 @@
+option(RAMET_PYTHON "Build the Python extension" OFF)
+if(NOT RAMET_PYTHON AND NOT SKBUILD)
+  return()
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+file(GLOB extension_sources CONFIGURE_DEPENDS ext/*.c)
+add_library(ramet_python MODULE ${extension_sources})
+target_include_directories(ramet_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+target_compile_definitions(ramet_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_link_libraries(ramet_python PRIVATE ramet_internal)
+target_link_options(ramet_python PRIVATE
+                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/ext/exports.map")
+set_target_properties(ramet_python PROPERTIES
+                      PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/ext/exports.map
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ramet)
+
+# A build that tolerates missing functions in programs tolerates them in the extension too.
+if(CMAKE_EXE_LINKER_FLAGS MATCHES "warn-unresolved-symbols")
+  add_custom_command(TARGET ramet_python PRE_LINK
+                     COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/partial_build.sh
+                             $<TARGET_FILE:ramet_internal> ${PROJECT_SOURCE_DIR}/include/ramet.h
+                             ${CMAKE_CURRENT_BINARY_DIR}/missing.o)
+  target_link_options(ramet_python PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/missing.o)
+endif()
+
+if(SKBUILD)
+  install(TARGETS ramet_python LIBRARY DESTINATION ramet)
+  return()
+endif()
+
+# Links to the sources beside the extension make <build>/python importable, and keep it current.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/ramet)
+file(MAKE_DIRECTORY ${package})
+file(GLOB old_entries ${package}/*)
+foreach(entry ${old_entries})
+  if(IS_SYMLINK ${entry})
+    file(REMOVE ${entry})
+  endif()
+endforeach()
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ramet ramet/*)
+list(REMOVE_ITEM entries __pycache__)
+foreach(entry ${entries})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ramet/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()

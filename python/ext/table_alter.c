@@ -1,0 +1,116 @@
+/* The methods of Table that change its columns and indexes. */
+#include "ext.h"
+
+#include <stdio.h>
+
+PyObject *rt_py_table_add_column(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    struct ArrowSchema *field = NULL;
+    PyObject *fallback = NULL;
+    ramet_value value;
+    ramet_blob_column blob = {0};
+    ramet_write_options options;
+    bool ok = PyArg_ParseTuple(args, "O&OO&|O&", rt_py_schema, &field, &fallback,
+                               rt_py_write_options, &options, rt_py_blob_column, &blob) &&
+              rt_py_to_value(&call, fallback, &value) && rt_py_enter(&call, self) &&
+              rt_py_leave(&call, ramet_table_add_column(call.object, field,
+                                                        fallback != Py_None ? &value : NULL,
+                                                        blob.column ? &blob : NULL, &options,
+                                                        &call.commit, &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+PyObject *rt_py_table_drop_column(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    const char *name = NULL;
+    ramet_write_options options;
+    bool ok = PyArg_ParseTuple(args, "sO&", &name, rt_py_write_options, &options) &&
+              rt_py_enter(&call, self) &&
+              rt_py_leave(&call, ramet_table_drop_column(call.object, name, &options, &call.commit,
+                                                         &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+PyObject *rt_py_table_rename_column(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    const char *name = NULL;
+    const char *new_name = NULL;
+    ramet_write_options options;
+    bool ok = PyArg_ParseTuple(args, "ssO&", &name, &new_name, rt_py_write_options, &options) &&
+              rt_py_enter(&call, self) &&
+              rt_py_leave(&call, ramet_table_rename_column(call.object, name, new_name, &options,
+                                                           &call.commit, &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+PyObject *rt_py_table_widen_column(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    const char *name = NULL;
+    struct ArrowSchema *type = NULL;
+    ramet_write_options options;
+    bool ok = PyArg_ParseTuple(args, "sO&O&", &name, rt_py_schema, &type, rt_py_write_options,
+                               &options) &&
+              rt_py_enter(&call, self) &&
+              rt_py_leave(&call, ramet_table_widen_column(call.object, name, type, &options,
+                                                          &call.commit, &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+typedef struct {
+    rt_py_call *call;
+    PyObject *compute; /* From the capsules of a batch to those of an array. */
+} filler;
+
+static ramet_status fill_batch(void *context, struct ArrowSchema *schema, struct ArrowArray *batch,
+                               struct ArrowSchema *out_type, struct ArrowArray *out_values,
+                               ramet_error *err) {
+    const filler *self = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *pair = PyObject_CallFunction(self->compute, "NN", rt_py_schema_capsule(schema),
+                                           rt_py_array_capsule(batch));
+    bool ok = pair != NULL && rt_py_take_array(pair, out_type, out_values);
+    if (!ok) rt_py_catch(self->call);
+    Py_XDECREF(pair);
+    PyGILState_Release(gil);
+    if (ok) return RAMET_OK;
+    if (err != NULL) (void)snprintf(err->message, sizeof err->message, "the function raised");
+    return RAMET_CANCELLED;
+}
+
+PyObject *rt_py_table_fill_column(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    const char *name = NULL;
+    filler fill = {.call = &call};
+    PyObject *names = NULL;
+    const char *const *inputs = NULL;
+    size_t count = 0;
+    ramet_write_options options;
+    bool ok =
+        PyArg_ParseTuple(args, "sOOO&", &name, &fill.compute, &names, rt_py_write_options,
+                         &options) &&
+        rt_py_to_names(&call, names, &inputs, &count) && rt_py_enter(&call, self) &&
+        rt_py_leave(&call, ramet_table_fill_column(call.object, name, inputs, count, fill_batch,
+                                                   &fill, &options, &call.commit, &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+/* Creates the index if it is wanted, and otherwise drops it. */
+PyObject *rt_py_table_set_index(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    const char *column = NULL;
+    int kind = 0;
+    int wanted = 0;
+    ramet_write_options options;
+    bool ok =
+        PyArg_ParseTuple(args, "sipO&", &column, &kind, &wanted, rt_py_write_options, &options) &&
+        rt_py_enter(&call, self) &&
+        rt_py_leave(&call, (wanted ? ramet_table_create_index : ramet_table_drop_index)(
+                               call.object, column, kind, &options, &call.commit, &call.err));
+    return rt_py_finish_commit(&call, ok);
+}

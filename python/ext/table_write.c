@@ -1,0 +1,104 @@
+/* The methods of Table that write rows. */
+#include "ext.h"
+
+/* The shape of ramet_table_write_rows() and ramet_table_commit_staged(). */
+typedef ramet_status (*write_values_fn)(ramet_table *table, ramet_write_mode mode,
+                                        const ramet_value *values, size_t count,
+                                        const ramet_write_options *options, ramet_commit *commit,
+                                        ramet_error *err);
+
+static PyObject *write_values(PyObject *self, PyObject *args, const char *what,
+                              write_values_fn write_them) {
+    rt_py_call call;
+    rt_py_init(&call);
+    int mode = 0;
+    PyObject *list = NULL;
+    ramet_write_options options;
+    const ramet_value *values = NULL;
+    size_t count = 0;
+    bool ok = PyArg_ParseTuple(args, "iOO&", &mode, &list, rt_py_write_options, &options) &&
+              rt_py_to_values(&call, list, what, &values, &count) && rt_py_enter(&call, self) &&
+              rt_py_leave(&call, write_them(call.object, mode, values, count, &options,
+                                            &call.commit, &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+PyObject *rt_py_table_write_rows(PyObject *self, PyObject *args) {
+    return write_values(self, args, "rows", ramet_table_write_rows);
+}
+
+PyObject *rt_py_table_commit_staged(PyObject *self, PyObject *args) {
+    return write_values(self, args, "tickets", ramet_table_commit_staged);
+}
+
+PyObject *rt_py_table_write(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    int mode = 0;
+    PyObject *source = NULL;
+    ramet_write_options options;
+    struct ArrowArrayStream rows;
+    bool ok = PyArg_ParseTuple(args, "iOO&", &mode, &source, rt_py_write_options, &options) &&
+              rt_py_take_stream(&call, source, &rows) && rt_py_enter_with(&call, self, &rows) &&
+              rt_py_leave(&call, ramet_table_write(call.object, mode, &rows, &options, &call.commit,
+                                                   &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+PyObject *rt_py_table_stage(PyObject *self, PyObject *source) {
+    rt_py_call call;
+    rt_py_init(&call);
+    struct ArrowArrayStream rows;
+    void *ticket = NULL;
+    size_t len = 0;
+    bool ok = rt_py_take_stream(&call, source, &rows) && rt_py_enter_with(&call, self, &rows) &&
+              rt_py_leave(&call, ramet_table_stage(call.object, &rows, &ticket, &len, &call.err));
+    PyObject *result = ok ? PyBytes_FromStringAndSize(ticket, (Py_ssize_t)len) : NULL;
+    ramet_free(ticket);
+    return rt_py_finish(&call, result);
+}
+
+/* From (where, params, keys). */
+static bool to_selection(rt_py_call *call, PyObject *tuple, ramet_selection *out) {
+    PyObject *params = NULL;
+    PyObject *keys = NULL;
+    *out = (ramet_selection){.size = sizeof *out};
+    if (!PyArg_ParseTuple(tuple, "zOO;where must be a string", &out->where, &params, &keys)) {
+        return false;
+    }
+    if ((out->where == NULL) == (keys == Py_None)) {
+        return rt_py_invalid("give exactly one of where= and keys=");
+    }
+    return (params == Py_None ||
+            rt_py_to_values(call, params, "params", &out->params, &out->param_count)) &&
+           (keys == Py_None || rt_py_to_values(call, keys, "keys", &out->keys, &out->key_count));
+}
+
+PyObject *rt_py_table_update(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    PyObject *dict = NULL;
+    PyObject *chosen = NULL;
+    ramet_value values;
+    ramet_selection selection;
+    ramet_write_options options;
+    bool ok = PyArg_ParseTuple(args, "OOO&", &dict, &chosen, rt_py_write_options, &options) &&
+              rt_py_to_value(&call, dict, &values) && to_selection(&call, chosen, &selection) &&
+              rt_py_enter(&call, self) &&
+              rt_py_leave(&call, ramet_table_update(call.object, &values, &selection, &options,
+                                                    &call.commit, &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+PyObject *rt_py_table_delete(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    PyObject *chosen = NULL;
+    ramet_selection selection;
+    ramet_write_options options;
+    bool ok = PyArg_ParseTuple(args, "OO&", &chosen, rt_py_write_options, &options) &&
+              to_selection(&call, chosen, &selection) && rt_py_enter(&call, self) &&
+              rt_py_leave(&call, ramet_table_delete(call.object, &selection, &options, &call.commit,
+                                                    &call.err));
+    return rt_py_finish_commit(&call, ok);
+}

@@ -1,0 +1,269 @@
+"""Whatever users pass as data, reduced to either rows or an Arrow stream."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ._arguments import is_instance
+from ._errors import InvalidError
+from ._types import Data, External
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Rows = list[Mapping[str, Any]]
+
+
+class Batches:
+    """Arrow data that can be read once.
+
+    Python iterators stay iterators, so that an exception from one comes back as itself.
+    """
+
+    def __init__(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+        self.schema = schema
+        self._batches = batches
+
+    def source(self) -> object:
+        """Give the form that the extension takes."""
+        return self.schema, map(self._export, self._batches)
+
+    def _export(self, batch: pa.RecordBatch) -> object:
+        if not batch.schema.equals(self.schema):
+            raise InvalidError(
+                f"a batch has the columns\n{batch.schema}\nbut those before it have\n{self.schema}"
+            )
+        return batch.__arrow_c_array__()
+
+
+def normalize(data: Data) -> Rows | Batches:
+    """Sort data into rows and Arrow batches."""
+    if isinstance(data, Mapping):
+        return [data]
+    if _is_arrow(data):
+        return _batches_of(data)
+    if not isinstance(data, Iterable) or isinstance(data, str | bytes):
+        raise _not_data(data)
+    items = iter(data)
+    head = list(itertools.islice(items, 1))
+    if not head or isinstance(head[0], Mapping):
+        return [*head, *items]
+    first = _batches_of(head[0])
+    rest = itertools.chain.from_iterable(_batches_of(item)._batches for item in items)
+    return Batches(first.schema, itertools.chain(first._batches, rest))
+
+
+def to_batches(data: Data, schema: pa.Schema | None = None) -> Batches:
+    """Give any data as Arrow batches. Rows take their types from `schema`, or else their values."""
+    rows = normalize(data)
+    if isinstance(rows, Batches):
+        return rows
+    import pyarrow as pa
+
+    types = dict(zip(schema.names, schema.types, strict=True)) if schema is not None else {}
+    columns = {
+        name: _payload_array(values)
+        if any(map(_is_payload_source, values))
+        else _array(name, values, types.get(name))
+        for name, values in _columns(rows).items()
+    }
+    return _batches_of(pa.table(columns))
+
+
+def infer_schema(data: Rows | Batches, blobs: Iterable[str]) -> tuple[pa.Schema, list[str]]:
+    """Give the schema of a new table, and the columns whose values only a blob column takes."""
+    import pyarrow as pa
+
+    blobs = set(blobs)
+    if isinstance(data, Batches):
+        schema = data.schema
+        sources = [field.name for field in schema if field.type == _payload_type()]
+    elif not data:
+        raise InvalidError("there are no rows to take the columns from; pass a pyarrow.Schema")
+    else:
+        columns = _columns(data)
+        sources = [name for name in columns if any(map(_is_payload_source, columns[name]))]
+        schema = pa.schema(
+            (name, pa.null() if name in sources else _infer_type(name, values))
+            for name, values in columns.items()
+        )
+    for index, field in enumerate(schema):
+        untyped = pa.types.is_struct(field.type) or pa.types.is_null(field.type)
+        if untyped and (field.name in blobs or field.name in sources):
+            schema = schema.set(index, field.with_type(pa.large_binary()))
+    return schema, sources
+
+
+def to_array(values: Any, kind: pa.DataType | None = None) -> pa.Array:
+    """Give one column of values as an array. A matrix becomes fixed-size lists."""
+    import pyarrow as pa
+
+    if is_instance(values, "torch", "Tensor"):
+        values = values.numpy(force=True)
+    if is_instance(values, "numpy", "ndarray") and values.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(values.reshape(-1), values.shape[1])
+    if is_instance(values, "polars", "Series"):
+        values = values.to_arrow()
+    array = pa.array(values, kind) if isinstance(values, list | tuple) else values
+    if not isinstance(array, pa.Array | pa.ChunkedArray):
+        array = pa.array(array)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def to_type(kind: Any) -> pa.DataType:
+    """Give the Arrow type for a type, or for a name such as "int64"."""
+    import pyarrow as pa
+
+    try:
+        return pa.field("", kind).type
+    except (TypeError, ValueError) as error:
+        raise InvalidError(f"{kind!r} is not a pyarrow type, or the name of one") from error
+
+
+def is_schema(data: Data) -> bool:
+    """Tell a schema from data, which may offer its schema too."""
+    return hasattr(data, "__arrow_c_schema__") and not _is_arrow(data)
+
+
+def _is_arrow(data: Data) -> bool:
+    return (
+        hasattr(type(data), "__arrow_c_stream__")
+        or hasattr(type(data), "__arrow_c_array__")
+        or is_instance(data, "polars", "LazyFrame")
+    )
+
+
+def _not_data(data: object) -> InvalidError:
+    return InvalidError(
+        f"data must be a dict, a list of dicts, a data frame or Arrow data, "
+        f"not {type(data).__name__}"
+    )
+
+
+def _batches_of(data: Data) -> Batches:
+    import pyarrow as pa
+
+    if not _is_arrow(data):
+        raise _not_data(data)
+    if is_instance(data, "pandas", "DataFrame"):
+        data = _from_pandas(data)
+    elif is_instance(data, "polars", "LazyFrame"):
+        data = data.collect()
+    if isinstance(data, pa.RecordBatchReader):
+        return Batches(data.schema, data)
+    if is_instance(data, "ramet", "Scan", "Table"):
+        reader = data.to_reader()
+    elif hasattr(data, "__arrow_c_stream__"):
+        try:
+            reader = pa.RecordBatchReader.from_stream(data)
+        except pa.ArrowInvalid as error:
+            raise InvalidError(f"cannot read {type(data).__name__} as rows: {error}") from error
+    else:
+        batch = pa.record_batch(data) if _is_struct(data) else None
+        if batch is None:
+            raise _not_data(data)
+        return Batches(batch.schema, [batch])
+    return Batches(reader.schema, reader)
+
+
+def _is_struct(data: Data) -> bool:
+    import pyarrow as pa
+
+    return bool(pa.types.is_struct(pa.array(data).type))
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """Convert a frame. The levels of its index become columns only if they have names."""
+    import pyarrow as pa
+
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if levels:
+        frame = frame.reset_index(level=levels)
+    sources = {
+        position: name
+        for position, (name, column) in enumerate(frame.items())
+        if column.dtype == object and any(map(_is_payload_source, column))
+    }
+    try:
+        plain = frame.drop(columns=list(sources.values())) if sources else frame
+        table = pa.Table.from_pandas(plain, preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise InvalidError(f"cannot convert the frame: {error}") from error
+    for position, name in sources.items():
+        values = _payload_array(frame[name].where(frame[name].notna(), None))
+        table = (
+            table.add_column(position, name, values)
+            if table.num_columns
+            else pa.table({name: values})
+        )
+    return table
+
+
+def _columns(rows: Rows) -> dict[str, list[Any]]:
+    for index, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise InvalidError(f"row {index} is a {type(row).__name__}, not a dict")
+    names = dict.fromkeys(itertools.chain.from_iterable(rows))
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _array(name: str, values: Sequence[Any], kind: pa.DataType | None) -> pa.Array:
+    import pyarrow as pa
+
+    try:
+        return pa.array(values, kind)
+    except (pa.ArrowException, OverflowError) as error:
+        raise InvalidError(f"cannot convert the values of column {name!r}: {error}") from error
+
+
+def _infer_type(name: str, values: list[Any]) -> pa.DataType:
+    """Infer as pyarrow does, but take NumPy floats of one length for vectors."""
+    import pyarrow as pa
+
+    present = [value for value in values if value is not None and not _is_pandas_null(value)]
+    if present and all(is_instance(value, "numpy", "ndarray") for value in present):
+        shapes = {(value.dtype, value.shape) for value in present}
+        dtype, shape = shapes.pop()
+        if not shapes and dtype.kind == "f" and len(shape) == 1:
+            return pa.list_(pa.from_numpy_dtype(dtype), shape[0])
+    if present and is_instance(present[0], "pandas", "Timestamp", "Timedelta"):
+        return _array(name, __import__("pandas").Series(present), None).type
+    return _array(name, present, None).type
+
+
+def _is_pandas_null(value: object) -> bool:
+    return type(value).__name__ in ("NAType", "NaTType")
+
+
+def _is_payload_source(value: object) -> bool:
+    return hasattr(value, "__fspath__") or hasattr(value, "read") or isinstance(value, External)
+
+
+def _payload_type() -> pa.DataType:
+    import pyarrow as pa
+
+    text, number = pa.string(), pa.uint64()
+    return pa.struct(
+        {"data": pa.large_binary(), "file": text, "uri": text, "position": number, "size": number}
+    )
+
+
+def _payload_array(values: Iterable[Any]) -> pa.Array:
+    """Spell blob values as the struct that a blob column takes in an Arrow stream."""
+    import pyarrow as pa
+
+    def fields() -> Iterator[dict[str, Any] | None]:
+        for value in values:
+            if isinstance(value, External):
+                yield {"uri": value.uri, "position": value.position, "size": value.size}
+            elif isinstance(value, os.PathLike):
+                yield {"file": os.fspath(value)}
+            elif value is None:
+                yield None
+            else:
+                yield {"data": value.read() if hasattr(value, "read") else value}
+
+    return pa.array(list(fields()), _payload_type())

@@ -1,0 +1,105 @@
+"""How a store was opened, kept so that a clone or another process can open it the same way."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from datetime import UTC, timedelta
+from typing import Any, Literal, NamedTuple
+
+from . import _native
+from ._arguments import require
+from ._errors import InvalidError, StorageError
+from ._hooks import EPOCH_UTC
+from ._types import Location
+
+CredentialsFunction = Callable[[], Mapping[str, Any]]
+Credentials = CredentialsFunction | Literal["botocore"] | None
+
+
+class Options(NamedTuple):
+    """The arguments of `ramet.open` that hold for every handle on a store."""
+
+    read_only: bool
+    sync: bool
+    auto_maintain: bool
+    storage_options: dict[str, Any]
+    disk_cache: str | None
+    disk_cache_bytes: int
+    allow_external: list[str] | None
+    memory_bytes: int
+    credentials: Credentials
+
+    def open(self, uri: Location, branch: str | None, *, create: bool = False) -> _native.Store:
+        """Open a store with these options."""
+        settings = [
+            text
+            for name, value in self.storage_options.items()
+            if value is not None
+            for text in (name, str(value).lower() if isinstance(value, bool) else str(value))
+        ]
+        return _native.open(
+            os.fsencode(uri),
+            branch,
+            create,
+            self.read_only,
+            self.sync,
+            self.auto_maintain,
+            settings or None,
+            self.disk_cache,
+            self.disk_cache_bytes,
+            self.allow_external,
+            self.memory_bytes,
+            _credentials_callback(self.credentials),
+        )
+
+
+def absolute(location: Location) -> str:
+    """Make a folder mean the same in a process with another working folder."""
+    text = os.fspath(location)
+    return text if "://" in text or not text else os.path.abspath(text)
+
+
+def _credentials_callback(source: Credentials) -> Callable[[], tuple[str, str, str, int]] | None:
+    if source is None:
+        return None
+    if source == "botocore":
+        source = _botocore_credentials()
+    if not callable(source):
+        raise InvalidError('credentials must be a function or "botocore"')
+    return functools.partial(_fetch_credentials, source)
+
+
+def _fetch_credentials(fetch: CredentialsFunction) -> tuple[str, str, str, int]:
+    found = fetch()
+    if not isinstance(found, Mapping) or not {"access_key_id", "secret_access_key"} <= set(found):
+        raise InvalidError(
+            "the credentials function must give a dict with access_key_id and secret_access_key"
+        )
+    expires = found.get("expires")
+    return (
+        found["access_key_id"],
+        found["secret_access_key"],
+        found.get("session_token") or "",
+        (expires.astimezone(UTC) - EPOCH_UTC) // timedelta(microseconds=1) if expires else 0,
+    )
+
+
+def _botocore_credentials() -> CredentialsFunction:
+    session = require("botocore.session", "s3").get_session()
+
+    def fetch() -> dict[str, Any]:
+        found = session.get_credentials()
+        if found is None:
+            raise StorageError("botocore found no AWS credentials")
+        frozen = found.get_frozen_credentials()
+        return {
+            "access_key_id": frozen.access_key,
+            "secret_access_key": frozen.secret_key,
+            "session_token": frozen.token,
+            # Refreshable credentials have no public accessor for this.
+            "expires": getattr(found, "_expiry_time", None),
+        }
+
+    return fetch

@@ -1,0 +1,404 @@
+"""Stores and transactions."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from . import _input
+from ._arguments import FORMATS, blob_column, blob_columns, choice, microseconds, positive, ref_text
+from ._errors import InvalidError
+from ._hooks import EPOCH_UTC
+from ._options import Credentials, Options, absolute
+from ._table import _INSERT, Table
+from ._types import Blob, Commit, Data, Location, Ref, Report
+
+if TYPE_CHECKING:
+    from . import _native
+
+_PLAIN_WRITE = (None, None, None)
+
+
+def open(
+    uri: Location,
+    *,
+    branch: str = "main",
+    create: bool = True,
+    read_only: bool = False,
+    sync: bool = True,
+    auto_maintain: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
+    disk_cache: Location | None = None,
+    disk_cache_bytes: int | None = None,
+    allow_external: Location | Iterable[Location] | None = None,
+    memory_bytes: int | None = None,
+    credentials: Credentials = None,
+) -> Store:
+    """Open the store in a folder or at "s3://bucket/prefix", making it unless `create` is false.
+
+    Args:
+        uri: Where the store is.
+        branch: The branch that the handle follows.
+        create: Whether to make a store that is not there.
+        read_only: Refuse writes, and never make a store.
+        sync: If false, a power cut may lose the newest commits, but never consistency.
+        auto_maintain: Flush and compact in the background.
+        storage_options: Settings for S3, such as "endpoint" and "region".
+        disk_cache: A local folder that caches reads from S3.
+        disk_cache_bytes: Its budget, by default 10 GiB.
+        allow_external: Folders and URI prefixes that external references may point to.
+        memory_bytes: The budget of one load or rewrite, by default 256 MiB.
+        credentials: "botocore", or a function that gives a dict of `access_key_id`,
+            `secret_access_key`, and perhaps `session_token` and `expires` (a datetime).
+    """
+    if isinstance(allow_external, str | os.PathLike):
+        allow_external = [allow_external]
+    options = Options(
+        read_only,
+        sync,
+        auto_maintain,
+        dict(storage_options or {}),
+        None if disk_cache is None else absolute(disk_cache),
+        disk_cache_bytes or 0,
+        None if allow_external is None else [absolute(place) for place in allow_external],
+        memory_bytes or 0,
+        credentials,
+    )
+    return Store(options.open(uri, branch, create=create), options)
+
+
+def _reopen(uri: str, options: Options, branch: str, ref: str | None) -> Store:
+    if ref is None:
+        return Store(options.open(uri, branch), options)
+    with Store(options._replace(read_only=True).open(uri, None), options) as store:
+        return store.at(ref)
+
+
+def _entries(report: str) -> list[Report]:
+    """Parse a list of entries, with their times as datetimes."""
+    entries: list[Report] = json.loads(report)
+    for entry in entries:
+        if entry.get("time") is not None:
+            entry["time"] = EPOCH_UTC + timedelta(microseconds=entry["time"])
+    return entries
+
+
+class Store:
+    """A view of a store: the moving head of a branch, or a fixed version. See `ramet.open`.
+
+    Threads may share a handle. A ref is a version, tag, branch, "branch@version" or datetime.
+    """
+
+    def __init__(
+        self,
+        handle: _native.Store,
+        options: Options,
+        *,
+        fixed: bool = False,
+        uncommitted: bool = False,
+    ) -> None:
+        self._handle = handle
+        self._options = options
+        self._fixed = fixed
+        self._uncommitted = uncommitted
+        self._closed = False
+        self._uri, self._branch = handle.location()
+
+    def __repr__(self) -> str:
+        state = ", closed" if self._closed else ", fixed" if self._fixed else ""
+        return f"<ramet.{type(self).__name__} {self._uri!r}, branch {self._branch!r}{state}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._uncommitted:
+            raise InvalidError("cannot pickle a transaction, or a table or scan of one")
+        uri, branch = self._handle.location()
+        ref = self._handle.report("ref") if self._fixed else None
+        return _reopen, (uri, self._options, branch, ref)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getitem__(self, name: str) -> Table:
+        return Table(self, self._handle.table(name), name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.tables()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tables())
+
+    def close(self) -> None:
+        """Close the handle and its tables. Calls in other threads finish, and scans stay usable."""
+        self._closed = True
+        self._handle.close()
+
+    @property
+    def closed(self) -> bool:
+        """Whether the handle was closed."""
+        return self._closed
+
+    @property
+    def uri(self) -> str:
+        """The store's absolute location."""
+        return self._uri
+
+    @property
+    def branch_name(self) -> str:
+        """The name of the branch."""
+        return self._branch
+
+    @property
+    def version(self) -> int:
+        """The number of commits that lead to what the handle sees."""
+        return self._handle.version()
+
+    def stats(self) -> Report:
+        """Describe the branch, its tables, its backlog and any failure of maintenance."""
+        return self._report("stats")
+
+    # Tables
+
+    def tables(self) -> list[str]:
+        """Give the names of the tables, sorted."""
+        return list(json.loads(self._handle.report("tables")))
+
+    def create_table(
+        self,
+        name: str,
+        data_or_schema: Data,
+        key: str | Sequence[str] | None = None,
+        blobs: str | Iterable[str] | Mapping[str, Blob] | None = None,
+        format: Literal["parquet", "arrow"] = "parquet",
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Table:
+        """Make a table from a schema, or make and fill one from data, in one commit.
+
+        `key` names the key's columns; without it the table gets the hidden key `_id`. `blobs`
+        names the blob columns. A column that holds a path, a file or an `External` is one too.
+        """
+        blobs = blob_columns(blobs)
+        data, schema = None, data_or_schema
+        if not _input.is_schema(data_or_schema):
+            data = _input.normalize(data_or_schema)
+            schema, sources = _input.infer_schema(data, blobs)
+            blobs = blob_columns(sources) | blobs
+        limits = tuple(blob_column(*item) for item in blobs.items())
+        layout = (key, limits, choice("format", format, FORMATS[:2]))
+        write = (message, author, expected_version)
+        if data is None:
+            self._handle.create_table(name, schema.__arrow_c_schema__(), layout, write)
+        else:
+            self._create_filled(name, schema, layout, data, write)
+        return self[name]
+
+    def _create_filled(
+        self, name: str, schema: Any, layout: _native._Layout, data: Data, write: _native._Write
+    ) -> None:
+        with Transaction(self, write) as transaction:
+            transaction._create_filled(name, schema, layout, data, _PLAIN_WRITE)
+
+    def drop_table(
+        self,
+        name: str,
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Drop a table. Earlier versions keep it."""
+        return Commit(*self._handle.drop_table(name, (message, author, expected_version)))
+
+    def rename_table(
+        self,
+        old: str,
+        new: str,
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Rename a table. Open tables follow it."""
+        return Commit(*self._handle.rename_table(old, new, (message, author, expected_version)))
+
+    def transaction(
+        self,
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Transaction:
+        """Start a transaction, which commits at the end of its `with` block, or rolls back."""
+        return Transaction(self, (message, author, expected_version))
+
+    # History and branches
+
+    def log(self, limit: int | None = None) -> list[Report]:
+        """List the retained commits, newest first."""
+        return _entries(self._handle.log(0 if limit is None else positive("limit", limit)))
+
+    def at(self, ref: Ref | None = None) -> Store:
+        """Give a read-only handle that is fixed to `ref`, or to what this one sees now."""
+        if ref is None:
+            return self._view(self._handle.at(None), fixed=True)
+        return Store(self._handle.at(ref_text(ref)), self._options, fixed=True)
+
+    def fork(self, name: str, at: Ref | None = None) -> Store:
+        """Make a branch from here or from `at`, copying nothing, and give a handle on it."""
+        return Store(self._handle.fork(name, None if at is None else ref_text(at)), self._options)
+
+    def branch(self, name: str) -> Store:
+        """Give a handle on a branch."""
+        return Store(self._handle.branch(name), self._options)
+
+    def branches(self) -> list[Report]:
+        """List the branches, each with `name`, `id`, `parent`, `fork_version` and `time`."""
+        return _entries(self._handle.report("branches"))
+
+    def delete_branch(self, name: str) -> None:
+        """Delete a branch. Branches that were forked from it live on."""
+        self._handle.delete_branch(name)
+
+    def tag(self, name: str, at: Ref | None = None) -> None:
+        """Name this version, or `at`, and protect it from cleanup."""
+        self._handle.tag(name, None if at is None else ref_text(at))
+
+    def tags(self) -> list[Report]:
+        """List the tags, each with `name`, `branch`, `version` and `time`."""
+        return _entries(self._handle.report("tags"))
+
+    def delete_tag(self, name: str) -> None:
+        """Delete a tag."""
+        self._handle.delete_tag(name)
+
+    def restore(
+        self,
+        ref: Ref,
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Commit a new version whose tables are those of `ref`."""
+        return Commit(*self._handle.restore(ref_text(ref), (message, author, expected_version)))
+
+    def merge(
+        self,
+        branch: Ref,
+        on_conflict: Literal["error", "ours", "theirs"] = "error",
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Merge a branch into this one, by key and column. `ConflictError` lists the conflicts."""
+        policy = choice("on_conflict", on_conflict, ("error", "ours", "theirs"))
+        write = (message, author, expected_version)
+        return Commit(*self._handle.merge(ref_text(branch), policy, write))
+
+    # Maintenance
+
+    def flush(self) -> Report:
+        """Move logged rows to segments."""
+        return self._report("flush")
+
+    def compact(self) -> Report:
+        """Merge small segments and drop deleted rows."""
+        return self._report("compact")
+
+    def repack(self) -> Report:
+        """Rewrite the packs of payloads that are mostly dead, or tiny."""
+        return self._report("repack")
+
+    def verify(self) -> Report:
+        """Check every checksum, digest and reference. Damage raises `CorruptError`."""
+        return self._report("verify")
+
+    def du(self) -> Report:
+        """Count live, historical, shared and reclaimable bytes, by table and branch."""
+        return self._report("du")
+
+    def cleanup(
+        self,
+        older_than: timedelta = timedelta(days=7),
+        dry_run: bool = False,
+        *,
+        grace: timedelta | None = None,
+    ) -> Report:
+        """Delete what only versions older than `older_than` need.
+
+        Files that were never committed are kept for `grace`, by default one day.
+        """
+        options = (microseconds("older_than", older_than), microseconds("grace", grace), dry_run)
+        return dict(json.loads(self._handle.cleanup(options)))
+
+    def clone(self, dest: Location, deep: bool = False) -> Store:
+        """Make a new store from what this handle sees. Unless `deep`, it refers to this one."""
+        report = json.loads(self._handle.clone(os.fsencode(dest), deep))
+        for warning in report["warnings"]:
+            warnings.warn(warning, stacklevel=2)
+        options = self._options._replace(read_only=False)
+        return Store(options.open(dest, None), options)
+
+    def pins(self) -> list[Report]:
+        """List what shallow clones hold here."""
+        return _entries(self._handle.report("pins"))
+
+    def unpin(self, name: str) -> None:
+        """Release a pin, so that cleanup may remove what its clone refers to."""
+        self._handle.unpin(name)
+
+    def _report(self, name: str) -> Report:
+        return dict(json.loads(self._handle.report(name)))
+
+    def _view(self, handle: _native.Store, *, fixed: bool) -> Store:
+        return Store(handle, self._options, fixed=fixed, uncommitted=self._uncommitted)
+
+
+class Transaction(Store):
+    """A store handle that reads a snapshot and its own writes, which make one commit or none.
+
+    It takes one thread at a time.
+    """
+
+    result: Commit | None = None
+    """The commit, once it is made."""
+
+    def __init__(self, store: Store, write: _native._Write) -> None:
+        super().__init__(store._handle.begin(write), store._options, uncommitted=True)
+
+    def __exit__(self, *exception: object) -> None:
+        if exception[0] is None and not self._closed:
+            self.commit()
+        self.close()
+
+    def commit(self) -> Commit:
+        """Commit. `ConflictError` means that another commit changed one of the keys first."""
+        try:
+            self.result = Commit(*self._handle.commit())
+        finally:
+            self.close()
+        return self.result
+
+    def rollback(self) -> None:
+        """End the transaction without a commit."""
+        self.close()
+
+    def _create_filled(
+        self, name: str, schema: Any, layout: _native._Layout, data: Data, write: _native._Write
+    ) -> None:
+        self._handle.create_table(name, schema.__arrow_c_schema__(), layout, write)
+        try:
+            self[name]._write(_INSERT, data, _PLAIN_WRITE)
+        except BaseException:
+            self._handle.drop_table(name, _PLAIN_WRITE)
+            raise

@@ -1,0 +1,365 @@
+"""Tables."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _input, _output
+from ._arguments import blob_column, choice, packed_vectors, positive, ref_text
+from ._scan import Query, Scan
+from ._types import Blob, Columns, Commit, Data, Params, Ref, Report
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from . import _native
+    from ._store import Store
+
+_MODES = ("insert", "upsert")
+_INSERT, _UPSERT = range(2)
+_INDEX_KINDS = ("btree", "text")
+
+
+class Table:
+    """A table, as its store handle sees it. Get one with `store[name]`.
+
+    Every write is one commit. It takes `message` and `author` for the log, and `expected_version`
+    to fail with `ConflictError` if the branch has moved. `columns=None` reads all but the blobs.
+    """
+
+    def __init__(self, store: Store, handle: _native.Table, name: str) -> None:
+        self._store = store
+        self._handle = handle
+        self._label = name  # Not kept up with renames, so that a repr needs no I/O.
+
+    def __repr__(self) -> str:
+        return f"<ramet.Table {self._label!r} of {self._store!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self._store).__getitem__, (self._store, self.name)
+
+    def __len__(self) -> int:
+        return self.count()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._handle.scan(Query()).detach()
+
+    @property
+    def store(self) -> Store:
+        """The store handle that the table belongs to."""
+        return self._store
+
+    @property
+    def name(self) -> str:
+        """The table's name now."""
+        return str(self.info()["name"])
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The declared columns, blobs included."""
+        import pyarrow as pa
+
+        return pa.schema(self._handle)
+
+    def info(self) -> Report:
+        """Describe the table: its key, blobs, columns, indexes, sizes and files."""
+        return dict(json.loads(self._handle.info()))
+
+    def snapshot(self) -> Table:
+        """Give a read-only table that is fixed to what this one holds now."""
+        store, handle = self._handle.freeze()
+        return Table(self._store._view(store, fixed=True), handle, self._label)
+
+    # Reading
+
+    def get(self, key: Any, columns: Columns = None) -> dict[str, Any] | None:
+        """Give the row with that key, or None. A composite key is a tuple."""
+        return self._handle.get(key, columns)
+
+    def get_many(
+        self,
+        keys: Iterable[Any],
+        columns: Columns = None,
+        missing: Literal["error", "skip", "null"] = "error",
+    ) -> pa.Table:
+        """Give the rows with those keys, in the order asked."""
+        policy = choice("missing", missing, ("error", "skip", "null"))
+        return _output.to_table(self._handle.get_many(keys, columns, policy))
+
+    def take(self, positions: Iterable[int], columns: Columns = None) -> pa.Table:
+        """Give the rows at those positions of the scan order, in the order asked."""
+        return _output.to_table(self._handle.take(positions, columns))
+
+    def scan(
+        self,
+        columns: Columns = None,
+        where: str | None = None,
+        params: Params = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> Scan:
+        """Give a lazy scan of the table as it is now. `params` bind the `?` in `where`."""
+        if columns is not None and not isinstance(columns, str):
+            columns = list(columns)
+        if params is not None and not isinstance(params, str | bytes | Mapping):
+            params = list(params)
+        query = Query(columns, where, params, limit, offset)
+        table = self.snapshot()
+        # A bad column or filter fails here, and not in whatever library reads the scan.
+        table._handle.scan(query._replace(limit=0))
+        return Scan(table, query)
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        """Read all columns but the blobs, batch by batch."""
+        return _output.to_reader(self._handle.scan(Query()))
+
+    def count(self, where: str | None = None, params: Params = None) -> int:
+        """Count the rows, or those that match."""
+        return self._handle.count((None, where, params))
+
+    def get_blob(self, key: Any, column: str) -> bytes | None:
+        """Read one payload, or None for a null. An absent key raises `NotFoundError`."""
+        return self._handle.get_blob(key, column)
+
+    def get_blobs(self, keys: Iterable[Any], column: str) -> list[bytes | None]:
+        """Read payloads in parallel, one result for each key."""
+        return self._handle.get_blobs(keys, column)
+
+    def open_blob(self, key: Any, column: str) -> io.BufferedReader | None:
+        """Open one payload as a seekable binary file, or give None for a null."""
+        opened = self._handle.open_blob(key, column)
+        return opened and io.BufferedReader(_output.PayloadFile(*opened), 64 << 10)
+
+    def search(
+        self,
+        vector: Any = None,
+        text: str | None = None,
+        vector_column: str | None = None,
+        text_column: str | None = None,
+        k: int = 10,
+        metric: Literal["l2", "cosine", "dot"] = "l2",
+        where: str | None = None,
+        columns: Columns = None,
+        params: Params = None,
+    ) -> pa.Table:
+        """Give the `k` best rows, with `_distance` or `_score`.
+
+        A batch of vectors gives `k` rows for each, with the vector's index in `_query`.
+        """
+        vectors, count = packed_vectors(vector)
+        code = choice("metric", metric, ("l2", "cosine", "dot"))
+        read = (columns, where, params)
+        return _output.to_table(
+            self._handle.search(
+                vectors, count, vector_column, code, text, text_column, positive("k", k), read
+            )
+        )
+
+    def diff(self, ref: Ref, columns: Columns = None) -> pa.Table:
+        """Give the changes from `ref` to here, each with `_change`: insert, update or delete."""
+        return _output.to_table(self._handle.diff(ref_text(ref), columns))
+
+    def history(self, key: Any, columns: Columns = None) -> pa.Table:
+        """Give each retained change to one row, oldest first, with its version, time and author."""
+        return _output.to_table(self._handle.history(key, columns))
+
+    # Writing rows
+
+    def insert(
+        self,
+        data: Data,
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Add rows. A key that is taken raises `ExistsError`, and nothing is added."""
+        return self._write(_INSERT, data, (message, author, expected_version))
+
+    def upsert(
+        self,
+        data: Data,
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Add rows, or change those with the same key, keeping the columns that are left out."""
+        return self._write(_UPSERT, data, (message, author, expected_version))
+
+    def _write(self, mode: int, data: Data, write: _native._Write) -> Commit:
+        if type(data) is dict:
+            return Commit(*self._handle.write_rows(mode, (data,), write))
+        rows = data if isinstance(data, _input.Batches) else _input.normalize(data)
+        if isinstance(rows, list):
+            return Commit(*self._handle.write_rows(mode, rows, write))
+        return Commit(*self._handle.write(mode, rows.source(), write))
+
+    def update(
+        self,
+        values: Mapping[str, Any],
+        *,
+        where: str | None = None,
+        params: Params = None,
+        keys: Iterable[Any] | None = None,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Set columns to `values` in the rows chosen by exactly one of `where` and `keys`."""
+        write = (message, author, expected_version)
+        return Commit(*self._handle.update(values, (where, params, keys), write))
+
+    def delete(
+        self,
+        *,
+        where: str | None = None,
+        params: Params = None,
+        keys: Iterable[Any] | None = None,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Delete the rows chosen by exactly one of `where` and `keys`."""
+        write = (message, author, expected_version)
+        return Commit(*self._handle.delete((where, params, keys), write))
+
+    def stage(self, data: Data) -> bytes:
+        """Write the files for `data` without committing, and give a ticket for `commit_staged`."""
+        return self._handle.stage(_input.to_batches(data, self.schema).source())
+
+    def commit_staged(
+        self,
+        tickets: Iterable[bytes],
+        mode: Literal["insert", "upsert"] = "insert",
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Commit what any processes staged, all together."""
+        write = (message, author, expected_version)
+        return Commit(*self._handle.commit_staged(choice("mode", mode, _MODES), tickets, write))
+
+    # Columns and indexes
+
+    def add_column(
+        self,
+        name: str,
+        type: pa.DataType | str,
+        default: Any = None,
+        *,
+        nullable: bool = True,
+        blob: bool | Blob = False,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Add a column without touching the rows, which read as `default`."""
+        import pyarrow as pa
+
+        field = pa.field(name, _input.to_type(type), nullable).__arrow_c_schema__()
+        write = (message, author, expected_version)
+        if not blob:
+            return Commit(*self._handle.add_column(field, default, write))
+        limits = blob_column(name, blob if isinstance(blob, Blob) else Blob())
+        return Commit(*self._handle.add_column(field, default, write, limits))
+
+    def drop_column(
+        self,
+        name: str,
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Drop a column without touching the rows."""
+        return Commit(*self._handle.drop_column(name, (message, author, expected_version)))
+
+    def rename_column(
+        self,
+        old: str,
+        new: str,
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Rename a column without touching the rows."""
+        return Commit(*self._handle.rename_column(old, new, (message, author, expected_version)))
+
+    def widen_column(
+        self,
+        name: str,
+        type: pa.DataType | str,
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Give a column a type that holds all its values, without touching the rows."""
+        wider = _input.to_type(type).__arrow_c_schema__()
+        return Commit(*self._handle.widen_column(name, wider, (message, author, expected_version)))
+
+    def fill_column(
+        self,
+        name: str,
+        fn: Callable[[pa.RecordBatch], Any],
+        inputs: Sequence[str],
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Set a column to `fn(batch of inputs)`, writing only that column.
+
+        `fn` gives one value for each row. An absent column gets the type of the first result.
+        """
+        import pyarrow as pa
+
+        schema = self.schema
+        kind = schema.field(name).type if name in schema.names else None
+
+        def compute(*capsules: object) -> Any:
+            nonlocal kind
+            values = _input.to_array(fn(pa.RecordBatch._import_from_c_capsule(*capsules)), kind)
+            if kind is None:
+                kind = values.type
+            return values.__arrow_c_array__()
+
+        write = (message, author, expected_version)
+        return Commit(*self._handle.fill_column(name, compute, inputs, write))
+
+    def create_index(
+        self,
+        column: str,
+        kind: Literal["btree", "text"] = "btree",
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Index a column for filters ("btree") or for text search ("text")."""
+        write = (message, author, expected_version)
+        code = choice("kind", kind, _INDEX_KINDS)
+        return Commit(*self._handle.set_index(column, code, True, write))
+
+    def drop_index(
+        self,
+        column: str,
+        kind: Literal["btree", "text"] = "btree",
+        *,
+        message: str | None = None,
+        author: str | None = None,
+        expected_version: int | None = None,
+    ) -> Commit:
+        """Drop an index."""
+        write = (message, author, expected_version)
+        code = choice("kind", kind, _INDEX_KINDS)
+        return Commit(*self._handle.set_index(column, code, False, write))
