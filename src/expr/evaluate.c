@@ -1,0 +1,210 @@
+/* Evaluates a filter on whole columns by narrowing a mask. Each step keeps the rows for which a
+ * node is true, or those for which it is false. Unknown is neither, so three-valued logic needs one
+ * mask, and the costly steps look only at the rows that are still in it. */
+#include "expr/kernels.h"
+
+typedef struct {
+    rt_row row;
+    size_t words;
+    bool failed; /* Memory ran out. */
+} evaluation;
+
+static void keep(evaluation *run, const rt_node *node, bool truth, uint64_t *mask);
+
+static uint64_t *new_mask(evaluation *run, size_t words, const uint64_t *content) {
+    uint64_t *mask = content ? rt_memdup(content, words * 8) : rt_calloc(words, 8);
+    run->failed |= !mask;
+    return mask;
+}
+
+static void fill_mask(uint64_t *mask, size_t length) {
+    memset(mask, 0xff, length / 64 * 8);
+    if (length % 64) mask[length / 64] = (UINT64_C(1) << length % 64) - 1;
+}
+
+static bool is_empty(const uint64_t *mask, size_t words) {
+    for (size_t i = 0; i < words; i++) {
+        if (mask[i]) return false;
+    }
+    return true;
+}
+
+static bool row_is(const rt_node *node, const rt_row *row, bool truth) {
+    rt_datum value;
+    rt_node_value(node, row, &value);
+    return value.kind != RT_KIND_NULL && value.integer == truth;
+}
+
+static void keep_rows(const rt_node *node, rt_row row, bool truth, uint64_t *mask, size_t words) {
+    for (size_t i = 0; i < words; i++) {
+        for (uint64_t rest = mask[i]; rest; rest &= rest - 1) {
+            row.row = 64 * i + (size_t)__builtin_ctzll(rest);
+            mask[i] ^= row_is(node, &row, truth) ? 0 : rest & -rest;
+        }
+    }
+}
+
+static bool any_bit(const uint64_t *bits, size_t first, size_t count) {
+    for (size_t i = first; i < first + count; i++) {
+        if (bits[i / 64] >> i % 64 & 1) return true;
+    }
+    return false;
+}
+
+static void drop_nulls(const rt_column *column, uint64_t *mask) {
+    for (size_t i = 0; column->null_count && i < rt_mask_words(column->length); i++) {
+        const uint8_t *validity = column->validity.data;
+        mask[i] &= validity ? rt_mask_word(validity, column->length, i) : 0;
+    }
+}
+
+/* Tests the items of all the lists at once. */
+static bool test_lists(evaluation *run, const rt_node *node, const rt_column *lists,
+                       uint64_t *hits) {
+    if (lists->type->id == RT_DICTIONARY || node->spans.count == 0) return false;
+    const rt_column *items = lists->children[0];
+    uint64_t *found = new_mask(run, rt_mask_words(items->length), NULL);
+    bool tested = found && rt_kernel_within(node, items, found);
+    if (tested) drop_nulls(items, found);
+    for (size_t row = 0; tested && row < lists->length; row++) {
+        size_t first = 0;
+        size_t count = 0;
+        rt_datum_items(&(rt_datum){RT_KIND_LIST, .nested = {lists, row}}, &first, &count);
+        hits[row / 64] |= (uint64_t)any_bit(found, first, count) << row % 64;
+    }
+    rt_free(found);
+    return tested;
+}
+
+static bool keep_by_kernel(evaluation *run, const rt_node *node, const rt_column *values,
+                           bool truth, uint64_t *mask) {
+    if ((node->op != RT_OP_WITHIN && node->op != RT_OP_HAS) || node->args[0] != node->source) {
+        return false;
+    }
+    size_t words = rt_mask_words(values->length);
+    uint64_t *hits = new_mask(run, words, NULL);
+    bool tested = hits && (node->op == RT_OP_HAS ? test_lists(run, node, values, hits)
+                                                 : rt_kernel_within(node, values, hits));
+    for (size_t i = 0; tested && i < words; i++) mask[i] &= truth ? hits[i] : ~hits[i];
+    rt_free(hits);
+    return tested;
+}
+
+/* Narrows a mask over valid rows of `values`, which stand for the node's source. */
+static void keep_values(evaluation *run, const rt_node *node, const rt_column *values, bool truth,
+                        uint64_t *mask) {
+    size_t words = rt_mask_words(values->length);
+    if (is_empty(mask, words) || keep_by_kernel(run, node, values, truth, mask)) return;
+    if (values->type->id != RT_DICTIONARY || values->children[0]->length > values->length) {
+        rt_row row = {.source = node->source, .stand_in = values, .scratch = run->row.scratch};
+        keep_rows(node, row, truth, mask, words);
+        return;
+    }
+    const rt_column *entries = values->children[0];
+    uint64_t *kept = new_mask(run, rt_mask_words(entries->length), NULL);
+    if (!kept) return;
+    fill_mask(kept, entries->length);
+    drop_nulls(entries, kept);
+    keep_values(run, node, entries, truth, kept);
+    const uint8_t *indices = values->values.data;
+    size_t width = values->type->width;
+    for (size_t i = 0; i < words; i++) {
+        uint64_t word = 0;
+        for (uint64_t rest = mask[i]; rest; rest &= rest - 1) {
+            size_t bit = (size_t)__builtin_ctzll(rest);
+            size_t row = 64 * i + bit;
+            size_t entry = width == 1   ? indices[row]
+                           : width == 4 ? rt_load32(indices + 4 * row)
+                                        : rt_column_index(values, row);
+            word |= (kept[entry / 64] >> entry % 64 & 1) << bit;
+        }
+        mask[i] = word;
+    }
+    rt_free(kept);
+}
+
+/* The column at the end of a path, after dropping the rows that meet a null on the way. */
+static const rt_column *follow(const evaluation *run, const rt_node *path, uint64_t *mask) {
+    const rt_column *column = path->op == RT_OP_COLUMN
+                                  ? run->row.columns[path->index]
+                                  : follow(run, path->args[0], mask)->children[path->index];
+    drop_nulls(column, mask);
+    return column;
+}
+
+/* A test that reads one path has one answer for all the rows where that is null. */
+static void keep_by_source(evaluation *run, const rt_node *node, bool truth, uint64_t *mask) {
+    rt_row null_row = {.source = node->source, .scratch = run->row.scratch};
+    uint64_t *nulls = row_is(node, &null_row, truth) ? new_mask(run, run->words, mask) : NULL;
+    const rt_column *values = follow(run, node->source, mask);
+    for (size_t i = 0; nulls && i < run->words; i++) nulls[i] &= ~mask[i];
+    if (node->op != RT_OP_IS_NULL || node->args[0] != node->source) {
+        keep_values(run, node, values, truth, mask);
+    } else if (truth) {
+        memset(mask, 0, run->words * 8);
+    }
+    for (size_t i = 0; nulls && i < run->words; i++) mask[i] |= nulls[i];
+    rt_free(nulls);
+}
+
+/* Drops the rows for which the node has that truth. `trial` is room for a mask. */
+static void drop(evaluation *run, const rt_node *node, bool truth, uint64_t *mask,
+                 uint64_t *trial) {
+    memcpy(trial, mask, run->words * 8);
+    keep(run, node, truth, trial);
+    for (size_t i = 0; i < run->words; i++) mask[i] &= ~trial[i];
+}
+
+/* Keeps the rows for which some argument has that truth, or those for which none has. */
+static void keep_some(evaluation *run, const rt_node *node, bool truth, bool some, uint64_t *mask) {
+    uint64_t *rest = new_mask(run, run->words, mask);
+    uint64_t *trial = new_mask(run, run->words, NULL);
+    if (rest && trial) {
+        for (size_t i = 0; i < node->arg_count; i++) drop(run, node->args[i], truth, rest, trial);
+        for (size_t i = 0; i < run->words; i++) mask[i] &= some ? ~rest[i] : rest[i];
+    }
+    rt_free(trial);
+    rt_free(rest);
+}
+
+static void keep(evaluation *run, const rt_node *node, bool truth, uint64_t *mask) {
+    if (run->failed || is_empty(mask, run->words)) return;
+    if (node->op == RT_OP_NOT) {
+        keep(run, node->args[0], !truth, mask);
+    } else if (node->op == RT_OP_IS_TRUE) {
+        keep_some(run, node, true, truth, mask);
+    } else if (node->op == (truth ? RT_OP_AND : RT_OP_OR)) {
+        for (size_t i = 0; i < node->arg_count; i++) keep(run, node->args[i], truth, mask);
+    } else if (node->op == RT_OP_AND || node->op == RT_OP_OR) {
+        keep_some(run, node, truth, true, mask);
+    } else if (node->op == RT_OP_CONSTANT) {
+        if (!row_is(node, &run->row, truth)) memset(mask, 0, run->words * 8);
+    } else if (node->source) {
+        keep_by_source(run, node, truth, mask);
+    } else {
+        keep_rows(node, run->row, truth, mask, run->words);
+    }
+}
+
+ramet_status rt_expr_evaluate(const rt_expr *expr, rt_column *const *columns, size_t length,
+                              uint8_t *mask, ramet_error *err) {
+    const rt_filter *filter = (const rt_filter *)expr;
+    rt_buf *scratch = rt_calloc(filter->scratch_count + 1, sizeof *scratch);
+    if (!scratch) return rt_no_memory(err);
+    evaluation run = {.row = {.columns = columns, .scratch = scratch},
+                      .words = rt_mask_words(length)};
+    /* The caller's mask need not be aligned. */
+    uint64_t *words = new_mask(&run, run.words, NULL);
+    if (words) {
+        fill_mask(words, length);
+        keep(&run, filter->root, true, words);
+        rt_copy(mask, words, run.words * 8);
+    }
+    for (size_t i = 0; i < filter->scratch_count; i++) {
+        run.failed |= scratch[i].failed;
+        rt_buf_release(&scratch[i]);
+    }
+    rt_free(words);
+    rt_free(scratch);
+    return run.failed ? rt_no_memory(err) : RAMET_OK;
+}

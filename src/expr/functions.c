@@ -1,0 +1,283 @@
+/* Builds casts, arithmetic, subscripts, patterns and calls, checking the kinds of their operands.
+ */
+#include "expr/build.h"
+#include "expr/cast.h"
+#include "expr/strings.h"
+
+/* Fails unless the node is NULL or `suits`. */
+static bool expect(rt_build *build, size_t at, const rt_node *node, bool (*suits)(rt_kind kind),
+                   const char *wanted) {
+    if (!node) return false;
+    if (node->sql.kind == RT_KIND_NULL || suits(node->sql.kind)) return true;
+    rt_build_fail(build, at, "expected %s, but got %s", wanted, rt_kind_name(node->sql.kind));
+    return false;
+}
+
+static bool is_numeric(rt_kind kind) { return kind != RT_KIND_BOOL && rt_kind_is_number(kind); }
+static bool is_integer(rt_kind kind) { return kind == RT_KIND_INT; }
+
+static bool has_length(rt_kind kind) {
+    return rt_kind_is_bytes(kind) || kind == RT_KIND_LIST || kind == RT_KIND_MAP;
+}
+
+static bool expect_text(rt_build *build, size_t at, const rt_node *node) {
+    return expect(build, at, node, rt_kind_is_text, "text");
+}
+
+static bool is_constant_text(const rt_node *node) {
+    return rt_node_is_constant(node) && rt_kind_is_text(node->sql.kind);
+}
+
+rt_node *rt_build_cast(rt_build *build, size_t at, rt_node *node, rt_sql_type to) {
+    if (!node) return NULL;
+    if (!rt_cast_exists(node->sql.kind, to.kind)) {
+        rt_build_fail(build, at, "cannot cast %s to %s", rt_kind_name(node->sql.kind),
+                      rt_kind_name(to.kind));
+        return NULL;
+    }
+    if (to.kind == RT_KIND_TEXT) to.zoned = node->sql.kind == RT_KIND_TIMESTAMP && node->sql.zoned;
+    rt_node *cast = rt_build_node(build, at, RT_OP_CAST, to.kind, &node, 1);
+    if (cast) cast->sql = to;
+    return rt_build_finish(build, cast);
+}
+
+rt_node *rt_build_arithmetic(rt_build *build, size_t at, rt_op op, rt_node *a, rt_node *b) {
+    if (!expect(build, at, a, is_numeric, "a number")) return NULL;
+    if (op == RT_OP_NEGATE) return rt_build_unary(build, at, op, a->sql.kind, a);
+    if (!expect(build, at, b, is_numeric, "a number")) return NULL;
+    rt_kind kind = RT_MAX(a->sql.kind, b->sql.kind);
+    if (op == RT_OP_DIVIDE && kind != RT_KIND_FLOAT) kind = RT_KIND_DOUBLE;
+    return rt_build_binary(build, at, op, kind, a, b);
+}
+
+rt_node *rt_build_subscript(rt_build *build, size_t at, rt_node *nested, rt_node *key) {
+    if (!nested || !key) return NULL;
+    rt_kind kind = nested->sql.kind;
+    if (kind == RT_KIND_STRUCT && is_constant_text(key)) {
+        return rt_build_field(build, at, nested, (const char *)key->value.bytes.data, false);
+    }
+    if (!nested->type || (kind != RT_KIND_LIST && kind != RT_KIND_MAP)) {
+        rt_build_fail(build, at, "only a list or map column, or a struct by name, takes [ ]");
+        return NULL;
+    }
+    const rt_type *item = nested->type->children[0].type;
+    if (kind == RT_KIND_MAP) {
+        rt_kind common;
+        if (!rt_build_unify(build, at, &key, 1, item->children[0].type, &common)) return NULL;
+        item = item->children[1].type;
+    } else if (!expect(build, at, key, is_integer, "an integer")) {
+        return NULL;
+    }
+    rt_op op = kind == RT_KIND_MAP ? RT_OP_LOOKUP : RT_OP_ITEM;
+    rt_node *node = rt_build_binary(build, at, op, RT_KIND_NULL, nested, key);
+    if (node) rt_node_set_type(node, item);
+    return node;
+}
+
+/* ---- Patterns ---- */
+
+/* A pattern as leading %s, a literal, %s after that, and the rest. */
+typedef struct {
+    bool open_start;
+    rt_bytes literal;
+    bool open_end;
+    bool has_rest;
+} pattern_shape;
+
+static bool skip_percents(rt_bytes pattern, int escape, size_t *at) {
+    size_t start = *at;
+    while (*at < pattern.len && pattern.data[*at] == '%' && escape != '%') ++*at;
+    return *at > start;
+}
+
+static bool shape_of(rt_build *build, size_t at, rt_bytes pattern, int escape, pattern_shape *out) {
+    for (size_t i = 0; i < pattern.len; i++) {
+        if (pattern.data[i] != escape || ++i < pattern.len) continue;
+        rt_build_fail(build, at, "the pattern ends in its escape character");
+    }
+    uint8_t *literal = rt_build_alloc(build, pattern.len + 1, 1);
+    if (!literal) return false;
+    size_t next = 0;
+    size_t len = 0;
+    out->open_start = skip_percents(pattern, escape, &next);
+    for (; next < pattern.len; next++) {
+        uint8_t symbol = pattern.data[next];
+        if (symbol != escape && (symbol == '%' || symbol == '_')) break;
+        next += symbol == escape;
+        literal[len++] = pattern.data[next];
+    }
+    out->literal = (rt_bytes){literal, len};
+    out->open_end = skip_percents(pattern, escape, &next);
+    out->has_rest = next < pattern.len;
+    return true;
+}
+
+static rt_node *plain_match(rt_build *build, size_t at, rt_node *text, const pattern_shape *shape) {
+    if (!shape->open_start && shape->open_end) {
+        return rt_build_prefix(build, at, text, shape->literal);
+    }
+    rt_node *part = rt_build_constant(build, at, (rt_datum){RT_KIND_TEXT, .bytes = shape->literal});
+    if (!shape->open_start) return rt_build_compare(build, at, RT_EQUAL, text, part);
+    rt_op op = shape->open_end ? RT_OP_CONTAINS : RT_OP_ENDS_WITH;
+    return rt_build_binary(build, at, op, RT_KIND_BOOL, text, part);
+}
+
+rt_node *rt_build_like(rt_build *build, size_t at, rt_node *text, rt_node *pattern, int escape,
+                       bool ignore_case) {
+    if (!expect_text(build, at, text) || !expect_text(build, at, pattern)) return NULL;
+    if (ignore_case) {
+        text = rt_build_unary(build, at, RT_OP_LOWER, RT_KIND_TEXT, text);
+        pattern = rt_build_unary(build, at, RT_OP_LOWER, RT_KIND_TEXT, pattern);
+        if (!text || !pattern) return NULL;
+    }
+    pattern_shape shape = {.open_start = true, .has_rest = true};
+    if (is_constant_text(pattern) && !shape_of(build, at, pattern->value.bytes, escape, &shape)) {
+        return NULL;
+    }
+    if (!shape.has_rest) return plain_match(build, at, text, &shape);
+    rt_node *like =
+        rt_build_node(build, at, RT_OP_LIKE, RT_KIND_BOOL, (rt_node *[]){text, pattern}, 2);
+    if (like) like->escape = escape;
+    like = rt_build_finish(build, like);
+    if (shape.open_start || shape.literal.len == 0 || !rt_node_is_path(text)) return like;
+    /* The prefix is redundant, but statistics and indexes can use it. */
+    rt_node *prefix = rt_build_prefix(build, at, text, shape.literal);
+    return rt_build_binary(build, at, RT_OP_AND, RT_KIND_BOOL, prefix, like);
+}
+
+/* ---- JSON ---- */
+
+static bool read_path(rt_build *build, size_t at, const rt_node *path, rt_node *node) {
+    bool is_index = rt_node_is_constant(path) && path->sql.kind == RT_KIND_INT;
+    if (!is_index && !is_constant_text(path)) {
+        rt_build_fail(build, at, "a JSON path must be constant text, or an integer");
+        return false;
+    }
+    size_t len = is_index ? 0 : path->value.bytes.len;
+    uint8_t *text = rt_build_alloc(build, len + 1, 1);
+    rt_json_step *steps = rt_build_alloc(build, len + 1, sizeof *steps);
+    if (!text || !steps) return false;
+    node->path.steps = steps;
+    if (is_index) {
+        rt_wide index = RT_MAX(RT_MIN(path->value.integer, INT64_MAX), -INT64_MAX);
+        steps[node->path.count++] = (rt_json_step){.indexed = true, .index = (int64_t)index};
+        return true;
+    }
+    memcpy(text, path->value.bytes.data, len);
+    if (rt_json_path_parse(text, len, steps, &node->path.count)) return true;
+    rt_build_fail(build, at, "'%.100s' is not a JSON path to one value, such as '$.tags[0]'",
+                  (const char *)path->value.bytes.data);
+    return false;
+}
+
+/* Makes a step into a part of a document one longer step into the document, which spares a copy. */
+static bool join_paths(rt_build *build, rt_node *node) {
+    const rt_node *inner = node->args[0];
+    if (inner->op != RT_OP_JSON_EXTRACT) return true;
+    size_t count = inner->path.count + node->path.count;
+    rt_json_step *steps = rt_build_alloc(build, count + 1, sizeof *steps);
+    if (!steps) return false;
+    rt_copy(steps, inner->path.steps, inner->path.count * sizeof *steps);
+    rt_copy(steps + inner->path.count, node->path.steps, node->path.count * sizeof *steps);
+    node->path.steps = steps;
+    node->path.count = count;
+    node->args[0] = inner->args[0];
+    return true;
+}
+
+rt_node *rt_build_json(rt_build *build, size_t at, rt_op op, rt_node *text, const rt_node *path) {
+    if (!expect_text(build, at, text)) return NULL;
+    rt_kind kind = op == RT_OP_JSON_EXTRACT ? RT_KIND_JSON : RT_KIND_TEXT;
+    rt_node *node = rt_build_node(build, at, op, kind, &text, 1);
+    if (!node || (path && !read_path(build, at, path, node)) || !join_paths(build, node)) {
+        return NULL;
+    }
+    return rt_build_finish(build, node);
+}
+
+/* ---- Calls ---- */
+
+static rt_node *text_test(rt_build *build, size_t at, rt_op op, rt_node *text, rt_node *part) {
+    if (op == RT_OP_CONTAINS && text->sql.kind == RT_KIND_LIST) {
+        return rt_build_member(build, at, part, text, false);
+    }
+    if (!expect_text(build, at, text) || !expect_text(build, at, part)) return NULL;
+    if (op == RT_OP_STARTS_WITH && is_constant_text(part)) {
+        return rt_build_prefix(build, at, text, part->value.bytes);
+    }
+    if (op == RT_OP_JSON_CONTAINS && is_constant_text(part) &&
+        rt_json_document(part->value.bytes).len == 0) {
+        rt_build_fail(build, at, "'%.100s' is not JSON; a string in it takes double quotes",
+                      (const char *)part->value.bytes.data);
+    }
+    return rt_build_binary(build, at, op, RT_KIND_BOOL, text, part);
+}
+
+static rt_node *call(rt_build *build, size_t at, rt_op op, rt_node **args, size_t count) {
+    rt_kind kind = RT_KIND_NULL;
+    switch (op) {
+    case RT_OP_LOWER:
+    case RT_OP_UPPER:
+        if (!expect_text(build, at, args[0])) return NULL;
+        return rt_build_unary(build, at, op, RT_KIND_TEXT, args[0]);
+    case RT_OP_LENGTH:
+        if (!expect(build, at, args[0], has_length, "text, a blob, a list or a map")) return NULL;
+        return rt_build_unary(build, at, op, RT_KIND_INT, args[0]);
+    case RT_OP_ISNAN:
+        if (!expect(build, at, args[0], is_numeric, "a number")) return NULL;
+        return rt_build_unary(build, at, op, RT_KIND_BOOL, args[0]);
+    case RT_OP_COALESCE: {
+        if (!rt_build_unify(build, at, args, count, NULL, &kind)) return NULL;
+        rt_node *node = rt_build_node(build, at, op, kind, args, count);
+        for (size_t i = 0; node && i < count; i++) node->sql.zoned |= args[i]->sql.zoned;
+        return rt_build_finish(build, node);
+    }
+    case RT_OP_HAS: return rt_build_member(build, at, args[1], args[0], false);
+    case RT_OP_JSON_EXTRACT:
+    case RT_OP_JSON_TEXT:
+    case RT_OP_JSON_TYPE: return rt_build_json(build, at, op, args[0], count > 1 ? args[1] : NULL);
+    default: return text_test(build, at, op, args[0], args[1]);
+    }
+}
+
+rt_node *rt_build_call(rt_build *build, size_t at, const char *name, rt_node **args, size_t count) {
+    static const struct {
+        const char *name;
+        const char *aliases;
+        rt_op op;
+        size_t least;
+        size_t most;
+    } functions[] = {
+        {"lower", "lcase", RT_OP_LOWER, 1, 1},
+        {"upper", "ucase", RT_OP_UPPER, 1, 1},
+        {"length", "len array_length", RT_OP_LENGTH, 1, 1},
+        {"isnan", "", RT_OP_ISNAN, 1, 1},
+        {"coalesce", "ifnull", RT_OP_COALESCE, 1, SIZE_MAX},
+        {"starts_with", "prefix", RT_OP_STARTS_WITH, 2, 2},
+        {"ends_with", "suffix", RT_OP_ENDS_WITH, 2, 2},
+        {"contains", "", RT_OP_CONTAINS, 2, 2},
+        {"list_contains", "list_has array_contains array_has", RT_OP_HAS, 2, 2},
+        {"json_extract", "json_extract_path", RT_OP_JSON_EXTRACT, 2, 2},
+        {"json_extract_string", "json_extract_path_text", RT_OP_JSON_TEXT, 2, 2},
+        {"json_type", "", RT_OP_JSON_TYPE, 1, 2},
+        {"json_contains", "", RT_OP_JSON_CONTAINS, 2, 2},
+    };
+    if (build->status != RAMET_OK) return NULL;
+    for (size_t i = 0; i < RT_COUNT(functions); i++) {
+        if (!rt_word_among(rt_str(name), functions[i].name) &&
+            !rt_word_among(rt_str(name), functions[i].aliases)) {
+            continue;
+        }
+        if (count >= functions[i].least && count <= functions[i].most) {
+            return call(build, at, functions[i].op, args, count);
+        }
+        rt_build_fail(build, at, "too %s arguments for %s()",
+                      count < functions[i].least ? "few" : "many", name);
+        return NULL;
+    }
+    rt_build_fail(build, at, "no function \"%.200s\"", name);
+    rt_suggest suggest = {.wanted = name};
+    for (size_t i = 0; i < RT_COUNT(functions); i++) rt_suggest_offer(&suggest, functions[i].name);
+    rt_suggest_finish(&suggest, build->err);
+    return NULL;
+}
