@@ -18,6 +18,7 @@ typedef struct {
     uint64_t file;     /* The first position of the file that holds that record; 0 before any. */
     uint64_t offset;   /* Where that record ends in it. */
     uint64_t checksum; /* Of that record's frame. */
+    bool last_in_file; /* That frame says that no record follows it in its file. */
 } rt_log_cursor;
 
 /* Before the first record of a log whose first position is `position` + 1. */
@@ -25,6 +26,7 @@ static inline rt_log_cursor rt_log_start(uint64_t position) {
     return (rt_log_cursor){.position = position};
 }
 
+enum { RT_LOG_CURSOR_BYTES = 33 };
 void rt_log_cursor_encode(const rt_log_cursor *cursor, rt_buf *out);
 rt_log_cursor rt_log_cursor_decode(rt_in *in);
 
@@ -61,7 +63,8 @@ void rt_log_unlock(rt_log *log);
  * failed sync every later append through this handle fails. Any other failure adds nothing. */
 ramet_status rt_log_append(rt_log *log, rt_log_cursor *cursor, const rt_log_record *records,
                            size_t count, bool sync, ramet_error *err);
-/* Waits, where writers race without a lock, before attempt number `attempt` + 1. */
+/* Waits, where writers race without a lock, before attempt number `attempt` + 1. A busy writer
+ * leaves gaps for the others, but a turn may take some hundred attempts to come. */
 void rt_log_back_off(rt_log *log, unsigned attempt);
 /* Makes everything up to `cursor` durable, whoever wrote it. Free if it is known to be. */
 ramet_status rt_log_sync(rt_log *log, const rt_log_cursor *cursor, ramet_error *err);
@@ -73,7 +76,8 @@ ramet_status rt_log_roll(rt_log *log, const rt_log_cursor *cursor, ramet_error *
 /* Says whether any record from `first` to `last` is still needed. */
 typedef bool (*rt_log_needed_fn)(void *context, uint64_t first, uint64_t last);
 /* Replaces each closed file that is not needed with an empty marker, so that its positions are
- * never written again. Adds what that frees, or would free, to `files` and `bytes`. */
+ * never written again. (The marker of the newest file keeps one frame, which says where it ended.)
+ * It needs no lock. Adds what that frees, or would free, to `files` and `bytes`. */
 ramet_status rt_log_expire(rt_log *log, rt_log_needed_fn needed, void *context, bool dry_run,
                            uint64_t *files, uint64_t *bytes, ramet_error *err);
 

@@ -137,7 +137,11 @@ ramet_status rt_local_put(rt_storage *storage, const char *key, rt_bytes body, r
     if (!draft) return rt_no_memory(err);
     rt_fd file;
     status = rt_fd_open(&file, draft, O_WRONLY | O_CREAT | O_EXCL, rt_io_classify(key), err);
-    if (status == RAMET_OK) status = rt_fd_write(&file, 0, body, err);
+    /* One long write is cached in huge pages, which make each later write in place slower. */
+    for (size_t at = 0; status == RAMET_OK && at < body.len; at += DIRECT_BYTES) {
+        rt_bytes piece = {body.data + at, RT_MIN(body.len - at, (size_t)DIRECT_BYTES)};
+        status = rt_fd_write(&file, at, piece, err);
+    }
     if (status == RAMET_OK) status = rt_fd_sync(&file, err);
     if (status == RAMET_OK && !move(draft, path.text, mode)) {
         status = errno == EEXIST ? taken(path.text, err) : rt_local_fail("create", path.text, err);

@@ -1,0 +1,207 @@
+/* Keeps a handle's state of the catalog in step with the store's log. Readers never wait for I/O of
+ * another thread: each catches up by itself, and the newest state wins. */
+#include <stdio.h>
+
+#include "log/catalog_commit.h"
+#include "log/read.h"
+#include "log/summary.h"
+
+enum { MAX_ATTEMPTS = 10000 };
+
+struct rt_catalog {
+    rt_object object;
+    rt_log *log;
+    rt_identity identity;
+    rt_lock lock;
+    rt_refs *refs;
+    bool writing; /* A thread is committing. */
+};
+
+static void forget_writer(rt_lock *lock) {
+    ((rt_catalog *)((char *)lock - offsetof(rt_catalog, lock)))->writing = false;
+}
+
+static void destroy(void *object) {
+    rt_catalog *catalog = object;
+    rt_lock_destroy(&catalog->lock);
+    rt_unref(catalog->refs);
+    rt_unref(catalog->log);
+}
+
+static void install(rt_catalog *catalog, rt_refs *refs) {
+    rt_refs *older = NULL;
+    rt_lock_take(&catalog->lock);
+    if (refs->position > catalog->refs->position) {
+        older = catalog->refs;
+        catalog->refs = rt_ref(refs);
+    }
+    rt_lock_drop(&catalog->lock);
+    rt_unref(older);
+}
+
+typedef struct {
+    const rt_refs *base;
+    rt_refs *next; /* Made when the first record comes. */
+} replay;
+
+static ramet_status replay_record(void *context, const rt_log_record *record,
+                                  const rt_log_cursor *after, bool *stop, ramet_error *err) {
+    (void)stop;
+    replay *job = context;
+    ramet_status status = job->next ? RAMET_OK : rt_refs_edit(job->base, &job->next, err);
+    return status == RAMET_OK ? rt_refs_apply(job->next, record->body, after, err) : status;
+}
+
+/* Replaces `*refs` with the newest state. */
+static ramet_status catch_up(rt_catalog *catalog, rt_log_listing *listing, rt_refs **refs,
+                             ramet_error *err) {
+    replay job = {.base = *refs};
+    rt_log_cursor cursor = *rt_refs_cursor(*refs);
+    ramet_status status =
+        rt_log_read_listed(catalog->log, listing, &cursor, replay_record, &job, err);
+    if (status != RAMET_OK) {
+        rt_unref(job.next);
+        /* Cleanup never expires this log, so an empty file in it is damage. */
+        return status == RAMET_EXPIRED ? RAMET_CORRUPT : status;
+    }
+    if (job.next) {
+        rt_unref(*refs);
+        *refs = job.next;
+    }
+    return RAMET_OK;
+}
+
+typedef struct {
+    rt_catalog *catalog;
+    bool create;
+    rt_buffer summary;
+    rt_log_listing listing;
+} opening;
+
+/* The three requests that open a store. None depends on another. */
+static ramet_status open_step(void *context, size_t index, ramet_error *err) {
+    opening *job = context;
+    rt_log *log = job->catalog->log;
+    if (index == 0)
+        return rt_identity_open(log->storage, job->create, &job->catalog->identity, err);
+    if (index == 1) return rt_summary_get(log->storage, &job->summary, err);
+    return log->storage->disk ? RAMET_OK
+                              : rt_log_list(log, 1, RT_LOG_LISTING_KEYS, &job->listing, err);
+}
+
+ramet_status rt_catalog_open(rt_storage *storage, bool create, bool read_only, rt_catalog **out,
+                             ramet_error *err) {
+    rt_catalog *catalog = rt_object_new(sizeof *catalog, destroy);
+    if (!catalog) return rt_no_memory(err);
+    rt_lock_init(&catalog->lock, forget_writer);
+    opening job = {.catalog = catalog, .create = create && !read_only};
+    ramet_status status = rt_log_open(storage, "refs/", read_only, &catalog->log, err);
+    if (status == RAMET_OK) {
+        status = rt_parallel(storage->remote ? RT_POOL_IO : RT_POOL_NONE, 3, open_step, &job, err);
+    }
+    if (status == RAMET_OK) {
+        status = rt_summary_decode(&job.summary, &catalog->identity, &catalog->refs, err);
+    }
+    if (status == RAMET_OK) status = catch_up(catalog, &job.listing, &catalog->refs, err);
+    rt_buffer_release(&job.summary);
+    rt_log_listing_release(&job.listing);
+    if (status != RAMET_OK) {
+        rt_unref(catalog);
+        return status;
+    }
+    *out = catalog;
+    return RAMET_OK;
+}
+
+rt_id rt_catalog_store_id(const rt_catalog *catalog) { return catalog->identity.id; }
+
+ramet_status rt_catalog_read(rt_catalog *catalog, bool fresh, rt_refs **out, ramet_error *err) {
+    rt_lock_take(&catalog->lock);
+    rt_refs *refs = rt_ref(catalog->refs);
+    rt_lock_drop(&catalog->lock);
+    if (fresh && rt_log_may_have_more(catalog->log, rt_refs_cursor(refs))) {
+        ramet_status status = catch_up(catalog, &(rt_log_listing){0}, &refs, err);
+        if (status != RAMET_OK) {
+            rt_unref(refs);
+            return status;
+        }
+        install(catalog, refs);
+    }
+    *out = refs;
+    return RAMET_OK;
+}
+
+ramet_status rt_catalog_branch_log(rt_catalog *catalog, rt_id branch, rt_log **out,
+                                   ramet_error *err) {
+    char folder[RT_LOG_FOLDER_BYTES];
+    snprintf(folder, sizeof folder, "branches/%s/log/", rt_id_format(branch).text);
+    return rt_log_open(catalog->log->storage, folder, catalog->log->read_only, out, err);
+}
+
+/* The next state is made first, so that nothing can fail once the record is stored. */
+static ramet_status append(rt_catalog *catalog, const rt_refs *base, rt_bytes body, rt_refs **out,
+                           ramet_error *err) {
+    rt_log_cursor cursor = *rt_refs_cursor(base);
+    rt_log_record record = {rt_id_random(), body};
+    rt_refs *next = NULL;
+    ramet_status status = rt_refs_edit(base, &next, err);
+    if (status == RAMET_OK) status = rt_refs_apply(next, body, &cursor, err);
+    if (status == RAMET_OK) status = rt_log_append(catalog->log, &cursor, &record, 1, true, err);
+    if (status != RAMET_OK) {
+        rt_unref(next);
+        return status;
+    }
+    rt_refs_apply(next, (rt_bytes){0}, &cursor, NULL);
+    install(catalog, next);
+    *out = next;
+    return RAMET_OK;
+}
+
+/* On S3 the first attempt trusts the state that the handle has, and so costs one request. */
+static ramet_status commit_locked(rt_catalog *catalog, rt_catalog_plan_fn plan, const void *request,
+                                  rt_refs **out, ramet_error *err) {
+    for (unsigned attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+        bool fresh = attempt > 1 || catalog->log->storage->disk;
+        rt_refs *base = NULL;
+        ramet_status status = rt_catalog_read(catalog, fresh, &base, err);
+        if (status != RAMET_OK) return status;
+        rt_buf record = {0};
+        status = plan(request, base, &record, err);
+        bool again = status != RAMET_OK && !fresh;
+        if (status == RAMET_OK) status = rt_buf_status(&record, err);
+        if (status == RAMET_OK) {
+            status = append(catalog, base, rt_buf_bytes(&record), out, err);
+            again = status == RAMET_CONFLICT;
+        }
+        rt_buf_release(&record);
+        rt_unref(base);
+        if (!again) return status;
+        rt_log_back_off(catalog->log, attempt);
+    }
+    return RAMET_CONFLICT;
+}
+
+static void set_writing(rt_catalog *catalog, bool writing) {
+    rt_lock_take(&catalog->lock);
+    while (writing && catalog->writing) rt_lock_wait(&catalog->lock);
+    catalog->writing = writing;
+    if (!writing) rt_lock_wake(&catalog->lock);
+    rt_lock_drop(&catalog->lock);
+}
+
+ramet_status rt_catalog_commit(rt_catalog *catalog, rt_catalog_plan_fn plan, const void *request,
+                               rt_refs **out, ramet_error *err) {
+    rt_refs *made = NULL;
+    set_writing(catalog, true);
+    ramet_status status = rt_log_lock(catalog->log, err);
+    if (status == RAMET_OK) {
+        status = commit_locked(catalog, plan, request, &made, err);
+        rt_log_unlock(catalog->log);
+    }
+    set_writing(catalog, false);
+    if (status != RAMET_OK) return status;
+    rt_summary_update(catalog->log->storage, made);
+    if (out) *out = rt_ref(made);
+    rt_unref(made);
+    return RAMET_OK;
+}

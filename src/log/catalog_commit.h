@@ -1,0 +1,15 @@
+/* How a change reaches the store's log. */
+#ifndef RT_LOG_CATALOG_COMMIT_H
+#define RT_LOG_CATALOG_COMMIT_H
+
+#include "log/refs.h"
+
+/* Checks a request against `refs` and writes its record. It runs again after a lost race. */
+typedef ramet_status (*rt_catalog_plan_fn)(const void *request, const rt_refs *refs, rt_buf *record,
+                                           ramet_error *err);
+
+/* Gives the state that the record made, unless `out` is NULL. */
+ramet_status rt_catalog_commit(rt_catalog *catalog, rt_catalog_plan_fn plan, const void *request,
+                               rt_refs **out, ramet_error *err);
+
+#endif

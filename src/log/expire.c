@@ -1,0 +1,86 @@
+/* Replaces log files that nobody needs with markers. A closed file never changes, and a marker
+ * keeps its name taken, so this races safely with readers, writers and other cleanups. */
+#include "log/files.h"
+
+/* The newest file has no successor to say where it ends, so its marker is a copy of its seal.
+ * `marker` stays empty if the file is still open. */
+static ramet_status mark_newest(rt_log *log, uint64_t first, rt_buf *marker, uint64_t *last,
+                                ramet_error *err) {
+    rt_buffer bytes = {0};
+    ramet_status status =
+        log->storage->ops->get(log->storage, rt_log_file_key(log, first).text, &bytes, err);
+    if (status != RAMET_OK) return status;
+    rt_log_view view = rt_log_view_of_bytes(first, bytes);
+    uint64_t end = 0;
+    rt_frame seal;
+    status = rt_log_view_skim(&view, 0, &end, &seal, err);
+    rt_log_view_release(&view);
+    if (status != RAMET_OK || seal.kind != RT_FRAME_SEAL) return status;
+    *last = seal.position - 1;
+    rt_log_cursor at = {.position = *last, .checksum = seal.previous};
+    rt_frame_put(marker, &at, RT_FRAME_SEAL, *last, NULL);
+    return rt_buf_status(marker, err);
+}
+
+typedef struct {
+    rt_log *log;
+    rt_buf newest_marker;
+    const rt_log_entry *newest;
+    RT_VEC(const rt_log_entry *) files;
+} expiry;
+
+static ramet_status choose(expiry *job, const rt_log_entry *file, rt_log_needed_fn needed,
+                           void *context, ramet_error *err) {
+    uint64_t last = file->first;
+    if (file != job->newest) {
+        if (file->size == 0) return RAMET_OK;
+        last = file[1].first - 1;
+    } else {
+        if (file->size <= RT_FRAME_BYTES || needed(context, last, last)) return RAMET_OK;
+        ramet_status status = mark_newest(job->log, file->first, &job->newest_marker, &last, err);
+        if (status != RAMET_OK || job->newest_marker.len == 0) return status;
+    }
+    if (needed(context, file->first, last) || rt_vec_push(&job->files, file)) return RAMET_OK;
+    return rt_no_memory(err);
+}
+
+static rt_bytes marker_of(const expiry *job, const rt_log_entry *file) {
+    return file == job->newest ? rt_buf_bytes(&job->newest_marker) : rt_str("");
+}
+
+static ramet_status replace(void *context, size_t index, ramet_error *err) {
+    const expiry *job = context;
+    const rt_log_entry *file = job->files.items[index];
+    rt_storage *storage = job->log->storage;
+    ramet_status status = storage->ops->put(storage, rt_log_file_key(job->log, file->first).text,
+                                            marker_of(job, file), RT_PUT_REPLACE, err);
+    return status == RAMET_IN_DOUBT ? RAMET_IO : status; /* Either outcome is sound. */
+}
+
+ramet_status rt_log_expire(rt_log *log, rt_log_needed_fn needed, void *context, bool dry_run,
+                           uint64_t *files, uint64_t *bytes, ramet_error *err) {
+    if (log->read_only && !dry_run) {
+        return rt_fail(err, RAMET_INVALID, "%s was opened read-only", log->storage->uri);
+    }
+    rt_log_listing listing = {0};
+    ramet_status status = rt_log_list(log, 1, 0, &listing, err);
+    size_t count = listing.files.count;
+    expiry job = {.log = log, .newest = count ? &listing.files.items[count - 1] : NULL};
+    for (size_t i = 0; status == RAMET_OK && i < count; i++) {
+        status = choose(&job, &listing.files.items[i], needed, context, err);
+    }
+    if (status == RAMET_OK && !dry_run) {
+        rt_pool pool = log->storage->remote ? RT_POOL_IO : RT_POOL_NONE;
+        status = rt_parallel(pool, job.files.count, replace, &job, err);
+        rt_log_forget_file(log);
+    }
+    for (size_t i = 0; status == RAMET_OK && i < job.files.count; i++) {
+        const rt_log_entry *file = job.files.items[i];
+        *files += file->size > RT_FRAME_BYTES;
+        *bytes += file->size - marker_of(&job, file).len;
+    }
+    rt_free(job.files.items);
+    rt_buf_release(&job.newest_marker);
+    rt_log_listing_release(&listing);
+    return status;
+}

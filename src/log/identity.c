@@ -1,0 +1,89 @@
+#include "log/identity.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/env.h"
+
+enum { FORMAT_VERSION = 1, LOOK_AT_KEYS = 256 };
+
+static const char key[] = "ramet.json";
+
+typedef struct {
+    char text[17];
+} checksum_text;
+
+static checksum_text checksum_of(const rt_identity *identity) {
+    uint8_t bytes[sizeof(rt_id) + sizeof(uint64_t)];
+    memcpy(bytes, &identity->id, sizeof(rt_id));
+    rt_store64(bytes + sizeof(rt_id), (uint64_t)identity->created_us);
+    checksum_text out;
+    snprintf(out.text, sizeof out.text, "%016" PRIx64,
+             rt_hash64(bytes, sizeof bytes, FORMAT_VERSION));
+    return out;
+}
+
+static bool read_fields(const json_t *root, rt_identity *out) {
+    const char *id = json_string_value(json_object_get(root, "store_id"));
+    const char *checksum = json_string_value(json_object_get(root, "checksum"));
+    out->created_us = json_integer_value(json_object_get(root, "created_us"));
+    return id && checksum && strlen(id) == 2 * sizeof(rt_id) && rt_id_parse(id, &out->id) &&
+           strcmp(checksum, checksum_of(out).text) == 0;
+}
+
+static ramet_status load(rt_storage *storage, rt_identity *out, ramet_error *err) {
+    rt_buffer bytes = {0};
+    ramet_status status = storage->ops->get(storage, key, &bytes, err);
+    if (status != RAMET_OK) return status;
+    json_t *root = json_loadb((const char *)bytes.data, bytes.len, 0, NULL);
+    rt_buffer_release(&bytes);
+    int64_t version = json_integer_value(json_object_get(root, "format_version"));
+    bool intact = read_fields(root, out);
+    json_decref(root);
+    if (intact && version == FORMAT_VERSION) return RAMET_OK;
+    /* Our checksum beside a version that is one bit away from ours is damage, not the future. */
+    bool flipped = intact && __builtin_popcountll((uint64_t)version ^ FORMAT_VERSION) == 1;
+    if (version > FORMAT_VERSION && !flipped) {
+        return rt_fail(err, RAMET_UNSUPPORTED,
+                       "%s has format version %" PRId64 ", and this build reads version %d; "
+                       "upgrade Ramet",
+                       storage->uri, version, FORMAT_VERSION);
+    }
+    return rt_fail(err, RAMET_CORRUPT, "%s/%s is damaged", storage->uri, key);
+}
+
+static ramet_status note_occupied(void *context, const rt_entry *entry, ramet_error *err) {
+    (void)err;
+    if (!rt_storage_is_temporary(entry->key, NULL)) *(bool *)context = true;
+    return RAMET_OK;
+}
+
+static ramet_status make(rt_storage *storage, rt_identity *out, ramet_error *err) {
+    *out = (rt_identity){rt_id_random(), rt_env.now_us()};
+    char text[256];
+    snprintf(text, sizeof text,
+             "{\"format_version\": %d, \"store_id\": \"%s\", \"created_us\": %" PRId64
+             ", \"checksum\": \"%s\"}\n",
+             FORMAT_VERSION, rt_id_format(out->id).text, out->created_us, checksum_of(out).text);
+    ramet_status status = storage->ops->put(storage, key, rt_str(text), RT_PUT_NEW, err);
+    if (status == RAMET_EXISTS) return load(storage, out, err);
+    return status == RAMET_IN_DOUBT ? RAMET_IO : status; /* No commit is in doubt. */
+}
+
+ramet_status rt_identity_open(rt_storage *storage, bool create, rt_identity *out,
+                              ramet_error *err) {
+    ramet_status status = load(storage, out, err);
+    if (status != RAMET_NOT_FOUND) return status;
+    bool occupied = false;
+    status = storage->ops->list(storage, "", NULL, LOOK_AT_KEYS, note_occupied, &occupied, err);
+    if (status != RAMET_OK) return status;
+    if (!occupied) {
+        return create ? make(storage, out, err)
+                      : rt_fail(err, RAMET_NOT_FOUND, "there is no store at %s", storage->uri);
+    }
+    status = load(storage, out, err); /* What is there may be a racing creator's. */
+    if (status != RAMET_NOT_FOUND) return status;
+    return rt_fail(err, create ? RAMET_INVALID : RAMET_NOT_FOUND,
+                   "%s is not a Ramet store: it holds other files and no %s%s", storage->uri, key,
+                   create ? "; create a store in an empty folder" : "");
+}

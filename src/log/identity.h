@@ -1,0 +1,15 @@
+/* ramet.json, which makes a folder a store. It never changes. */
+#ifndef RT_LOG_IDENTITY_H
+#define RT_LOG_IDENTITY_H
+
+#include "storage/storage.h"
+
+typedef struct {
+    rt_id id;
+    int64_t created_us;
+} rt_identity;
+
+/* Reads it, or with `create` writes it if the folder is empty. */
+ramet_status rt_identity_open(rt_storage *storage, bool create, rt_identity *out, ramet_error *err);
+
+#endif

@@ -1,0 +1,28 @@
+/* The catalog's states, and the records that lead from one to the next. */
+#ifndef RT_LOG_REFS_H
+#define RT_LOG_REFS_H
+
+#include "log/catalog.h"
+
+/* The cursor of the store's log that a state stands at. */
+const rt_log_cursor *rt_refs_cursor(const rt_refs *refs);
+const rt_label *rt_refs_label(const rt_refs *refs, rt_label_kind kind, const char *name);
+
+/* A state that holds only "main". */
+ramet_status rt_refs_first(rt_id store, int64_t created_us, rt_refs **out, ramet_error *err);
+/* A copy that may be changed until it is shared. */
+ramet_status rt_refs_edit(const rt_refs *base, rt_refs **out, ramet_error *err);
+/* Applies a record, and moves the state to `after`. A failure leaves it fit only for dropping. */
+ramet_status rt_refs_apply(rt_refs *refs, rt_bytes record, const rt_log_cursor *after,
+                           ramet_error *err);
+
+/* A record is a series of these changes. */
+void rt_change_branch(rt_buf *record, const rt_branch_info *branch);
+void rt_change_horizon(rt_buf *record, rt_point horizon);
+void rt_change_label(rt_buf *record, rt_label_kind kind, const rt_label *label);
+void rt_change_unlabel(rt_buf *record, rt_label_kind kind, const char *name);
+void rt_change_kept(rt_buf *record, const rt_point *points, size_t count);
+/* The changes that build all of `refs` from nothing. */
+void rt_change_all(rt_buf *record, const rt_refs *refs);
+
+#endif
