@@ -1,0 +1,214 @@
+/* The commands that work on the rows of one table. */
+#include "show/rows.h"
+#include "commands/call.h"
+#include "show/values.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAX_VECTOR_TEXT = 16 << 20 };
+
+static ramet_status print_rows(cli_call *call, struct ArrowArrayStream *rows,
+                               cli_row_format fallback, ramet_error *err) {
+    if (cli_given(call, OPT_JSON)) fallback = CLI_AS_JSONL;
+    cli_row_style style = {.format = (cli_row_format)cli_choice(call, OPT_FORMAT, (int)fallback),
+                           .guard_formulas = cli_given(call, OPT_GUARD_FORMULAS)};
+    return cli_write_rows(rows, &style, &call->out, err);
+}
+
+ramet_status cli_scan(cli_call *call, ramet_error *err) {
+    ramet_status status = cli_open_table(call, CLI_READ, err);
+    if (status != RAMET_OK) return status;
+    ramet_read_options options = cli_read_options(call);
+    if (cli_given(call, OPT_COUNT)) {
+        uint64_t count = 0;
+        status = ramet_table_count(call->table, &options, &count, err);
+        if (status == RAMET_OK) cli_addf(&call->out.text, "%" PRIu64 "\n", count);
+        return status;
+    }
+    options.set_limit = cli_given(call, OPT_LIMIT);
+    options.limit = cli_natural(call, OPT_LIMIT);
+    options.offset = cli_natural(call, OPT_OFFSET);
+    struct ArrowArrayStream rows;
+    status = ramet_table_scan(call->table, &options, &rows, err);
+    return status == RAMET_OK ? print_rows(call, &rows, CLI_AS_TABLE, err) : status;
+}
+
+static ramet_status wrong_key_length(const cli_call *call, ramet_error *err) {
+    cli_text names = {0};
+    for (size_t i = 0; i < call->key.count; i++)
+        cli_addf(&names, "%s%s", i ? ", " : "", call->key.items[i]);
+    cli_set_error(err, "a key of this table takes %zu operand%s: %s", call->key.count,
+                  cli_plural(call->key.count), cli_str(&names));
+    cli_text_free(&names);
+    return CLI_USAGE;
+}
+
+/* Opens the table, and parses the key that fills all but the last `after` operands. */
+static ramet_status open_row(cli_call *call, size_t after, ramet_value *key, ramet_error *err) {
+    ramet_status status = cli_open_table(call, CLI_READ, err);
+    if (status == RAMET_OK) status = cli_describe_table(call, err);
+    if (status != RAMET_OK) return status;
+    if (call->operands.count != 2 + call->key.count + after) return wrong_key_length(call, err);
+    return cli_parse_key(call, 2, key, err);
+}
+
+ramet_status cli_get(cli_call *call, ramet_error *err) {
+    ramet_value key;
+    ramet_read_options options = cli_read_options(call);
+    struct ArrowArrayStream rows;
+    ramet_status status = open_row(call, 0, &key, err);
+    if (status == RAMET_OK)
+        status = ramet_table_get_many(call->table, &key, 1, &options, &rows, err);
+    return status == RAMET_OK ? print_rows(call, &rows, CLI_AS_RECORD, err) : status;
+}
+
+/* A column that is not a blob is in memory anyway. */
+static ramet_status cat_value(cli_call *call, const ramet_value *key, const char *column,
+                              bool *is_null, ramet_error *err) {
+    ramet_row *row = NULL;
+    ramet_status status = ramet_table_get(
+        call->table, key, RAMET_OPTIONS(ramet_read_options, .columns = &column, .column_count = 1),
+        &row, err);
+    if (status != RAMET_OK) return status;
+    if (!row)
+        return cli_fail(err, RAMET_NOT_FOUND, "there is no row with the key \"%s\"",
+                        cli_operand(call, 2));
+    ramet_value value = ramet_row_value(row)->as.list.items[0];
+    *is_null = value.kind == RAMET_VALUE_NULL;
+    if (value.kind == RAMET_VALUE_BINARY) value.kind = RAMET_VALUE_STRING;
+    cli_add_plain(&call->out.text, &value, cli_type_child(&call->schema, column));
+    ramet_row_close(row);
+    return RAMET_OK;
+}
+
+ramet_status cli_cat(cli_call *call, ramet_error *err) {
+    const char *column = cli_operand(call, call->operands.count - 1);
+    ramet_value key;
+    ramet_status status = open_row(call, 1, &key, err);
+    if (status != RAMET_OK) return status;
+    bool is_null = false;
+    if (cli_is_blob(call, column)) {
+        ramet_blob *blob = NULL;
+        status = ramet_table_open_blobs(call->table, &key, 1, column, &blob, err);
+        is_null = !blob;
+        if (blob) status = cli_copy_blob(blob, &call->out, err);
+        ramet_blob_close(blob);
+    } else {
+        status = cat_value(call, &key, column, &is_null, err);
+    }
+    if (status != RAMET_OK || !is_null) return status;
+    return cli_fail(err, RAMET_NOT_FOUND, "column \"%s\" is null in that row", column);
+}
+
+static ramet_status select_keys(cli_call *call, ramet_selection *selection, ramet_error *err) {
+    ramet_status status = cli_describe_table(call, err);
+    if (status != RAMET_OK) return status;
+    size_t words = call->operands.count - 2;
+    if (words % call->key.count != 0) return wrong_key_length(call, err);
+    selection->key_count = words / call->key.count;
+    ramet_value *keys = cli_take(&call->arena, selection->key_count, sizeof *keys);
+    selection->keys = keys;
+    for (size_t i = 0; status == RAMET_OK && i < selection->key_count; i++) {
+        status = cli_parse_key(call, 2 + i * call->key.count, &keys[i], err);
+    }
+    return status;
+}
+
+ramet_status cli_delete(cli_call *call, ramet_error *err) {
+    ramet_selection selection = {.size = sizeof selection, .where = cli_value(call, OPT_WHERE)};
+    if ((call->operands.count > 2) == (selection.where != NULL)) {
+        return cli_fail(err, CLI_USAGE, "delete takes either keys or --where");
+    }
+    ramet_status status = cli_open_table(call, CLI_WRITE, err);
+    if (status == RAMET_OK && !selection.where) status = select_keys(call, &selection, err);
+    if (status != RAMET_OK) return status;
+    ramet_write_options options = cli_write_options(call);
+    ramet_commit commit = {0};
+    status = ramet_table_delete(call->table, &selection, &options, &commit, err);
+    return cli_finish_commit(call, status, &commit, "Deleted", err);
+}
+
+static ramet_status read_vector_file(const char *path, cli_text *out, ramet_error *err) {
+    FILE *file = fopen(strcmp(path, "-") == 0 ? "/dev/stdin" : path, "re");
+    if (!file) return cli_fail_errno(err, "open", path);
+    out->len = fread(cli_text_room(out, MAX_VECTOR_TEXT), 1, MAX_VECTOR_TEXT, file);
+    ramet_status status = ferror(file) ? cli_fail_errno(err, "read", path) : RAMET_OK;
+    fclose(file);
+    if (out->len < MAX_VECTOR_TEXT) return status;
+    return cli_fail(err, RAMET_INVALID, "%s is too long for a vector", path);
+}
+
+static ramet_status parse_vector(cli_call *call, const char *text, ramet_search_options *search,
+                                 ramet_error *err) {
+    static const char between[] = "[], \t\r\n";
+    float *numbers = cli_take(&call->arena, strlen(text) / 2 + 1, sizeof *numbers);
+    search->vectors = numbers;
+    for (text += strspn(text, between); *text; text += strspn(text, between)) {
+        char *end;
+        size_t len = strcspn(text, between);
+        numbers[search->dimensions++] = strtof(text, &end);
+        if (end != text + len) {
+            return cli_fail(err, CLI_USAGE, "--vector: \"%.*s\" is not a number", (int)len, text);
+        }
+        text = end;
+    }
+    return search->dimensions ? RAMET_OK : cli_fail(err, CLI_USAGE, "--vector has no numbers");
+}
+
+ramet_status cli_search(cli_call *call, ramet_error *err) {
+    uint64_t limit = cli_natural(call, OPT_LIMIT);
+    ramet_search_options search = {.size = sizeof search,
+                                   .vector_column = cli_value(call, OPT_VECTOR_COLUMN),
+                                   .metric = (ramet_metric)cli_choice(call, OPT_METRIC, 0),
+                                   .text = cli_value(call, OPT_TEXT),
+                                   .text_column = cli_value(call, OPT_TEXT_COLUMN),
+                                   .k = limit > UINT32_MAX ? UINT32_MAX : (uint32_t)limit};
+    const char *vector = cli_value(call, OPT_VECTOR);
+    if (!vector && !search.text) return cli_fail(err, CLI_USAGE, "search needs --text or --vector");
+    if (cli_given(call, OPT_LIMIT) && limit == 0)
+        return cli_fail(err, CLI_USAGE, "--limit must be at least 1");
+    cli_text file = {0};
+    ramet_status status = RAMET_OK;
+    if (vector && *vector == '@') {
+        status = read_vector_file(vector + 1, &file, err);
+        vector = cli_str(&file);
+    }
+    if (status == RAMET_OK && vector) status = parse_vector(call, vector, &search, err);
+    cli_text_free(&file);
+    ramet_read_options options = cli_read_options(call);
+    struct ArrowArrayStream rows;
+    if (status == RAMET_OK) status = cli_open_table(call, CLI_READ, err);
+    if (status == RAMET_OK) status = ramet_table_search(call->table, &search, &options, &rows, err);
+    return status == RAMET_OK ? print_rows(call, &rows, CLI_AS_TABLE, err) : status;
+}
+
+ramet_status cli_diff(cli_call *call, ramet_error *err) {
+    ramet_read_options options = cli_read_options(call);
+    struct ArrowArrayStream rows;
+    ramet_status status = cli_open_table(call, CLI_READ, err);
+    if (status == RAMET_OK)
+        status = ramet_table_diff(call->table, cli_operand(call, 2), &options, &rows, err);
+    return status == RAMET_OK ? print_rows(call, &rows, CLI_AS_TABLE, err) : status;
+}
+
+ramet_status cli_index(cli_call *call, ramet_error *err) {
+    const char *column = cli_operand(call, 2);
+    bool removes = cli_given(call, OPT_DELETE);
+    if (removes && !column) return cli_fail(err, CLI_USAGE, "--delete needs a COLUMN");
+    ramet_status status = cli_open_table(call, column ? CLI_WRITE : CLI_READ, err);
+    if (status != RAMET_OK) return status;
+    if (!column) {
+        status = cli_describe_table(call, err);
+        if (status == RAMET_OK)
+            cli_print_parsed(call, json_incref(json_object_get(call->table_info, "indexes")));
+        return status;
+    }
+    ramet_index_kind kind = (ramet_index_kind)cli_choice(call, OPT_KIND, RAMET_INDEX_BTREE);
+    ramet_write_options options = cli_write_options(call);
+    ramet_commit commit = {0};
+    status = (removes ? ramet_table_drop_index : ramet_table_create_index)(
+        call->table, column, kind, &options, &commit, err);
+    return cli_finish_commit(call, status, &commit, NULL, err);
+}

@@ -1,0 +1,190 @@
+/* The commands that work on a whole store: its description, its names and its upkeep. */
+#include "commands/call.h"
+
+#include <stdlib.h>
+
+typedef ramet_status reporter(ramet_store *store, char **report, ramet_error *err);
+
+/* Prints the report of a call that gave `status`. Some calls report on failure too. */
+static ramet_status print_any(cli_call *call, ramet_status status, char *report, ramet_error *err) {
+    ramet_error ignored;
+    if (!report) return status;
+    ramet_status printed = cli_print_report(call, report, status == RAMET_OK ? err : &ignored);
+    return status == RAMET_OK ? printed : status;
+}
+
+static ramet_status report_on(cli_call *call, cli_access access, reporter *make, ramet_error *err) {
+    char *report = NULL;
+    ramet_status status = cli_open_store(call, access, err);
+    if (status == RAMET_OK) status = make(call->store, &report, err);
+    return print_any(call, status, report, err);
+}
+
+/* Turns the full report of each table into one row. */
+static void summarise_tables(json_t *stats) {
+    static const char *const kept[] = {"rows", "bytes", "segments", "key", "blobs"};
+    json_t *rows = json_array(), *table;
+    const char *name;
+    json_object_foreach(json_object_get(stats, "tables"), name, table) {
+        json_t *row = json_pack("{ss}", "name", name);
+        for (size_t i = 0; i < CLI_COUNT(kept); i++) {
+            json_object_set(row, kept[i], json_object_get(table, kept[i]));
+        }
+        json_array_append_new(rows, row);
+    }
+    json_object_set_new(stats, "tables", rows);
+}
+
+ramet_status cli_info(cli_call *call, ramet_error *err) {
+    bool of_table = call->operands.count > 1;
+    char *text = NULL;
+    json_t *report = NULL;
+    ramet_status status = (of_table ? cli_open_table : cli_open_store)(call, CLI_READ, err);
+    if (status != RAMET_OK) return status;
+    status = of_table ? ramet_table_info(call->table, &text, err)
+                      : ramet_store_stats(call->store, &text, err);
+    if (status != RAMET_OK || cli_given(call, OPT_JSON)) return print_any(call, status, text, err);
+    status = cli_report_parse(text, &report, err);
+    if (status != RAMET_OK) return status;
+    json_object_del(report, "files");
+    if (!of_table) summarise_tables(report);
+    cli_print_parsed(call, report);
+    return RAMET_OK;
+}
+
+/* Branches, tags and pins are all listed, made and removed by name. */
+typedef struct {
+    reporter *list;
+    ramet_status (*make)(ramet_store *store, const char *name, const char *ref, ramet_error *err);
+    ramet_status (*remove)(ramet_store *store, const char *name, ramet_error *err);
+} name_actions;
+
+static ramet_status manage_names(cli_call *call, name_actions actions, ramet_error *err) {
+    const char *name = cli_operand(call, 1), *noun = call->command->name;
+    bool removes = cli_given(call, OPT_DELETE);
+    if (!name && removes) return cli_fail(err, CLI_USAGE, "--delete needs a NAME");
+    if (!name) return report_on(call, CLI_READ, actions.list, err);
+    if (!removes && !actions.make) return cli_fail(err, CLI_USAGE, "a NAME needs --delete");
+    ramet_status status = cli_open_store(call, CLI_WRITE, err);
+    if (status != RAMET_OK) return status;
+    status = removes ? actions.remove(call->store, name, err)
+                     : actions.make(call->store, name, cli_value(call, OPT_AT), err);
+    if (status != RAMET_OK) return status;
+    cli_confirm(call, json_pack("{ss}", removes ? "removed" : "made", name), "%s %s %s.",
+                removes ? "Removed" : "Made", noun, name);
+    return RAMET_OK;
+}
+
+static ramet_status make_branch(ramet_store *store, const char *name, const char *ref,
+                                ramet_error *err) {
+    return ramet_store_fork(store, name, ref, NULL, err);
+}
+
+ramet_status cli_branch(cli_call *call, ramet_error *err) {
+    return manage_names(
+        call, (name_actions){ramet_store_branches, make_branch, ramet_store_delete_branch}, err);
+}
+
+ramet_status cli_tag(cli_call *call, ramet_error *err) {
+    return manage_names(
+        call, (name_actions){ramet_store_tags, ramet_store_tag, ramet_store_delete_tag}, err);
+}
+
+ramet_status cli_pin(cli_call *call, ramet_error *err) {
+    return manage_names(call, (name_actions){ramet_store_pins, NULL, ramet_store_unpin}, err);
+}
+
+ramet_status cli_merge(cli_call *call, ramet_error *err) {
+    ramet_status status = cli_open_store(call, CLI_WRITE, err);
+    if (status != RAMET_OK) return status;
+    ramet_merge_policy policy =
+        (ramet_merge_policy)cli_choice(call, OPT_ON_CONFLICT, RAMET_MERGE_ERROR);
+    ramet_write_options options = cli_write_options(call);
+    ramet_commit commit = {0};
+    char *conflicts = NULL;
+    status = ramet_store_merge(call->store, cli_operand(call, 1), policy, &options, &commit,
+                               &conflicts, err);
+    if (status == RAMET_CONFLICT && conflicts && policy == RAMET_MERGE_ERROR) {
+        cli_note("--on-conflict ours or --on-conflict theirs settles conflicts between rows");
+    }
+    status = print_any(call, status, conflicts, err);
+    return cli_finish_commit(call, status, &commit, NULL, err);
+}
+
+ramet_status cli_restore(cli_call *call, ramet_error *err) {
+    ramet_write_options options = cli_write_options(call);
+    ramet_commit commit = {0};
+    ramet_status status = cli_open_store(call, CLI_WRITE, err);
+    if (status == RAMET_OK)
+        status = ramet_store_restore(call->store, cli_operand(call, 1), &options, &commit, err);
+    return cli_finish_commit(call, status, &commit, NULL, err);
+}
+
+ramet_status cli_du(cli_call *call, ramet_error *err) {
+    return report_on(call, CLI_READ, ramet_store_du, err);
+}
+
+ramet_status cli_verify(cli_call *call, ramet_error *err) {
+    return report_on(call, CLI_READ, ramet_store_verify, err);
+}
+
+ramet_status cli_flush(cli_call *call, ramet_error *err) {
+    return report_on(call, CLI_WRITE, ramet_store_flush, err);
+}
+
+ramet_status cli_compact(cli_call *call, ramet_error *err) {
+    return report_on(call, CLI_WRITE, ramet_store_compact, err);
+}
+
+ramet_status cli_repack(cli_call *call, ramet_error *err) {
+    return report_on(call, CLI_WRITE, ramet_store_repack, err);
+}
+
+static ramet_status parse_age(const cli_call *call, cli_option_id id, int64_t *out_us,
+                              ramet_error *err) {
+    static const double seconds[] = {1, 60, 3600, 86400, 7 * 86400};
+    const char *text = cli_value(call, id);
+    if (!text || strcmp(text, "0") == 0) return RAMET_OK;
+    char *end;
+    double count = strtod(text, &end);
+    /* No capitals, because M could mean months, and a short age deletes history. */
+    const char *units = "smhdw", *unit = end[0] && !end[1] ? strchr(units, *end) : NULL;
+    double micros = unit ? count * seconds[unit - units] * 1e6 : 0;
+    if (!unit || !cli_is_digit(*text) || micros > 1e18) {
+        return cli_fail(err, CLI_USAGE,
+                        "--%s takes a number with s, m, h, d or w, such as 30d, not \"%s\"",
+                        cli_options[id].name, text);
+    }
+    *out_us = (int64_t)micros;
+    return RAMET_OK;
+}
+
+ramet_status cli_cleanup(cli_call *call, ramet_error *err) {
+    ramet_cleanup_options options = {.size = sizeof options,
+                                     .set_older_than = cli_given(call, OPT_OLDER_THAN),
+                                     .set_grace = cli_given(call, OPT_GRACE),
+                                     .dry_run = cli_given(call, OPT_DRY_RUN)};
+    char *report = NULL;
+    ramet_status status = parse_age(call, OPT_OLDER_THAN, &options.older_than_us, err);
+    if (status == RAMET_OK) status = parse_age(call, OPT_GRACE, &options.grace_us, err);
+    if (status == RAMET_OK) status = cli_open_store(call, CLI_WRITE, err);
+    if (status == RAMET_OK) status = ramet_store_cleanup(call->store, &options, &report, err);
+    return print_any(call, status, report, err);
+}
+
+ramet_status cli_clone(cli_call *call, ramet_error *err) {
+    bool deep = cli_given(call, OPT_DEEP);
+    ramet_store *source = NULL;
+    char *report = NULL;
+    /* A shallow clone writes its pin to the source. */
+    ramet_status status = cli_open_store(call, deep ? CLI_READ : CLI_WRITE, err);
+    if (status == RAMET_OK && !deep && cli_given(call, OPT_AT)) {
+        status = ramet_store_at(call->store, cli_value(call, OPT_AT), &source, err);
+    }
+    if (status == RAMET_OK) {
+        status = ramet_store_clone(source ? source : call->store, cli_operand(call, 1), deep,
+                                   &report, err);
+    }
+    ramet_store_close(source);
+    return print_any(call, status, report, err);
+}

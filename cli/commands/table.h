@@ -1,0 +1,93 @@
+/* The one description of the commands. Parsing, help, the manual and completion all read it. */
+#ifndef CLI_TABLE_H
+#define CLI_TABLE_H
+
+#include "common/terminal.h"
+
+typedef enum {
+    OPT_KEY,
+    OPT_BLOB,
+    OPT_UPSERT,
+    OPT_SCHEMA,
+    OPT_INPUT_FORMAT,
+    OPT_SEGMENTS,
+    OPT_DELIMITER,
+    OPT_HEADER,
+    OPT_DECIMAL,
+    OPT_DATES,
+    OPT_ENCODING,
+    OPT_FOLLOW_LINKS,
+    OPT_TEXT,
+    OPT_VECTOR,
+    OPT_TEXT_COLUMN,
+    OPT_VECTOR_COLUMN,
+    OPT_METRIC,
+    OPT_COLUMNS,
+    OPT_WHERE,
+    OPT_LIMIT,
+    OPT_OFFSET,
+    OPT_COUNT,
+    OPT_FORMAT,
+    OPT_EXPORT_FORMAT,
+    OPT_NAME_COLUMN,
+    OPT_GUARD_FORMULAS,
+    OPT_ALL,
+    OPT_KIND,
+    OPT_DELETE,
+    OPT_ON_CONFLICT,
+    OPT_OLDER_THAN,
+    OPT_GRACE,
+    OPT_DRY_RUN,
+    OPT_DEEP,
+    OPT_MESSAGE,
+    OPT_AUTHOR,
+    OPT_AT,
+    OPT_JSON,
+    OPT_BRANCH,
+    OPT_ALLOW_EXTERNAL,
+    OPT_STORAGE_OPTION,
+    OPT_QUIET,
+    OPT_HELP,
+    OPT_END
+} cli_option_id;
+
+typedef struct {
+    const char *name;
+    char letter;       /* Or 0. */
+    const char *value; /* NULL for a switch; with '|' in it, the only values allowed. */
+    const char *help;
+} cli_option;
+
+typedef struct cli_call cli_call;
+
+typedef struct {
+    const char *name;
+    /* One in brackets may be left out, and one with "..." may repeat. */
+    const char *operands;
+    const char *summary;
+    const char *details;
+    const char *examples; /* One a line. */
+    uint64_t options;     /* A bit for each cli_option_id. */
+    ramet_status (*run)(cli_call *call, ramet_error *err);
+} cli_command;
+
+typedef struct {
+    int code;
+    ramet_status statuses[2];
+    const char *meaning;
+} cli_exit_code;
+
+extern const cli_option cli_options[OPT_END];
+/* Each ends with an entry whose text is NULL. */
+extern const cli_command cli_commands[];
+extern const cli_exit_code cli_exit_codes[];
+
+static inline bool cli_takes(const cli_command *command, cli_option_id id) {
+    return command->options >> id & 1;
+}
+
+static inline bool cli_has_choices(const cli_option *option) {
+    return option->value && strchr(option->value, '|');
+}
+
+#endif
