@@ -12,6 +12,14 @@ typedef enum {
     RT_KEYS_SCATTERED  /* A sidecar has every key, behind a Bloom filter. */
 } rt_key_order;
 
+enum { RT_KEY_FENCE_ROWS = 256 }; /* Stored: the rows of a block of ascending keys. */
+
+/* Appends the key of one row. */
+static inline void rt_key_put_columns(rt_column *const *columns, size_t count, size_t row,
+                                      rt_buf *key) {
+    for (size_t i = 0; i < count; i++) rt_key_put_row(columns[i], row, i + 1 == count, key);
+}
+
 /* Owns `min` and `max`. All zero is empty. */
 typedef struct {
     rt_key_order order;
@@ -37,7 +45,8 @@ ramet_status rt_key_builder_add(rt_key_builder *builder, rt_column *const *colum
 /* The most memory that it will need to finish, in bytes. */
 size_t rt_key_builder_memory(const rt_key_builder *builder);
 
-/* Hears of a row whose key comes again in `later_row`. The index keeps only the last. */
+/* Hears of a row whose key comes again in `later_row`. The index keeps only the last, and
+ * `later_row` is that one. */
 typedef ramet_status (*rt_repeat_fn)(void *context, uint32_t row, uint32_t later_row,
                                      ramet_error *err);
 /* Writes a durable sidecar if one is needed. There must be at least one row. */
