@@ -1,0 +1,141 @@
+/* DELTA_BINARY_PACKED. All sums wrap at the width of the items. */
+#include "format/parquet/bits.h"
+#include "format/parquet/thrift.h"
+
+enum { MINIBLOCK = 64, MINIBLOCKS = 4, BLOCK = MINIBLOCK * MINIBLOCKS };
+
+bool rt_pq_delta_open(rt_pq_delta *delta, rt_in in) {
+    uint64_t block = rt_get_varint(&in);
+    uint64_t miniblocks = rt_get_varint(&in);
+    uint64_t count = rt_get_varint(&in);
+    uint64_t first = (uint64_t)rt_unzigzag(rt_get_varint(&in));
+    if (in.failed || block > INT32_MAX || count > INT32_MAX || miniblocks == 0) return false;
+    /* The first value acts as a miniblock of one delta of zero. */
+    size_t end = count > 0;
+    *delta = (rt_pq_delta){.in = in,
+                           .left = count - end,
+                           .per_miniblock = block / miniblocks,
+                           .miniblocks = miniblocks,
+                           .last = first,
+                           .end = end};
+    return delta->per_miniblock > 0 && delta->per_miniblock % 8 == 0;
+}
+
+static inline bool next_miniblock(rt_pq_delta *delta) {
+    if (delta->left == 0) return false;
+    if (delta->widths.len == 0) {
+        delta->min_delta = (uint64_t)rt_unzigzag(rt_get_varint(&delta->in));
+        delta->widths = rt_in_of(rt_get(&delta->in, delta->miniblocks));
+    }
+    delta->width = rt_get_u8(&delta->widths);
+    delta->position = 0;
+    delta->end = RT_MIN(delta->left, delta->per_miniblock);
+    delta->left -= delta->end;
+    /* Some writers leave out the padding of the last miniblock. */
+    rt_bytes bytes =
+        rt_get(&delta->in, RT_MIN(delta->per_miniblock / 8 * delta->width, delta->in.len));
+    delta->packed = bytes.data;
+    return !delta->in.failed && delta->width <= 64 && delta->end * delta->width <= bytes.len * 8;
+}
+
+rt_in rt_pq_delta_rest(rt_pq_delta delta) {
+    while (delta.left > 0 && !delta.in.failed) {
+        if (!next_miniblock(&delta)) rt_in_fail(&delta.in);
+    }
+    return delta.in;
+}
+
+static inline uint64_t unpack_wide(const uint8_t *src, unsigned width, size_t index) {
+    size_t bit = index * width;
+    uint64_t low = rt_load64(src + bit / 8) >> (bit % 8);
+    uint64_t high = (uint64_t)src[bit / 8 + 8] << 1 << (63 - bit % 8);
+    return (low | high) & (UINT64_MAX >> (64 - width));
+}
+
+/* Adds up `count` deltas, at most BLOCK, of the current miniblock. A `size` of 0 stores nothing. */
+RT_PQ_SPECIALISED void add_deltas(rt_pq_delta *delta, size_t count, size_t size, uint8_t *dst) {
+    uint64_t value = delta->last;
+    uint64_t step = delta->min_delta;
+    if (delta->width == 0) {
+        for (size_t i = 0; i < count; i++) {
+            value += step;
+            if (size) memcpy(dst + i * size, &value, size);
+        }
+    } else if (delta->width <= 32) {
+        uint32_t deltas[BLOCK];
+        rt_pq_unpack(delta->packed, delta->width, delta->position, count, deltas);
+        for (size_t i = 0; i < count; i++) {
+            value += step + deltas[i];
+            if (size) memcpy(dst + i * size, &value, size);
+        }
+    } else {
+        const rt_pq_delta at = *delta;
+        for (size_t i = 0; i < count; i++) {
+            value += step + unpack_wide(at.packed, at.width, at.position + i);
+            if (size) memcpy(dst + i * size, &value, size);
+        }
+    }
+    delta->last = value;
+    delta->position += count;
+}
+
+bool rt_pq_delta_read(rt_pq_delta *delta, size_t count, size_t size, void *dst) {
+    for (size_t done = 0, n; done < count; done += n) {
+        if (delta->position == delta->end && !next_miniblock(delta)) return false;
+        n = RT_MIN(RT_MIN(count - done, BLOCK), delta->end - delta->position);
+        if (!dst) {
+            add_deltas(delta, n, 0, NULL);
+        } else if (size == 4) {
+            add_deltas(delta, n, 4, (uint8_t *)dst + done * 4);
+        } else {
+            add_deltas(delta, n, 8, (uint8_t *)dst + done * 8);
+        }
+    }
+    return true;
+}
+
+RT_PQ_SPECIALISED int64_t as_signed(uint64_t value, size_t size) {
+    return size == 4 ? (int32_t)value : (int64_t)value;
+}
+
+/* Writes the `count` deltas between `count + 1` items. */
+RT_PQ_SPECIALISED void write_block(const uint8_t *items, size_t size, size_t count, rt_buf *out) {
+    uint64_t deltas[BLOCK];
+    int64_t min = INT64_MAX;
+    for (size_t i = 0; i < count; i++) {
+        int64_t delta =
+            as_signed(rt_pq_item(items, size, i + 1) - rt_pq_item(items, size, i), size);
+        deltas[i] = (uint64_t)delta;
+        min = RT_MIN(min, delta);
+    }
+    uint8_t widths[MINIBLOCKS] = {0};
+    for (size_t at = 0; at < count; at += MINIBLOCK) {
+        uint64_t any = 0;
+        for (size_t i = at; i < RT_MIN(at + MINIBLOCK, count); i++) {
+            deltas[i] -= (uint64_t)min;
+            any |= deltas[i];
+        }
+        widths[at / MINIBLOCK] = (uint8_t)rt_pq_bit_width(any);
+    }
+    rt_put_varint(out, rt_zigzag(min));
+    rt_put(out, widths, sizeof widths);
+    for (size_t at = 0; at < count; at += MINIBLOCK) {
+        rt_pq_pack(deltas + at, 8, RT_MIN(count - at, MINIBLOCK), MINIBLOCK, widths[at / MINIBLOCK],
+                   out);
+    }
+}
+
+void rt_pq_delta_write(const void *items, size_t size, size_t count, rt_buf *out) {
+    rt_put_varint(out, BLOCK);
+    rt_put_varint(out, MINIBLOCKS);
+    rt_put_varint(out, count);
+    rt_put_varint(out, count ? rt_zigzag(as_signed(rt_pq_item(items, size, 0), size)) : 0);
+    for (size_t at = 0; at + 1 < count; at += BLOCK) {
+        size_t n = RT_MIN(count - 1 - at, BLOCK);
+        if (size == 4) {
+            write_block((const uint8_t *)items + at * 4, 4, n, out);
+        } else {
+            write_block((const uint8_t *)items + at * 8, 8, n, out);
+        }
+    }
+}

@@ -1,0 +1,183 @@
+/* Turning physical values into the buffers of a column, in place where their widths agree. */
+#include "base/text.h"
+#include "format/parquet/values.h"
+
+#define NANOS_PER_DAY UINT64_C(86400000000000)
+enum { JULIAN_DAY_OF_1970 = 2440588 };
+
+RT_PQ_SPECIALISED void raise_integers_to(const rt_pq_storage *stored, const uint8_t *src,
+                                         size_t count, size_t width, uint8_t *dst) {
+    const rt_pq_storage storage = *stored;
+    for (size_t i = 0; i < count; i++, dst += width) {
+        int64_t value =
+            storage.width == 4 ? (int32_t)rt_load32(src + i * 4) : (int64_t)rt_load64(src + i * 8);
+        if (width >= 4 && storage.factor != 1) value /= storage.factor;
+        if (width == 8) value = (int64_t)((uint64_t)value * (uint64_t)storage.divisor);
+        memcpy(dst, &value, RT_MIN(width, 8));
+        if (width > 8) memset(dst + 8, value < 0 ? 0xff : 0, width - 8);
+    }
+}
+
+static void raise_integers(const rt_pq_storage *storage, const uint8_t *src, size_t count,
+                           size_t width, uint8_t *dst) {
+    switch (width) {
+    case 1: raise_integers_to(storage, src, count, 1, dst); break;
+    case 2: raise_integers_to(storage, src, count, 2, dst); break;
+    case 4: raise_integers_to(storage, src, count, 4, dst); break;
+    case 8: raise_integers_to(storage, src, count, 8, dst); break;
+    case 16: raise_integers_to(storage, src, count, 16, dst); break;
+    default: raise_integers_to(storage, src, count, 32, dst);
+    }
+}
+
+/* Nanoseconds of the day, then the Julian day. Far dates wrap, as they do in pyarrow. */
+static void raise_int96(const uint8_t *src, size_t count, uint8_t *dst) {
+    for (size_t i = 0; i < count; i++, src += 12) {
+        uint64_t days = (uint64_t)rt_load32(src + 8) - JULIAN_DAY_OF_1970;
+        rt_store64(dst + i * 8, days * NANOS_PER_DAY + rt_load64(src));
+    }
+}
+
+static ramet_status raise_big_endian(const rt_pq_storage *storage, const rt_pq_values *values,
+                                     size_t width, uint8_t *dst, ramet_error *err) {
+    bool varying = storage->physical == RT_PQ_BYTE_ARRAY;
+    const uint8_t *src = varying ? values->bytes.data : values->items.data;
+    for (size_t i = 0; i < values->count; i++, dst += width) {
+        size_t len = varying ? rt_load32(values->items.data + i * 4) : storage->width;
+        if (len == 0 || len > width) {
+            return rt_fail(err, RAMET_CORRUPT, "a decimal has %zu bytes", len);
+        }
+        size_t at = 0;
+        for (; at + 8 <= len; at += 8) {
+            rt_store64(dst + at, __builtin_bswap64(rt_load64(src + len - 8 - at)));
+        }
+        for (; at < width; at++) dst[at] = at < len ? src[len - 1 - at] : (*src & 0x80 ? 0xff : 0);
+        src += len;
+    }
+    return RAMET_OK;
+}
+
+/* Gives the items the width and meaning that they have in a column of `type`. */
+static ramet_status convert(const rt_pq_storage *storage, const rt_type *type, rt_pq_values *values,
+                            ramet_error *err) {
+    if (type->width == storage->width && storage->factor == 1 && !rt_pq_is_decimal(type)) {
+        return RAMET_OK;
+    }
+    rt_buffer items;
+    ramet_status status = rt_buffer_new(values->count * type->width, &items, err);
+    if (status != RAMET_OK) return status;
+    if (storage->physical == RT_PQ_INT96) {
+        raise_int96(values->items.data, values->count, items.data);
+    } else if (storage->physical == RT_PQ_INT32 || storage->physical == RT_PQ_INT64) {
+        raise_integers(storage, values->items.data, values->count, type->width, items.data);
+    } else if (type->width > 0) {
+        status = raise_big_endian(storage, values, type->width, items.data, err);
+    }
+    rt_buffer_release(&values->items);
+    values->items = items;
+    return status;
+}
+
+/* Moves `count` items back to front onto the rows that are present, and zeroes the others. */
+RT_PQ_SPECIALISED void spread_items(uint8_t *items, size_t width, size_t count,
+                                    const uint8_t *present, size_t length) {
+    for (size_t row = length; row > count;) {
+        bool here = rt_bit(present, --row);
+        count -= here;
+        if (width <= 8) {
+            uint64_t value = rt_pq_item(items, width, count) & -(uint64_t)here;
+            memcpy(items + row * width, &value, width);
+        } else if (here) {
+            memcpy(items + row * width, items + count * width, width);
+        } else {
+            memset(items + row * width, 0, width);
+        }
+    }
+}
+
+ramet_status rt_pq_spread(rt_buffer *items, size_t width, size_t count, const uint8_t *present,
+                          size_t length, ramet_error *err) {
+    size_t len;
+    if (__builtin_mul_overflow(length, width, &len)) return rt_no_memory(err);
+    ramet_status status = rt_buffer_resize(items, len, err);
+    if (status != RAMET_OK || !present) return status;
+    switch (width) {
+    case 1: spread_items(items->data, 1, count, present, length); break;
+    case 4: spread_items(items->data, 4, count, present, length); break;
+    case 8: spread_items(items->data, 8, count, present, length); break;
+    default: spread_items(items->data, width, count, present, length);
+    }
+    return RAMET_OK;
+}
+
+/* Valid as a whole, and cut only between characters. */
+static bool is_text(const rt_column *column) {
+    if (!rt_utf8_valid((rt_bytes){column->values.data, column->values.len})) return false;
+    for (size_t row = 1; row < column->length; row++) {
+        size_t start = rt_column_offset(column, row);
+        if (start < column->values.len && (column->values.data[start] & 0xc0) == 0x80) return false;
+    }
+    return true;
+}
+
+static ramet_status raise_bytes(rt_pq_values *values, rt_column *column, ramet_error *err) {
+    const size_t length = column->length;
+    const uint32_t *lengths = (const uint32_t *)values->items.data;
+    if (column->type->width == 4 && values->bytes.len > INT32_MAX) {
+        return rt_fail(err, RAMET_UNSUPPORTED, "%zu rows hold over 2 GiB, which needs a large type",
+                       length);
+    }
+    ramet_status status = rt_buffer_resize(&values->bytes, values->bytes.len, err);
+    if (status != RAMET_OK) return status;
+    status = rt_buffer_new((length + 1) * column->type->width, &column->offsets, err);
+    if (status != RAMET_OK) return status;
+    uint64_t end = 0;
+    if (column->type->width == 4) {
+        uint32_t *offsets = (uint32_t *)column->offsets.data;
+        offsets[0] = 0;
+        for (size_t i = 0; i < length; i++) offsets[i + 1] = (uint32_t)(end += lengths[i]);
+    } else {
+        uint64_t *offsets = (uint64_t *)column->offsets.data;
+        offsets[0] = 0;
+        for (size_t i = 0; i < length; i++) offsets[i + 1] = end += lengths[i];
+    }
+    column->values = values->bytes;
+    values->bytes = (rt_buffer){0};
+    return RAMET_OK;
+}
+
+ramet_status rt_pq_raise(const rt_pq_storage *storage, rt_pq_values *values, const uint8_t *present,
+                         bool check_text, rt_column *column, ramet_error *err) {
+    const rt_type *type = column->type;
+    bool fixed = type->layout == RT_LAYOUT_FIXED || type->layout == RT_LAYOUT_DICTIONARY;
+    ramet_status status = fixed ? convert(storage, type, values, err) : RAMET_OK;
+    if (status != RAMET_OK) return status;
+    status = rt_pq_spread(&values->items, fixed ? type->width : storage->width, values->count,
+                          present, column->length, err);
+    if (status != RAMET_OK) return status;
+    if (fixed) {
+        column->values = values->items;
+        values->items = (rt_buffer){0};
+    } else if (type->layout == RT_LAYOUT_BITS) {
+        status = rt_buffer_new(rt_bit_bytes(column->length), &column->values, err);
+        if (status != RAMET_OK) return status;
+        rt_pq_bits_at_least(values->items.data, column->length, 1, column->values.data);
+    } else {
+        status = raise_bytes(values, column, err);
+        if (status == RAMET_OK && check_text && rt_is_string(type->id) && !is_text(column)) {
+            return rt_fail(err, RAMET_CORRUPT, "a string is not valid UTF-8");
+        }
+    }
+    return status;
+}
+
+ramet_status rt_pq_column_of(const rt_pq_node *leaf, rt_pq_values *values, bool check_text,
+                             rt_column **out, ramet_error *err) {
+    rt_column *column = NULL;
+    ramet_status status = rt_column_new(leaf->type, values->count, &column, err);
+    if (status != RAMET_OK) return status;
+    status = rt_pq_raise(&leaf->storage, values, NULL, check_text, column, err);
+    if (status == RAMET_OK) *out = rt_ref(column);
+    rt_unref(column);
+    return status;
+}
