@@ -208,7 +208,5 @@ ramet_status rt_pq_assemble(const rt_pq_node *node, rt_pq_rows *leaves, size_t l
     if (status == RAMET_OK && node->indexed && !indices) {
         status = index_values(node->field->type, leaves->dictionary, &column, err);
     }
-    if (status == RAMET_OK) *out = rt_ref(column);
-    rt_unref(column);
-    return status;
+    return rt_column_finish(column, status, out);
 }

@@ -1,5 +1,6 @@
 /* The encodings of values. Each decoder appends to `out`, or skips if that is NULL. Output grows by
  * what the page has been shown to hold, never by what it claims. */
+#include "arrow/join.h"
 #include "format/parquet/page.h"
 
 enum { BATCH = 1024, SHORT_COPY = 16 };
@@ -171,9 +172,7 @@ static ramet_status dictionary_values(rt_pq_cursor *cursor, size_t count, rt_pq_
     if (!rt_pq_rle_read(&cursor->rle, count, 4, indices)) return bad_values(err);
     size_t limit = rows->dictionary->values.count;
     const rt_type *type = cursor->leaf->field->type;
-    if (rows->indices && type->width < 4) {
-        limit = RT_MIN(limit, (size_t)1 << (8 * type->width - rt_is_signed(type->index)));
-    }
+    if (rows->indices) limit = RT_MIN(limit, rt_dictionary_limit(type));
     uint32_t beyond = 0;
     for (size_t i = 0; i < count; i++) beyond |= indices[i] >= (uint32_t)limit;
     if (beyond) return rt_fail(err, RAMET_CORRUPT, "an index lies outside its dictionary");

@@ -61,10 +61,6 @@ ramet_status rt_pq_encode(const rt_pq_node *leaf, rt_pq_rows *rows, rt_buf *out,
  * `rival_bytes`. */
 ramet_status rt_pq_dictionary_try(const rt_pq_node *leaf, size_t rival_bytes, rt_pq_rows *rows,
                                   ramet_error *err);
-/* Gives the indices in `rows` a dictionary of distinct values from the entries of `column`: all of
- * them if it is ordered, and otherwise those in use. Sets `*inexact` if an order is not kept. */
-ramet_status rt_pq_dictionary_keep(const rt_pq_node *leaf, const rt_column *column,
-                                   rt_pq_rows *rows, bool *inexact, ramet_error *err);
 
 /* Whether statistics are kept for the leaf. */
 bool rt_pq_has_bounds(const rt_pq_node *leaf);

@@ -38,18 +38,12 @@ static ramet_status inflate(const rt_pq_page *page, size_t plain_bytes, bool com
 static ramet_status finish_dictionary(const rt_pq_node *leaf, bool check_text,
                                       rt_pq_dictionary *dictionary, ramet_error *err) {
     const rt_pq_values *values = &dictionary->values;
-    if (leaf->storage.physical == RT_PQ_BYTE_ARRAY) {
-        if (!rt_vec_reserve(&dictionary->starts, values->count)) return rt_no_memory(err);
-        for (size_t i = 0, start = 0; i < values->count; i++) {
-            dictionary->starts.items[i] = start;
-            start += rt_load32(values->items.data + i * 4);
-        }
-    }
-    if (!leaf->indexed) return RAMET_OK;
+    ramet_status status = rt_pq_dictionary_locate(dictionary, &leaf->storage, err);
+    if (status != RAMET_OK || !leaf->indexed) return status;
     /* Raising values without gaps never writes to their buffers, so those can be shared. */
     rt_pq_values shared = {values->count, rt_buffer_slice(&values->items, 0, values->items.len),
                            rt_buffer_slice(&values->bytes, 0, values->bytes.len)};
-    ramet_status status = rt_pq_column_of(leaf, &shared, check_text, &dictionary->column, err);
+    status = rt_pq_column_of(leaf, &shared, check_text, &dictionary->column, err);
     rt_pq_values_release(&shared);
     return status;
 }

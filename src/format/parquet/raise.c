@@ -1,5 +1,5 @@
 /* Turning physical values into the buffers of a column, in place where their widths agree. */
-#include "base/text.h"
+#include "arrow/join.h"
 #include "format/parquet/values.h"
 
 #define NANOS_PER_DAY UINT64_C(86400000000000)
@@ -110,16 +110,6 @@ ramet_status rt_pq_spread(rt_buffer *items, size_t width, size_t count, const ui
     return RAMET_OK;
 }
 
-/* Valid as a whole, and cut only between characters. */
-static bool is_text(const rt_column *column) {
-    if (!rt_utf8_valid((rt_bytes){column->values.data, column->values.len})) return false;
-    for (size_t row = 1; row < column->length; row++) {
-        size_t start = rt_column_offset(column, row);
-        if (start < column->values.len && (column->values.data[start] & 0xc0) == 0x80) return false;
-    }
-    return true;
-}
-
 static ramet_status raise_bytes(rt_pq_values *values, rt_column *column, ramet_error *err) {
     const size_t length = column->length;
     const uint32_t *lengths = (const uint32_t *)values->items.data;
@@ -164,7 +154,8 @@ ramet_status rt_pq_raise(const rt_pq_storage *storage, rt_pq_values *values, con
         rt_pq_bits_at_least(values->items.data, column->length, 1, column->values.data);
     } else {
         status = raise_bytes(values, column, err);
-        if (status == RAMET_OK && check_text && rt_is_string(type->id) && !is_text(column)) {
+        if (status == RAMET_OK && check_text && rt_is_string(type->id) &&
+            rt_column_find_bad_text(column) < column->length) {
             return rt_fail(err, RAMET_CORRUPT, "a string is not valid UTF-8");
         }
     }
@@ -177,7 +168,5 @@ ramet_status rt_pq_column_of(const rt_pq_node *leaf, rt_pq_values *values, bool 
     ramet_status status = rt_column_new(leaf->type, values->count, &column, err);
     if (status != RAMET_OK) return status;
     status = rt_pq_raise(&leaf->storage, values, NULL, check_text, column, err);
-    if (status == RAMET_OK) *out = rt_ref(column);
-    rt_unref(column);
-    return status;
+    return rt_column_finish(column, status, out);
 }

@@ -36,21 +36,15 @@ static rt_pq_storage choose_storage(const rt_type *type) {
     }
 }
 
-/* A map's entries and keys are required, whatever their fields say. */
-static bool may_be_optional(const rt_pq_node *node) {
-    const rt_pq_node *parent = node->parent;
-    if (!parent || parent->type->id == RT_MAP) return false;
-    return !(parent->parent && parent->parent->type->id == RT_MAP && node == parent->children);
-}
-
 static bool build(builder *b, const rt_field *field, const rt_pq_node *parent, rt_pq_node *node) {
     const rt_type *type = field->type;
-    while (type->id == RT_DICTIONARY) type = type->children[0].type;
+    if (type->id == RT_DICTIONARY) type = type->children[0].type;
     *node = (rt_pq_node){.field = field, .type = type, .parent = parent};
     node->first_leaf = b->leaf_count;
-    node->optional =
-        (field->nullable || (type->id == RT_NULL && !b->foreign)) && may_be_optional(node);
     if (parent) {
+        bool is_key =
+            parent->parent && parent->parent->type->id == RT_MAP && node == parent->children;
+        node->optional = field->nullable || (type->id == RT_NULL && !b->foreign && !is_key);
         bool in_list = rt_pq_is_list(parent->type);
         node->def = (uint8_t)(parent->def + in_list + node->optional);
         node->slot_def = in_list ? (uint8_t)(parent->def + 1) : parent->slot_def;
@@ -70,7 +64,7 @@ static bool build(builder *b, const rt_field *field, const rt_pq_node *parent, r
         if (!node->children) return false;
     } else if (parent) {
         node->storage = b->foreign ? b->foreign[b->leaf_count] : choose_storage(type);
-        node->indexed = field->type != type && field->type->children[0].type == type &&
+        node->indexed = field->type != type &&
                         (type->layout == RT_LAYOUT_FIXED || type->layout == RT_LAYOUT_BYTES);
         b->leaf_count++;
     }

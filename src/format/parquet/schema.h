@@ -61,6 +61,11 @@ void rt_pq_put_path(const rt_pq_node *leaf, rt_thrift *open, int id);
 /* The Arrow schema that other readers are told. It differs where they could not read the truth. */
 ramet_status rt_pq_advertise(const rt_pq_node *node, rt_field *out, ramet_error *err);
 
+/* Adds the pairs of a field's metadata to `out`, with or without those of an extension type. */
+void rt_pq_add_metadata(rt_bytes metadata, bool with_extension, rt_buf *out);
+/* The field that a file's elements gave, refined by the one in its ARROW:schema. */
+ramet_status rt_pq_apply_hint(const rt_field *found, const rt_field *hint, rt_field *out,
+                              ramet_error *err);
 /* The schema that pyarrow gives a file, and its tree. */
 ramet_status rt_pq_schema_import(const rt_pq_footer *footer, rt_arena *arena, rt_field *schema,
                                  rt_pq_tree *tree, ramet_error *err);

@@ -145,13 +145,8 @@ static bool can_be_hollow(const rt_pq_node *node) {
 
 /* pyarrow refuses a file in which an extension type lies over another type than it expects. */
 static ramet_status copy_without_extension(rt_field field, rt_field *out, ramet_error *err) {
-    static const char prefix[] = "ARROW:extension:";
     rt_buf kept = {0};
-    rt_in pairs = rt_metadata_pairs(field.metadata);
-    for (rt_bytes key, value; rt_metadata_next(&pairs, &key, &value);) {
-        rt_bytes start = {key.data, RT_MIN(key.len, sizeof prefix - 1)};
-        if (!rt_bytes_equal(start, rt_str(prefix))) rt_metadata_add(&kept, key, value);
-    }
+    rt_pq_add_metadata(field.metadata, false, &kept);
     field.metadata = rt_buf_bytes(&kept);
     ramet_status status = rt_buf_status(&kept, err);
     if (status == RAMET_OK) status = rt_field_copy(&field, out, err);

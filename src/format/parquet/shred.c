@@ -2,7 +2,7 @@
  * stretches, so a list of numbers costs the same whatever its length. */
 #include "arrow/select.h"
 #include "base/limits.h"
-#include "format/parquet/encode.h"
+#include "format/parquet/values.h"
 
 typedef struct {
     const rt_pq_node *node;
@@ -19,7 +19,7 @@ typedef struct {
     const rt_pq_node *null_in_required;
 } shredder;
 
-/* Follows the leaf's ancestors down from `top`. Dictionaries that are not kept get decoded. */
+/* Follows the leaf's ancestors down from `top`. A dictionary is compacted or decoded. */
 static ramet_status find_path(shredder *s, const rt_pq_node *node, const rt_column *top,
                               bool *inexact, ramet_error *err) {
     const rt_column *column = top;
@@ -29,17 +29,18 @@ static ramet_status find_path(shredder *s, const rt_pq_node *node, const rt_colu
         const rt_column *parent = s->path[s->depth - 1].column;
         column = parent->type->child_count ? parent->children[node - node->parent->children] : NULL;
     }
-    step *at = &s->path[s->depth++];
-    *at = (step){node, rt_ref(column)};
-    while (at->column && at->column->type->id == RT_DICTIONARY && !node->indexed) {
-        rt_column *decoded = NULL;
-        ramet_status status = rt_dictionary_decode(at->column, &decoded, err);
-        if (status != RAMET_OK) return status;
-        rt_unref(at->column);
-        at->column = decoded;
+    rt_column *owned = NULL;
+    ramet_status status = RAMET_OK;
+    if (node->indexed) {
+        status = rt_dictionary_compact(column, &owned, err);
+    } else if (node->type != node->field->type) {
+        status = rt_dictionary_decode(column, &owned, err);
         *inexact = true;
+    } else {
+        owned = rt_ref(column);
     }
-    return RAMET_OK;
+    s->path[s->depth++] = (step){node, owned};
+    return status;
 }
 
 static void put_repeated(rt_buf *levels, uint8_t level, size_t count) {
@@ -93,21 +94,11 @@ static void shred_valid(shredder *s, const step *at, size_t first, size_t end, u
     }
 }
 
-/* Where the stretch of rows that are all valid, or all null, ends. */
-static size_t stretch_end(const rt_column *column, size_t first, size_t end, bool valid) {
-    if (!column || !column->validity.data || column->null_count == 0) return end;
-    for (size_t row = first; row < end; row += 8 - row % 8) {
-        unsigned others = (uint8_t)(column->validity.data[row / 8] ^ (valid ? 0xff : 0)) >> row % 8;
-        if (others) return RT_MIN(row + (size_t)__builtin_ctz(others), end);
-    }
-    return end;
-}
-
 static void shred(shredder *s, const step *at, size_t first, size_t end, uint8_t rep) {
     const rt_pq_node *node = at->node;
     for (size_t stop; first < end; first = stop, rep = node->rep) {
         bool valid = at->column && rt_column_valid(at->column, first);
-        stop = stretch_end(at->column, first, end, valid);
+        stop = at->column ? rt_column_find(at->column, first, end, !valid) : end;
         if (valid) {
             shred_valid(s, at, first, stop, rep);
         } else if (node->optional) {
@@ -137,6 +128,17 @@ static ramet_status find_levels(shredder *s, const rt_pq_node *leaf, size_t leng
     return s->out_of_memory || out->def.failed || out->rep.failed ? rt_no_memory(err) : RAMET_OK;
 }
 
+static ramet_status lower_entries(const rt_pq_node *leaf, const rt_column *entries, rt_pq_rows *out,
+                                  bool *inexact, ramet_error *err) {
+    out->indices = true;
+    ramet_status status = rt_pq_dictionary_new(&out->dictionary, err);
+    if (status != RAMET_OK) return status;
+    status = rt_pq_lower(&leaf->storage, entries, &(rt_pq_span){0, entries->length},
+                         entries->length > 0, &out->dictionary->values, inexact, err);
+    return status == RAMET_OK ? rt_pq_dictionary_locate(out->dictionary, &leaf->storage, err)
+                              : status;
+}
+
 ramet_status rt_pq_shred(const rt_pq_node *leaf, const rt_column *column, rt_pq_rows *out,
                          bool *inexact, ramet_error *err) {
     shredder s = {.repeated = leaf->rep > 0, .out = out};
@@ -148,7 +150,7 @@ ramet_status rt_pq_shred(const rt_pq_node *leaf, const rt_column *column, rt_pq_
         status =
             rt_pq_lower(&storage, values, s.spans.items, s.spans.count, &out->values, inexact, err);
         if (status == RAMET_OK && leaf->indexed) {
-            status = rt_pq_dictionary_keep(leaf, values, out, inexact, err);
+            status = lower_entries(leaf, values->children[0], out, inexact, err);
         }
     }
     for (size_t i = 0; i < s.depth; i++) rt_unref(s.path[i].column);

@@ -39,6 +39,18 @@ ramet_status rt_pq_dictionary_new(rt_pq_dictionary **out, ramet_error *err) {
     return *out ? RAMET_OK : rt_no_memory(err);
 }
 
+ramet_status rt_pq_dictionary_locate(rt_pq_dictionary *dictionary, const rt_pq_storage *storage,
+                                     ramet_error *err) {
+    const rt_pq_values *values = &dictionary->values;
+    if (storage->physical != RT_PQ_BYTE_ARRAY) return RAMET_OK;
+    if (!rt_vec_reserve(&dictionary->starts, values->count)) return rt_no_memory(err);
+    for (size_t i = 0, start = 0; i < values->count; i++) {
+        dictionary->starts.items[i] = start;
+        start += rt_load32(values->items.data + i * 4);
+    }
+    return RAMET_OK;
+}
+
 /* Whether a little-endian number of `width` bytes also fits `narrow` bytes. */
 static bool fits(const uint8_t *number, size_t width, size_t narrow) {
     uint8_t sign = number[narrow - 1] & 0x80 ? 0xff : 0;
@@ -48,23 +60,17 @@ static bool fits(const uint8_t *number, size_t width, size_t narrow) {
     return true;
 }
 
-static int64_t load_integer(const uint8_t *src, size_t width, bool is_signed) {
-    switch (width) {
-    case 1: return is_signed ? (int64_t)(int8_t)*src : *src;
-    case 2: return is_signed ? (int16_t)rt_pq_item(src, 2, 0) : (int64_t)rt_pq_item(src, 2, 0);
-    case 4: return (int32_t)rt_load32(src);
-    default: return (int64_t)rt_load64(src);
-    }
-}
-
 /* Returns whether all were exact. One that is out of range is stored as the nearest. */
 static bool lower_integers(const rt_pq_storage *storage, const rt_type *type, const uint8_t *src,
                            size_t count, uint8_t *dst) {
     const int64_t max = storage->width == 4 ? INT32_MAX : INT64_MAX;
     const size_t width = type->width;
+    const bool is_unsigned =
+        width < 4 && !rt_is_signed(type->id == RT_DICTIONARY ? type->index : type->id);
     bool exact = true;
     for (size_t i = 0; i < count; i++, src += width) {
-        int64_t value = load_integer(src, width, rt_is_signed(type->id));
+        int64_t value =
+            is_unsigned ? (int64_t)rt_uint_at(src, width, 0) : rt_int_at(src, RT_MIN(width, 8), 0);
         int64_t stored;
         if (storage->divisor != 1) {
             int64_t rest = value % storage->divisor;

@@ -35,6 +35,10 @@ typedef struct {
 
 ramet_status rt_pq_dictionary_new(rt_pq_dictionary **out, ramet_error *err);
 
+/* Sets `starts` from `values`. */
+ramet_status rt_pq_dictionary_locate(rt_pq_dictionary *dictionary, const rt_pq_storage *storage,
+                                     ramet_error *err);
+
 static inline rt_bytes rt_pq_entry(const rt_pq_dictionary *dictionary, const rt_pq_storage *storage,
                                    size_t index) {
     const uint8_t *item = dictionary->values.items.data + index * storage->width;

@@ -1,0 +1,268 @@
+/* Streaming anyone's Parquet file. Each leaf holds one page at a time, and all advance together a
+ * few rows at a step, so a batch stays small even where a few bytes decode to a great many. */
+#include "format/format.h"
+#include "format/parquet/page.h"
+
+enum {
+    BATCH_ROWS = 65536,
+    BATCH_BYTES = 16 << 20,
+    MAX_STEP_ROWS = 256,
+    READ_AHEAD_BYTES = 64 << 10,
+    REMOTE_READ_AHEAD_BYTES = 1 << 20,
+    MAX_HEADER_BYTES = 16 << 20
+};
+
+/* One leaf of the current group. */
+typedef struct {
+    rt_codec codec;
+    uint64_t offset; /* In the file, of the byte after `buffer`. */
+    uint64_t end;
+    int64_t levels_left; /* In the pages that are not open yet. */
+    rt_buffer buffer;
+    size_t consumed;
+    rt_pq_cursor cursor;
+} source;
+
+typedef struct {
+    rt_stream base;
+    rt_file *file;
+    uint64_t size;
+    rt_buffer footer_bytes;
+    rt_arena arena;
+    rt_pq_footer footer;
+    rt_pq_tree tree;
+    source *sources;
+    rt_pq_rows *rows;
+    size_t next_group;
+    uint64_t rows_left; /* In the current group. */
+    bool failed;
+} importer;
+
+/* Makes `wanted` unconsumed bytes available, or as many as the chunk has left. */
+static ramet_status fill(rt_file *file, source *s, size_t wanted, ramet_error *err) {
+    size_t held = s->buffer.len - s->consumed;
+    if (held >= wanted || s->offset == s->end) return RAMET_OK;
+    size_t ahead = file->remote ? REMOTE_READ_AHEAD_BYTES : READ_AHEAD_BYTES;
+    size_t len = RT_MIN(wanted - held + ahead, s->end - s->offset);
+    if (held) memmove(s->buffer.data, s->buffer.data + s->consumed, held);
+    s->buffer.len = held;
+    s->consumed = 0;
+    uint8_t *dst = rt_pq_extend(&s->buffer, len);
+    if (!dst) return rt_no_memory(err);
+    s->offset += len;
+    return file->ops->read(file, s->offset - len, len, dst, err);
+}
+
+static ramet_status read_page(rt_file *file, source *s, rt_pq_page *page, ramet_error *err) {
+    /* A header does not say how long it is, so one that is cut off is tried again with more. */
+    for (size_t wanted = 1;;) {
+        ramet_status status = fill(file, s, wanted, err);
+        if (status != RAMET_OK) return status;
+        size_t held = s->buffer.len - s->consumed;
+        rt_in in = {held ? s->buffer.data + s->consumed : NULL, held, false};
+        if (rt_pq_page_header_parse(&in, &page->header)) {
+            s->consumed += held - in.len;
+            break;
+        }
+        if (s->offset == s->end || held > MAX_HEADER_BYTES) {
+            return rt_fail(err, RAMET_CORRUPT, "a page header is cut off or malformed");
+        }
+        wanted = 2 * held;
+    }
+    size_t len = (size_t)page->header.stored_bytes;
+    ramet_status status = fill(file, s, len, err);
+    if (status != RAMET_OK) return status;
+    if (len > s->buffer.len - s->consumed) return rt_fail(err, RAMET_CORRUPT, "a page is cut off");
+    page->body = (rt_bytes){s->buffer.data + s->consumed, len};
+    page->codec = s->codec;
+    s->consumed += len;
+    return RAMET_OK;
+}
+
+/* Reads one page, and opens the cursor on it if it holds data. */
+static ramet_status next_page(importer *im, size_t leaf, ramet_error *err) {
+    source *s = &im->sources[leaf];
+    const rt_pq_node *node = im->tree.leaves[leaf];
+    rt_pq_page page;
+    ramet_status status = read_page(im->file, s, &page, err);
+    if (status != RAMET_OK) return status;
+    if (page.header.kind == RT_PQ_DICTIONARY_PAGE) {
+        if (im->rows[leaf].dictionary)
+            return rt_fail(err, RAMET_CORRUPT, "it has two dictionaries");
+        return rt_pq_dictionary_read(node, &page, true, &im->rows[leaf].dictionary, err);
+    }
+    if (page.header.kind != RT_PQ_DATA_PAGE && page.header.kind != RT_PQ_DATA_PAGE_V2) {
+        return RAMET_OK;
+    }
+    s->levels_left -= page.header.detail.count;
+    return rt_pq_cursor_open(&s->cursor, node, &page, err);
+}
+
+static ramet_status read_rows(importer *im, size_t leaf, size_t count, ramet_error *err) {
+    source *s = &im->sources[leaf];
+    for (;;) {
+        ramet_status status = RAMET_OK;
+        if (!rt_pq_cursor_done(&s->cursor)) {
+            status = rt_pq_cursor_move(&s->cursor, &count, true, &im->rows[leaf], err);
+        }
+        if (status != RAMET_OK) return status;
+        /* The last row of a page may go on in the next. */
+        bool may_go_on = im->tree.leaves[leaf]->rep && rt_pq_cursor_done(&s->cursor);
+        if (count == 0 && !(may_go_on && s->levels_left > 0)) return RAMET_OK;
+        if (s->levels_left <= 0) {
+            return rt_fail(err, RAMET_CORRUPT, "it has fewer rows than its group");
+        }
+        status = next_page(im, leaf, err);
+        if (status != RAMET_OK) return status;
+    }
+}
+
+static ramet_status open_chunk(importer *im, size_t leaf, const rt_pq_column_chunk *chunk,
+                               ramet_error *err) {
+    const rt_pq_column_meta *meta = &chunk->meta;
+    source *s = &im->sources[leaf];
+    if (chunk->other_file.len) return rt_fail(err, RAMET_UNSUPPORTED, "it lies in another file");
+    /* Some writers give a dictionary offset of 0 to say that there is none. */
+    bool dictionary = meta->dictionary_offset > 0 && meta->dictionary_offset < meta->data_offset;
+    uint64_t start = (uint64_t)(dictionary ? meta->dictionary_offset : meta->data_offset);
+    if (meta->physical != im->tree.leaves[leaf]->storage.physical || start > im->size ||
+        (uint64_t)meta->stored_bytes > im->size - start) {
+        return rt_fail(err, RAMET_CORRUPT, "its entry in the footer is malformed");
+    }
+    s->offset = start;
+    s->end = start + (uint64_t)meta->stored_bytes;
+    s->levels_left = meta->level_count;
+    s->buffer.len = s->consumed = 0;
+    s->cursor.levels_left = s->cursor.window_at = s->cursor.window_end = 0;
+    rt_pq_rows_release(&im->rows[leaf]);
+    im->rows[leaf].stride = im->tree.leaves[leaf]->def == 0;
+    return rt_pq_codec_of(meta->codec, &s->codec, err);
+}
+
+static ramet_status in_leaf(const importer *im, size_t leaf, ramet_status status,
+                            ramet_error *err) {
+    if (status == RAMET_OK) return RAMET_OK;
+    const rt_pq_node *column = im->tree.leaves[leaf];
+    while (column->parent->parent) column = column->parent;
+    rt_error_prefix(err, "column \"%s\"", column->field->name);
+    return status;
+}
+
+static ramet_status open_group(importer *im, ramet_error *err) {
+    const rt_pq_row_group *group = &im->footer.groups.items[im->next_group++];
+    if (group->rows < 0 || group->leaves.count != im->tree.root.leaf_count) {
+        return rt_fail(err, RAMET_CORRUPT, "it does not fit the schema");
+    }
+    im->rows_left = (uint64_t)group->rows;
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < group->leaves.count && im->rows_left && status == RAMET_OK; i++) {
+        status = in_leaf(im, i, open_chunk(im, i, &group->leaves.items[i], err), err);
+    }
+    return status;
+}
+
+static ramet_status read_batch(importer *im, rt_column **batch, ramet_error *err) {
+    const size_t leaf_count = im->tree.root.leaf_count;
+    const size_t most = RT_MIN(im->rows_left, BATCH_ROWS);
+    size_t length = 0;
+    for (size_t bytes = 0; length < most && bytes < BATCH_BYTES;) {
+        size_t fitting = bytes ? (BATCH_BYTES - bytes) * length / bytes : length;
+        size_t step = RT_MIN(RT_MIN(most - length, MAX_STEP_ROWS), RT_MIN(fitting, length) + 1);
+        bytes = 0;
+        for (size_t i = 0; i < leaf_count; i++) {
+            ramet_status status = in_leaf(im, i, read_rows(im, i, step, err), err);
+            if (status != RAMET_OK) return status;
+            const rt_pq_rows *rows = &im->rows[i];
+            /* A null takes the room of a value once the column is built. */
+            size_t slots = rows->def.len * im->tree.leaves[i]->storage.width;
+            bytes += RT_MAX(rows->values.items.len, slots) + rows->values.bytes.len;
+        }
+        length += step;
+    }
+    im->rows_left -= length;
+    ramet_status status = rt_pq_assemble(&im->tree.root, im->rows, length, true, batch, err);
+    for (size_t i = 0; i < leaf_count; i++) {
+        rt_pq_values_release(&im->rows[i].values);
+        im->rows[i].def.len = im->rows[i].rep.len = 0;
+    }
+    return status;
+}
+
+static ramet_status next(rt_stream *stream, rt_column **batch, ramet_error *err) {
+    importer *im = (importer *)stream;
+    if (im->failed) return rt_fail(err, RAMET_INVALID, "%s failed before", im->file->name);
+    ramet_status status = RAMET_OK;
+    while (im->rows_left == 0 && im->next_group < im->footer.groups.count && status == RAMET_OK) {
+        status = open_group(im, err);
+    }
+    if (status == RAMET_OK && im->rows_left == 0) {
+        *batch = NULL;
+        return RAMET_OK;
+    }
+    if (status == RAMET_OK) status = read_batch(im, batch, err);
+    im->failed = status != RAMET_OK;
+    if (im->failed) rt_error_prefix(err, "%s, row group %zu", im->file->name, im->next_group - 1);
+    return status;
+}
+
+static ramet_status read_footer(importer *im, ramet_error *err) {
+    rt_file *file = im->file;
+    uint8_t tail[RT_PQ_TAIL_BYTES] = {0};
+    ramet_status status = file->ops->size(file, &im->size, err);
+    if (status == RAMET_OK && im->size >= RT_PQ_MAGIC_BYTES + sizeof tail) {
+        status = file->ops->read(file, im->size - sizeof tail, sizeof tail, tail, err);
+    }
+    if (status != RAMET_OK) return status;
+    if (memcmp(tail + 4, "PARE", RT_PQ_MAGIC_BYTES) == 0) {
+        return rt_fail(err, RAMET_UNSUPPORTED, "%s is encrypted, which is not supported",
+                       file->name);
+    }
+    size_t len = rt_load32(tail);
+    if (memcmp(tail + 4, RT_PQ_MAGIC, RT_PQ_MAGIC_BYTES) != 0 || len > im->size - sizeof tail) {
+        return rt_fail(err, RAMET_CORRUPT, "%s has no Parquet footer; it may be cut off",
+                       file->name);
+    }
+    status = rt_buffer_new(len, &im->footer_bytes, err);
+    if (status != RAMET_OK) return status;
+    return file->ops->read(file, im->size - sizeof tail - len, len, im->footer_bytes.data, err);
+}
+
+static ramet_status parse_footer(importer *im, ramet_error *err) {
+    rt_bytes bytes = {im->footer_bytes.data, im->footer_bytes.len};
+    ramet_status status = rt_pq_footer_parse(bytes, &im->arena, &im->footer, err);
+    if (status != RAMET_OK) return status;
+    status = rt_pq_schema_import(&im->footer, &im->arena, &im->base.schema, &im->tree, err);
+    if (status != RAMET_OK) return status;
+    size_t count = im->tree.root.leaf_count;
+    im->rows = rt_arena_alloc(&im->arena, count, sizeof *im->rows);
+    im->sources = im->rows ? rt_arena_alloc(&im->arena, count, sizeof *im->sources) : NULL;
+    return im->sources ? RAMET_OK : rt_no_memory(err);
+}
+
+static void destroy(void *object) {
+    importer *im = object;
+    for (size_t i = 0; im->sources && i < im->tree.root.leaf_count; i++) {
+        rt_buffer_release(&im->sources[i].buffer);
+        rt_pq_cursor_release(&im->sources[i].cursor);
+        rt_pq_rows_release(&im->rows[i]);
+    }
+    rt_field_release(&im->base.schema);
+    rt_arena_release(&im->arena);
+    rt_buffer_release(&im->footer_bytes);
+    rt_unref(im->file);
+}
+
+ramet_status rt_parquet_import(rt_file *file, rt_stream **out, ramet_error *err) {
+    importer *im = rt_object_new(sizeof *im, destroy);
+    if (!im) return rt_no_memory(err);
+    im->base.next = next;
+    im->file = rt_ref(file);
+    ramet_status status = read_footer(im, err);
+    if (status == RAMET_OK) {
+        status = parse_footer(im, err);
+        if (status != RAMET_OK) rt_error_prefix(err, "%s", file->name);
+    }
+    if (status == RAMET_OK) *out = rt_ref(im);
+    rt_unref(im);
+    return status;
+}
