@@ -189,7 +189,7 @@ static ramet_status decode_array(decoder *d, const rt_type *type, uint64_t least
         .length = (int64_t)rows, .null_count = (int64_t)rows, .release = release_array};
     if (type->layout == RT_LAYOUT_NULL) return RAMET_OK;
 
-    bool views = type->id == RT_STRING_VIEW || type->id == RT_BINARY_VIEW;
+    bool views = rt_is_view(type->id);
     uint64_t data_buffers = views ? rt_get_u64(&d->variadic) : 0;
     if (d->variadic.failed || data_buffers > d->buffers.len / RT_IPC_PAIR_BYTES)
         return malformed(d, "the buffers of a view array are missing");
@@ -248,10 +248,5 @@ ramet_status rt_ipc_batch_decode(const rt_ipc_batch *batch, const rt_type *type,
         status = decode_column(&d, type->children[i].type, rows, &column->children[i]);
         if (status != RAMET_OK) rt_error_prefix(err, "column \"%s\"", type->children[i].name);
     }
-    if (status == RAMET_OK) {
-        *out = column;
-    } else {
-        rt_unref(column);
-    }
-    return status;
+    return rt_column_finish(column, status, out);
 }

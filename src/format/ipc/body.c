@@ -105,8 +105,7 @@ ramet_status rt_ipc_body_add(rt_ipc_body *body, const rt_column *column, rt_ipc_
     if (type->layout == RT_LAYOUT_NULL) return RAMET_OK;
     add_buffer(body, &own[RT_IPC_VALIDITY]);
     if (type->id == RT_DICTIONARY) return add_indices(body, column, walk, err);
-    if (type->id == RT_STRING_VIEW || type->id == RT_BINARY_VIEW)
-        return add_views(body, column, &own[RT_IPC_VALUES], err);
+    if (rt_is_view(type->id)) return add_views(body, column, &own[RT_IPC_VALUES], err);
     if (type->layout == RT_LAYOUT_BYTES || type->layout == RT_LAYOUT_LIST)
         add_buffer(body, &own[RT_IPC_OFFSETS]);
     if (type->layout == RT_LAYOUT_BITS || type->layout == RT_LAYOUT_FIXED ||

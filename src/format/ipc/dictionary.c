@@ -32,26 +32,14 @@ ramet_status rt_ipc_dictionary_follow(rt_ipc_dictionary *dictionary, const rt_co
 }
 
 /* Where the union has the value of a row. If it has none, `*position` stays, and is recorded. */
-static ramet_status find_position(rt_map *positions, const rt_column *entries, size_t row,
-                                  size_t *position, ramet_error *err) {
-    rt_digest digest = {0}; /* Zero stands for null. */
-    size_t width = entries->type->width;
-    if (!rt_column_valid(entries, row)) {
-    } else if (entries->type->layout == RT_LAYOUT_BYTES) {
-        rt_bytes item = rt_column_item(entries, row);
-        digest = rt_hash128(item.data, item.len);
-    } else if (entries->type->layout == RT_LAYOUT_FIXED && width) {
-        digest = rt_hash128(entries->values.data + row * width, width);
-    } else {
-        rt_column *item = NULL;
-        ramet_status status = rt_column_slice(entries, row, 1, &item, err);
-        if (status == RAMET_OK) status = rt_column_digest(item, &digest, err);
-        rt_unref(item);
-        if (status != RAMET_OK) return status;
-    }
+static ramet_status find_position(rt_ipc_dictionary *dictionary, const rt_column *entries,
+                                  size_t row, size_t *position, ramet_error *err) {
+    rt_buf *key = &dictionary->key;
+    key->len = 0;
+    rt_row_identity(entries, row, key);
     bool added = false;
     uint64_t *slot =
-        rt_map_insert(positions, (rt_bytes){(uint8_t *)&digest, sizeof digest}, &added);
+        key->failed ? NULL : rt_map_insert(&dictionary->positions, rt_buf_bytes(key), &added);
     if (!slot) return rt_no_memory(err);
     if (added) *slot = *position;
     *position = *slot;
@@ -62,7 +50,7 @@ static ramet_status index_first_part(rt_ipc_dictionary *dictionary, ramet_error 
     const rt_column *first = dictionary->parts.items[0];
     ramet_status status = RAMET_OK;
     for (size_t row = 0; row < first->length && status == RAMET_OK; row++) {
-        status = find_position(&dictionary->positions, first, row, &(size_t){row}, err);
+        status = find_position(dictionary, first, row, &(size_t){row}, err);
     }
     return status;
 }
@@ -72,8 +60,7 @@ static ramet_status map_latest(rt_ipc_dictionary *dictionary, bool keep_order, u
                                ramet_error *err) {
     for (size_t row = 0; row < dictionary->latest->length; row++) {
         size_t position = dictionary->length;
-        ramet_status status =
-            find_position(&dictionary->positions, dictionary->latest, row, &position, err);
+        ramet_status status = find_position(dictionary, dictionary->latest, row, &position, err);
         if (status != RAMET_OK) return status;
         if (keep_order && row && position < dictionary->mapping[row - 1]) {
             return rt_fail(err, RAMET_INVALID,
@@ -133,8 +120,7 @@ ramet_status rt_ipc_dictionary_indices(const rt_ipc_dictionary *dictionary, cons
             if (dictionary->mapping) position = dictionary->mapping[position];
         }
         all_bits |= position;
-        /* The spare bytes land on the next row, or in the padding. */
-        rt_store64(indices.data + row * width, position);
+        rt_uint_set(indices.data, width, row, position);
     }
     if (all_bits > UINT64_MAX >> (64 - 8 * width + rt_is_signed(index))) {
         rt_buffer_release(&indices);
@@ -165,4 +151,5 @@ void rt_ipc_dictionary_release(rt_ipc_dictionary *dictionary) {
     rt_unref_array(dictionary->parts.items, dictionary->parts.count);
     rt_map_release(&dictionary->positions);
     rt_free(dictionary->mapping);
+    rt_buf_release(&dictionary->key);
 }

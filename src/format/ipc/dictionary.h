@@ -13,6 +13,7 @@ typedef struct {
     size_t length;             /* Of the union. */
     rt_map positions;          /* From a value to its place in the union, once groups differ. */
     size_t *mapping;           /* From `latest` to the union; NULL while they are the same. */
+    rt_buf key;                /* Scratch. */
 } rt_ipc_dictionary;
 
 /* Makes the entries of `column` the latest, and says whether they differ from those before. */

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/text.h"
-
 enum {
     /* A remote chunk is fetched whole if it is this small, or has more nodes than this. */
     PRELOAD_BYTES = 1 << 20,
@@ -43,16 +41,11 @@ static bool within(rt_ipc_runs runs, uint64_t length) {
 
 static ramet_status read_validity(const reading *r, const rt_ipc_node *node, rt_ipc_runs runs,
                                   rt_column *column) {
-    if (column->type->layout == RT_LAYOUT_NULL) {
-        column->null_count = column->length;
-        return RAMET_OK;
-    }
-    if (!node->buffers[RT_IPC_VALIDITY].len) return RAMET_OK;
-    ramet_status status = fetch(r, node->buffers[RT_IPC_VALIDITY], runs, 0, &column->validity);
-    if (status != RAMET_OK) return status;
-    column->null_count = column->length - rt_bits_count(column->validity.data, column->length);
-    if (!column->null_count) rt_buffer_release(&column->validity);
-    return RAMET_OK;
+    if (column->type->id == RT_NULL || !node->buffers[RT_IPC_VALIDITY].len) return RAMET_OK;
+    rt_buffer bits;
+    ramet_status status = fetch(r, node->buffers[RT_IPC_VALIDITY], runs, 0, &bits);
+    if (status == RAMET_OK) rt_column_set_validity(column, &bits);
+    return status;
 }
 
 /* Closes the gaps between the runs' offsets, in place, and collects the runs that they point to.
@@ -112,30 +105,13 @@ static ramet_status read_offsets(reading *r, const rt_ipc_node *node, rt_ipc_run
     return sound && nulls_are_empty(column) ? RAMET_OK : malformed(r, "offsets");
 }
 
-static bool is_text(const rt_column *column) {
-    const uint8_t *text = column->values.data;
-    size_t len = column->values.len;
-    uint64_t all_bits = 0;
-    size_t at = 0;
-    for (; at + 8 <= len; at += 8) all_bits |= rt_load64(text + at);
-    for (; at < len; at++) all_bits |= text[at];
-    if (!(all_bits & 0x8080808080808080U)) return true;
-    for (size_t row = 1; row < column->length; row++) {
-        size_t start = rt_column_offset(column, row);
-        if (start < len && (text[start] & 0xc0) == 0x80) return false;
-    }
-    return rt_utf8_valid((rt_bytes){text, len});
-}
-
 static ramet_status read_bytes(reading *r, const rt_ipc_node *node, rt_ipc_runs runs,
                                rt_column *column) {
     rt_ipc_runs bytes = {0};
     ramet_status status = read_offsets(r, node, runs, column, &bytes);
     if (status != RAMET_OK) return status;
     if (!within(bytes, node->buffers[RT_IPC_VALUES].len)) return malformed(r, "offsets");
-    status = fetch(r, node->buffers[RT_IPC_VALUES], bytes, 1, &column->values);
-    if (status != RAMET_OK) return status;
-    return !rt_is_string(column->type->id) || is_text(column) ? RAMET_OK : malformed(r, "text");
+    return fetch(r, node->buffers[RT_IPC_VALUES], bytes, 1, &column->values);
 }
 
 static ramet_status read_list(reading *r, const rt_ipc_node *node, rt_ipc_runs runs,
@@ -184,34 +160,9 @@ static ramet_status keep_used_entries(reading *r, rt_column *column, rt_ipc_runs
         uint64_t index = rt_column_index(column, row);
         const uint64_t *found =
             bsearch(&index, used, entries->total, sizeof *used, compare_indices);
-        index = found ? (uint64_t)(found - used) : 0;
-        memcpy(column->values.data + row * width, &index, width);
+        rt_uint_set(column->values.data, width, row, found ? (uint64_t)(found - used) : 0);
     }
     return RAMET_OK;
-}
-
-/* Whether every valid row names one of the first `limit` entries. */
-__attribute__((always_inline)) static inline bool indices_below(const rt_column *column,
-                                                                size_t width, uint64_t limit) {
-    for (size_t row = 0; row < column->length; row++) {
-        uint64_t index = 0;
-        memcpy(&index, column->values.data + row * width, width);
-        if (index >= limit && rt_column_valid(column, row)) return false;
-    }
-    return true;
-}
-
-static bool indices_fit(const rt_column *column, uint64_t entries) {
-    size_t width = column->type->width;
-    uint64_t limit = rt_is_signed(column->type->index)
-                         ? RT_MIN(entries, (uint64_t)1 << (8 * width - 1))
-                         : entries;
-    switch (width) {
-    case 1: return indices_below(column, 1, limit);
-    case 2: return indices_below(column, 2, limit);
-    case 4: return indices_below(column, 4, limit);
-    default: return indices_below(column, 8, limit);
-    }
 }
 
 static ramet_status read_dictionary(reading *r, const rt_ipc_node *node, rt_ipc_runs runs,
@@ -222,7 +173,6 @@ static ramet_status read_dictionary(reading *r, const rt_ipc_node *node, rt_ipc_
     ramet_status status =
         fetch(r, node->buffers[RT_IPC_VALUES], runs, column->type->width, &column->values);
     if (status != RAMET_OK) return status;
-    if (!indices_fit(column, all.count)) return malformed(r, "dictionary indices");
 
     rt_ipc_runs entries = {0};
     if (!column->type->ordered && all.count >= SPARSE_ENTRIES &&
@@ -231,15 +181,8 @@ static ramet_status read_dictionary(reading *r, const rt_ipc_node *node, rt_ipc_
     } else {
         entries = (rt_ipc_runs){&all, all.count > 0, all.count};
     }
-    if (status == RAMET_OK) status = read_node(r, type, ANY_LENGTH, entries, &column->children[0]);
-    if (status != RAMET_OK || !column->children[0]->null_count) return status;
-    for (size_t row = 0; row < column->length; row++) {
-        if (rt_column_valid(column, row) &&
-            !rt_column_valid(column->children[0], rt_column_index(column, row))) {
-            return malformed(r, "dictionary entries");
-        }
-    }
-    return RAMET_OK;
+    return status == RAMET_OK ? read_node(r, type, ANY_LENGTH, entries, &column->children[0])
+                              : status;
 }
 
 static ramet_status read_content(reading *r, const rt_ipc_node *node, rt_ipc_runs runs,
@@ -278,12 +221,9 @@ static ramet_status read_node(reading *r, const rt_type *type, uint64_t length, 
     if (status != RAMET_OK) return status;
     status = read_validity(r, &node, runs, column);
     if (status == RAMET_OK) status = read_content(r, &node, runs, column);
-    if (status == RAMET_OK) {
-        *out = column;
-    } else {
-        rt_unref(column);
-    }
-    return status;
+    if (status == RAMET_OK && rt_column_check(column, NULL) != RAMET_OK)
+        status = malformed(r, "values");
+    return rt_column_finish(column, status, out);
 }
 
 static size_t count_nodes(const rt_type *type) {

@@ -104,13 +104,13 @@ static extremes scan(const rt_column *column, size_t first, size_t end) {
     return found;
 }
 
-/* Replaces `row` of `column` by the row of `plain` that holds its value. */
+/* The row of `plain` that holds the value of a row of `column`. */
 static size_t resolve(const rt_column *column, const rt_column *plain, size_t row) {
     for (; column != plain; column = column->children[0]) row = rt_column_index(column, row);
     return row;
 }
 
-/* A page of a dictionary column is ranked by the entries that it uses. */
+/* Over scattered rows, such as the entries that a page of a dictionary column uses. */
 static ramet_status scan_rows(const rt_column *plain, const uint32_t *rows, size_t count,
                               extremes *out, ramet_error *err) {
     rt_column *taken;
