@@ -56,6 +56,49 @@ PyObject *rt_py_stream_capsule(struct ArrowArrayStream *stream) {
     return move_to_capsule(STREAM, stream, sizeof *stream);
 }
 
+/* Arrow's metadata is a count of pairs, then strings that each start with their length. */
+static int32_t next_length(const char **at) {
+    int32_t length = 0;
+    memcpy(&length, *at, sizeof length);
+    *at += sizeof length;
+    return length;
+}
+
+static bool next_text_is(const char **at, const char *text) {
+    size_t len = (size_t)next_length(at);
+    *at += len;
+    return len == strlen(text) && memcmp(*at - len, text, len) == 0;
+}
+
+static PyObject *next_text(const char **at) {
+    int32_t len = next_length(at);
+    *at += len;
+    return PyUnicode_DecodeUTF8(*at - len, len, "surrogateescape");
+}
+
+bool rt_py_is_extension(const struct ArrowSchema *type, const char *name) {
+    const char *at = type != NULL ? type->metadata : NULL;
+    for (int32_t pairs = at != NULL ? next_length(&at) : 0; pairs > 0; pairs--) {
+        bool is_name = next_text_is(&at, "ARROW:extension:name");
+        if (next_text_is(&at, name) && is_name) return true;
+    }
+    return false;
+}
+
+PyObject *rt_py_metadata_pairs(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    struct ArrowSchema *schema = NULL;
+    if (!rt_py_schema(capsule, (void *)&schema)) return NULL;
+    const char *at = schema->metadata;
+    int32_t pairs = at != NULL ? next_length(&at) : 0;
+    PyObject *list = PyList_New(pairs);
+    for (int32_t i = 0; list != NULL && i < pairs; i++) {
+        PyObject *key = next_text(&at);
+        PyObject *pair = key != NULL ? Py_BuildValue("NN", key, next_text(&at)) : NULL;
+        if (pair == NULL || PyList_SetItem(list, i, pair) < 0) Py_CLEAR(list);
+    }
+    return list;
+}
+
 static void move_schema(struct ArrowSchema *source, struct ArrowSchema *out) {
     *out = *source;
     source->release = NULL;

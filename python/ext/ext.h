@@ -123,11 +123,16 @@ bool rt_py_needs_schema(const ramet_value *value);
 /* `type` may be NULL. */
 PyObject *rt_py_from_value(const ramet_value *value, const struct ArrowSchema *type);
 
-/* ---- arrow.c: the Arrow PyCapsule interface. Each of these moves its struct. ---- */
+/* ---- arrow.c: the Arrow PyCapsule interface ---- */
 
+/* Whether `type`, which may be NULL, is the extension type of that name. */
+bool rt_py_is_extension(const struct ArrowSchema *type, const char *name);
+/* These move their struct. */
 PyObject *rt_py_schema_capsule(struct ArrowSchema *schema);
 PyObject *rt_py_array_capsule(struct ArrowArray *array);
 PyObject *rt_py_stream_capsule(struct ArrowArrayStream *stream);
+/* The (key, value) pairs of a schema's metadata, in order. */
+PyObject *rt_py_metadata_pairs(PyObject *module, PyObject *capsule);
 /* From a pair of capsules. `schema` may be NULL. */
 bool rt_py_take_array(PyObject *pair, struct ArrowSchema *schema, struct ArrowArray *array);
 /* From a stream's capsule, or (schema, iterator of pairs of capsules). It must be the last step

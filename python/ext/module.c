@@ -105,6 +105,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"io_stats", io_stats, METH_NOARGS, NULL},
         {"cache_stats", cache_stats, METH_NOARGS, NULL},
         {"set_cache_size", set_cache_size, METH_O, NULL},
+        {"metadata_pairs", rt_py_metadata_pairs, METH_O, NULL},
         {"read_file", read_file, METH_VARARGS, NULL},
         {"write_file", write_file, METH_VARARGS, NULL},
         {NULL, NULL, 0, NULL},

@@ -38,27 +38,6 @@ bool rt_py_needs_schema(const ramet_value *value) {
     return false;
 }
 
-/* Reads one length-prefixed string of Arrow's metadata, and tells whether it is `text`. */
-static bool metadata_item_is(const char **at, const char *text) {
-    int32_t len = 0;
-    memcpy(&len, *at, sizeof len);
-    const char *item = *at + sizeof len;
-    *at = item + len;
-    return (size_t)len == strlen(text) && memcmp(item, text, (size_t)len) == 0;
-}
-
-static bool is_uuid(const struct ArrowSchema *type) {
-    if (type == NULL || type->metadata == NULL) return false;
-    int32_t pairs = 0;
-    memcpy(&pairs, type->metadata, sizeof pairs);
-    const char *at = type->metadata + sizeof pairs;
-    for (int32_t i = 0; i < pairs; i++) {
-        bool is_name = metadata_item_is(&at, "ARROW:extension:name");
-        if (metadata_item_is(&at, "arrow.uuid") && is_name) return true;
-    }
-    return false;
-}
-
 static const struct ArrowSchema *child_at(const struct ArrowSchema *type, int64_t index) {
     return type != NULL && index < type->n_children ? type->children[index] : NULL;
 }
@@ -186,8 +165,9 @@ PyObject *rt_py_from_value(const ramet_value *value, const struct ArrowSchema *t
     case RAMET_VALUE_FLOAT: return PyFloat_FromDouble(value->as.real);
     case RAMET_VALUE_STRING: return PyUnicode_DecodeUTF8(data, len, NULL);
     case RAMET_VALUE_BINARY:
-        return is_uuid(type) ? PyObject_CallFunction(rt_py.make_uuid, "y#", data, len)
-                             : PyBytes_FromStringAndSize(data, len);
+        return rt_py_is_extension(type, "arrow.uuid")
+                   ? PyObject_CallFunction(rt_py.make_uuid, "y#", data, len)
+                   : PyBytes_FromStringAndSize(data, len);
     case RAMET_VALUE_DECIMAL: return PyObject_CallFunction(rt_py.make_decimal, "s#", data, len);
     case RAMET_VALUE_DATE:
     case RAMET_VALUE_TIME:

@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from . import _input
-from ._arguments import FORMATS, blob_column, blob_columns, choice, microseconds, positive, ref_text
+from ._arguments import (
+    FORMATS,
+    blob_column,
+    blob_columns,
+    choice,
+    microseconds,
+    positive,
+    ref_text,
+    require,
+)
 from ._errors import InvalidError
 from ._hooks import EPOCH_UTC
 from ._options import Credentials, Options, absolute
@@ -18,6 +28,8 @@ from ._table import _INSERT, Table
 from ._types import Blob, Commit, Data, Location, Ref, Report
 
 if TYPE_CHECKING:
+    import duckdb
+
     from . import _native
 
 _PLAIN_WRITE = (None, None, None)
@@ -126,7 +138,12 @@ class Store:
         self.close()
 
     def __getitem__(self, name: str) -> Table:
-        return Table(self, self._handle.table(name), name)
+        handle = self._handle.table(name)
+        if "duckdb" not in sys.modules:
+            return Table(self, handle, name)
+        from ._duckdb import DatasetTable
+
+        return DatasetTable(self, handle, name)
 
     def __contains__(self, name: object) -> bool:
         return name in self.tables()
@@ -239,6 +256,13 @@ class Store:
     ) -> Transaction:
         """Start a transaction, which commits at the end of its `with` block, or rolls back."""
         return Transaction(self, (message, author, expected_version))
+
+    def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
+        """Give a DuckDB relation for a query over the tables as they are now."""
+        require("duckdb", "duckdb")
+        from . import _duckdb
+
+        return _duckdb.sql(self, query, params)
 
     # History and branches
 

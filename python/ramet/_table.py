@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _input, _output
-from ._arguments import blob_column, choice, packed_vectors, positive, ref_text
+from ._arguments import blob_column, choice, packed_vectors, positive, ref_text, require
 from ._scan import Query, Scan
 from ._types import Blob, Columns, Commit, Data, Params, Ref, Report
 
 if TYPE_CHECKING:
+    import polars as pl
     import pyarrow as pa
 
     from . import _native
@@ -37,6 +38,11 @@ class Table:
 
     def __repr__(self) -> str:
         return f"<ramet.Table {self._label!r} of {self._store!r}>"
+
+    def _repr_html_(self) -> str:
+        from . import _notebook
+
+        return _notebook.render(self.snapshot(), self._label)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self._store).__getitem__, (self._store, self.name)
@@ -74,7 +80,7 @@ class Table:
     def snapshot(self) -> Table:
         """Give a read-only table that is fixed to what this one holds now."""
         store, handle = self._handle.freeze()
-        return Table(self._store._view(store, fixed=True), handle, self._label)
+        return type(self)(self._store._view(store, fixed=True), handle, self._label)
 
     # Reading
 
@@ -118,6 +124,13 @@ class Table:
     def to_reader(self) -> pa.RecordBatchReader:
         """Read all columns but the blobs, batch by batch."""
         return _output.to_reader(self._handle.scan(Query()))
+
+    def to_polars_lazy(self, columns: Columns = None) -> pl.LazyFrame:
+        """Give the table as it is now as a lazy frame, which reads only what a query needs."""
+        require("polars", "polars")
+        from . import _polars
+
+        return _polars.lazy_frame(self.snapshot(), columns)
 
     def count(self, where: str | None = None, params: Params = None) -> int:
         """Count the rows, or those that match."""

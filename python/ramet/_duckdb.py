@@ -1,0 +1,137 @@
+"""DuckDB, which pushes projections and filters down only into a `pyarrow.dataset.Dataset`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.fs
+
+from . import _native, _pushdown
+from ._pushdown import Call, Field
+from ._table import Table
+
+if TYPE_CHECKING:
+    from ._store import Store
+
+_OPERATORS = {
+    "and_kleene": "AND",
+    "or_kleene": "OR",
+    "invert": "NOT",
+    "is_valid": "IS NOT NULL",
+    "equal": "=",
+    "not_equal": "!=",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+}
+
+
+def sql(store: Store, query: str, params: object) -> duckdb.DuckDBPyRelation:
+    """Run a query over the tables of one version, in a connection of its own."""
+    settings: Any = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
+    connection = duckdb.connect(config=settings)
+    snapshot = store.at()
+    for name in snapshot.tables():
+        connection.register(name, snapshot[name])
+    return connection.sql(query, params=params)
+
+
+class _Scanner(NamedTuple):
+    """As much of a pyarrow Scanner as DuckDB uses. A real one would read ahead without bound."""
+
+    reader: pa.RecordBatchReader
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        return self.reader
+
+
+class DatasetTable(Table, ds.FileSystemDataset):  # type: ignore[misc]
+    """A table that DuckDB takes for a dataset."""
+
+    def __init__(self, store: Store, handle: _native.Table, name: str) -> None:
+        Table.__init__(self, store, handle, name)
+        # pyarrow's own code must fail on this object, neither crash nor find it empty.
+        ds.FileSystemDataset.__init__(self, [_ABSENT], pa.schema([]), _ABSENT.format, _FILES)
+
+    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> _Scanner:
+        """Scan `columns`, by default all of them, in the rows that a pyarrow expression keeps."""
+        table = self.snapshot()
+        schema = table.schema
+        wanted = schema.names if columns is None else columns
+        if filter is None:
+            return _Scanner(table.scan(wanted).to_reader())
+        try:
+            parser = _Parser(filter)
+            tree, inputs = parser.parse(), parser.columns
+        except (pa.ArrowException, ValueError, LookupError, RecursionError):
+            tree, inputs = None, schema.names
+        read = list(dict.fromkeys([*wanted, *inputs]))
+        scan = _pushdown.scan(table, read, tree, nan_is_greatest=False)
+        kept = (pa.table(batch).filter(filter).select(wanted).to_batches() for batch in scan)
+        return _Scanner(
+            pa.RecordBatchReader.from_batches(
+                pa.schema([schema.field(name) for name in wanted], schema.metadata),
+                (batch for batches in kept for batch in batches),
+            )
+        )
+
+
+def _hidden(self: object) -> NoReturn:
+    raise AttributeError("a Ramet table is not a pyarrow dataset; use scan()")
+
+
+for _name in set(dir(ds.FileSystemDataset)) - set(dir(Table)) - {"scanner"}:
+    if not _name.startswith("_"):
+        setattr(DatasetTable, _name, property(_hidden))
+
+_FILES = pyarrow.fs.LocalFileSystem()
+_ABSENT = ds.IpcFileFormat().make_fragment("/dev/null/a Ramet table is read with scan()", _FILES)
+
+
+class _Parser:
+    """Reads a pyarrow expression from its pickled form, since it has no other way to be inspected.
+
+    That is an Arrow file whose metadata spells the tree in prefix order, and whose columns hold
+    the literals and options.
+    """
+
+    def __init__(self, expression: Any) -> None:
+        self._literals = pa.ipc.open_file(expression.__reduce__()[1][0]).read_all()
+        # `schema.metadata` is a dict, which would drop the keys that repeat.
+        self._tokens = iter(_native.metadata_pairs(self._literals.schema.__arrow_c_schema__()))
+        self.columns: list[str] = []
+
+    def parse(self) -> Any:
+        return self._node(*next(self._tokens))
+
+    def _node(self, kind: str, value: str) -> Any:
+        if kind in ("literal", "options"):
+            return self._literals.column(int(value))[0]
+        if kind == "call":
+            arguments = []
+            while (token := next(self._tokens))[0] != "end":
+                arguments.append(self._node(*token))
+            return _call(value, arguments)
+        if kind == "field_ref":
+            path = [value]
+        elif kind == "nested_field_ref":
+            path = [next(self._tokens)[1] for _ in range(int(value))]
+        else:
+            raise ValueError(f"unknown part of an expression: {kind}")
+        self.columns.append(path[0])
+        return Field(tuple(path))
+
+
+def _call(function: str, arguments: list[Any]) -> Call | None:
+    match function, arguments:
+        case "is_null", [field, options] if not options["nan_is_null"].as_py():
+            return Call("IS NULL", [field])
+        case "is_in", [field, options]:
+            return Call("IN", [field, options["value_set"].values])
+        case "if_else", [Call("IS NOT NULL"), Call("IN") as member, pa.Scalar(is_valid=False)]:
+            return member
+    return Call(_OPERATORS[function], arguments) if function in _OPERATORS else None
