@@ -165,7 +165,7 @@ static bool parse(rt_datum *datum, const rt_sql_type *to, rt_buf *scratch) {
 /* ---- To text ---- */
 
 static bool put_time(const rt_datum *datum, rt_buf *text) {
-    rt_wide whole = rt_floor_divide(datum->integer, RT_SECOND_NS);
+    rt_wide whole = rt_wide_quotient(datum->integer, RT_SECOND_NS);
     int fraction = (int)(datum->integer - whole * RT_SECOND_NS);
     time_t seconds = (time_t)whole;
     struct tm parts;
@@ -253,7 +253,7 @@ static bool to_float(rt_datum *datum) {
     return !finite || isfinite(datum->real);
 }
 
-static rt_wide floor_to(rt_wide time, int64_t tick) { return rt_floor_divide(time, tick) * tick; }
+static rt_wide floor_to(rt_wide time, int64_t tick) { return rt_wide_quotient(time, tick) * tick; }
 
 /* DuckDB cuts a time to microseconds, and then rounds it to any coarser unit. */
 static rt_wide round_time(rt_wide time, const rt_sql_type *to) {

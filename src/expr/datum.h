@@ -96,7 +96,8 @@ void rt_datum_promote(rt_datum *datum, rt_kind kind);
 /* Orders two values of kinds that compare, neither of them null. */
 int rt_datum_compare(const rt_datum *a, const rt_datum *b);
 
-static inline rt_wide rt_floor_divide(rt_wide value, int64_t divisor) {
+/* Rounded down. */
+static inline rt_wide rt_wide_quotient(rt_wide value, int64_t divisor) {
     return divisor == 1 ? value : value / divisor - (value % divisor < 0);
 }
 

@@ -106,6 +106,11 @@ static bool encode(analysis *job, ramet_value value, rt_bytes *key) {
         value.kind = RAMET_VALUE_BINARY;
         type = rt_type_of(RT_LARGE_BINARY);
     }
+    /* Nor need a time lie within a day. Its key is that of its count. */
+    if (value.kind == RAMET_VALUE_TIME) {
+        value = (ramet_value){RAMET_VALUE_INT, .as.integer = value.as.time.count};
+        type = rt_type_of(RT_INT64);
+    }
     ramet_status status = rt_key_put_value(type, &value, true, &job->scratch, NULL);
     job->failed |= status == RAMET_NO_MEMORY;
     *key = keep_scratch(job);

@@ -59,8 +59,8 @@ static bool count_steps(rt_datum bound, const rt_sql_type *type, bool up, rt_wid
         }
     } else {
         rt_wide integer = RT_MAX(bound.integer, -FAR);
-        *out = up ? -rt_floor_divide(-integer, type->tick_ns)
-                  : rt_floor_divide(integer, type->tick_ns);
+        *out = up ? -rt_wide_quotient(-integer, type->tick_ns)
+                  : rt_wide_quotient(integer, type->tick_ns);
     }
     *out = RT_MAX(RT_MIN(*out, FAR), -FAR);
     return true;

@@ -1,0 +1,136 @@
+/* The loops of a kernel, which each instruction set compiles for itself. Its file first defines:
+ *
+ *   TARGET, INLINE           the attributes of its functions
+ *   lanes, LANES             a vector of floats, and how many it holds
+ *   TILE_QUERIES             how many queries fit in the registers beside four rows
+ *   load(src, width)         LANES stored numbers, as floats
+ *   load_partial(..., count) fewer of them, if it defines HAS_PARTIAL_LOAD
+ *   multiply_add(a, b, sum)  a * b + sum
+ *   sum_four(vectors, out)   the sum of each of four vectors, all added in the same order
+ *
+ * A tile measures four rows against some queries, so each load serves several distances. */
+#include <math.h>
+#include <string.h>
+
+#include "search/kernels.h"
+
+enum { TILE_ROWS = 4 };
+
+/* What is constant in a loop, so that each combination compiles to code of its own. */
+typedef struct {
+    ramet_metric metric;
+    size_t width;
+    size_t queries;
+} variant;
+
+typedef struct {
+    lanes sums[TILE_QUERIES][TILE_ROWS];
+    lanes squares[TILE_ROWS];
+} totals;
+
+/* The last numbers of a vector, with zeros after them. */
+INLINE lanes load_rest(const void *src, size_t width, size_t count) {
+#ifdef HAS_PARTIAL_LOAD
+    return load_partial(src, width, count);
+#else
+    double padded[LANES] = {0};
+#pragma GCC unroll 8
+    for (size_t i = 0; i < LANES - 1; i++) {
+        if (i < count) memcpy((char *)padded + i * width, (const char *)src + i * width, width);
+    }
+    return load(padded, width);
+#endif
+}
+
+INLINE void accumulate(variant how, const void *const *rows, const float *queries,
+                       size_t dimensions, size_t at, size_t count, totals *total) {
+    lanes values[TILE_ROWS];
+#pragma GCC unroll 4
+    for (size_t r = 0; r < TILE_ROWS; r++) {
+        const char *src = (const char *)rows[r] + at * how.width;
+        values[r] = count == LANES ? load(src, how.width) : load_rest(src, how.width, count);
+        if (how.metric == RAMET_METRIC_COSINE) {
+            total->squares[r] = multiply_add(values[r], values[r], total->squares[r]);
+        }
+    }
+#pragma GCC unroll 4
+    for (size_t q = 0; q < how.queries; q++) {
+        const float *src = queries + q * dimensions + at;
+        lanes query = count == LANES ? load(src, sizeof *src) : load_rest(src, sizeof *src, count);
+#pragma GCC unroll 4
+        for (size_t r = 0; r < TILE_ROWS; r++) {
+            if (how.metric == RAMET_METRIC_L2) {
+                lanes gap = values[r] - query;
+                total->sums[q][r] = multiply_add(gap, gap, total->sums[q][r]);
+            } else {
+                total->sums[q][r] = multiply_add(values[r], query, total->sums[q][r]);
+            }
+        }
+    }
+}
+
+/* `rows` are this tile's, then the next one's, which are fetched meanwhile. */
+INLINE void tile(variant how, const void *const *rows, size_t row_count, const float *queries,
+                 size_t dimensions, float *out, size_t stride) {
+    totals total = {0};
+    size_t at = 0;
+    for (; dimensions - at >= LANES; at += LANES) {
+#pragma GCC unroll 4
+        for (size_t r = 0; r < TILE_ROWS; r++) {
+            __builtin_prefetch((const char *)rows[TILE_ROWS + r] + at * how.width);
+        }
+        accumulate(how, rows, queries, dimensions, at, LANES, &total);
+    }
+    if (at < dimensions) accumulate(how, rows, queries, dimensions, at, dimensions - at, &total);
+    float scales[TILE_ROWS] = {1, 1, 1, 1};
+    if (how.metric == RAMET_METRIC_COSINE) {
+        sum_four(total.squares, scales);
+        for (size_t r = 0; r < TILE_ROWS; r++) scales[r] = scales[r] > 0 ? 1 / sqrtf(scales[r]) : 0;
+    }
+#pragma GCC unroll 4
+    for (size_t q = 0; q < how.queries; q++) {
+        float sums[TILE_ROWS];
+        sum_four(total.sums[q], sums);
+        for (size_t r = 0; r < row_count; r++) {
+            out[q * stride + r] = how.metric == RAMET_METRIC_L2 ? sums[r] : 1 - sums[r] * scales[r];
+        }
+    }
+}
+
+INLINE void measure_as(ramet_metric metric, size_t width, const rt_distance_job *job, float *out) {
+    size_t count = job->row_count;
+    size_t dimensions = job->dimensions;
+    for (size_t first = 0; first < count; first += TILE_ROWS) {
+        /* The last row fills a tile that is short. */
+        const void *rows[2 * TILE_ROWS];
+        for (size_t r = 0; r < 2 * (size_t)TILE_ROWS; r++) {
+            rows[r] = job->rows[first + r < count ? first + r : count - 1];
+        }
+        size_t filled = count - first < TILE_ROWS ? count - first : TILE_ROWS;
+        size_t q = 0;
+        for (; job->query_count - q >= TILE_QUERIES; q += TILE_QUERIES) {
+            tile((variant){metric, width, TILE_QUERIES}, rows, filled,
+                 job->queries + q * dimensions, dimensions, out + q * count + first, count);
+        }
+        for (; q < job->query_count; q++) {
+            tile((variant){metric, width, 1}, rows, filled, job->queries + q * dimensions,
+                 dimensions, out + q * count + first, count);
+        }
+    }
+}
+
+INLINE void measure_width(size_t width, const rt_distance_job *job, float *out) {
+    switch (job->metric) {
+    case RAMET_METRIC_L2: measure_as(RAMET_METRIC_L2, width, job, out); break;
+    case RAMET_METRIC_COSINE: measure_as(RAMET_METRIC_COSINE, width, job, out); break;
+    case RAMET_METRIC_DOT: measure_as(RAMET_METRIC_DOT, width, job, out); break;
+    }
+}
+
+TARGET static void measure(const rt_distance_job *job, float *out) {
+    switch (job->width) {
+    case 2: measure_width(2, job, out); break;
+    case 4: measure_width(4, job, out); break;
+    default: measure_width(8, job, out);
+    }
+}
