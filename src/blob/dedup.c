@@ -68,12 +68,13 @@ static bool equals_origin(const rt_duplicate *wanted, const rt_descriptor *candi
         return false;
     }
     const rt_origin *origin = (const rt_origin *)(uintptr_t)*slot;
-    rt_span span = {.data = origin->data, .position = origin->position, .size = candidate->size};
-    bool available = origin->path ? rt_local_file(origin->path, &span.file, NULL) == RAMET_OK
+    rt_extent extent = {
+        .data = origin->data, .position = origin->position, .size = candidate->size};
+    bool available = origin->path ? rt_local_file(origin->path, &extent.file, NULL) == RAMET_OK
                                   : origin->data && (!origin->call || origin->call == writer->call);
     bool equal = false;
-    if (available) (void)rt_span_equal(&wanted->span, &span, &equal, NULL);
-    rt_unref(span.file);
+    if (available) (void)rt_extent_equal(&wanted->extent, &extent, &equal, NULL);
+    rt_unref(extent.file);
     return equal;
 }
 
@@ -84,13 +85,13 @@ static ramet_status compare_stored(rt_duplicate *wanted, const rt_descriptor *ca
     if (wanted->unread) {
         status = wanted->unread->ops->finish(wanted->unread, err);
         wanted->unread = NULL;
-        if (status == RAMET_OK) status = rt_span_open(bases, &wanted->blob, &wanted->span, err);
+        if (status == RAMET_OK) status = rt_extent_open(bases, &wanted->blob, &wanted->extent, err);
         if (status != RAMET_OK) return status;
     }
-    rt_span span = {0};
-    status = rt_span_open(bases, candidate, &span, err);
-    if (status == RAMET_OK) status = rt_span_equal(&wanted->span, &span, &wanted->found, err);
-    rt_unref(span.file);
+    rt_extent extent = {0};
+    status = rt_extent_open(bases, candidate, &extent, err);
+    if (status == RAMET_OK) status = rt_extent_equal(&wanted->extent, &extent, &wanted->found, err);
+    rt_unref(extent.file);
     /* A candidate that is gone, damaged or out of reach is no reason to refuse good bytes. */
     bool unusable = status == RAMET_NOT_FOUND || status == RAMET_CORRUPT || status == RAMET_INVALID;
     return unusable ? RAMET_OK : status;

@@ -100,7 +100,7 @@ static ramet_status conclude(rt_duplicate *wanted, bool dedup, rt_sink *sink, rt
     bool was_unread = wanted->unread != NULL;
     ramet_status status = dedup ? rt_dedup_find(wanted, err) : RAMET_OK;
     bool finished = was_unread && !wanted->unread;
-    if (was_unread) rt_unref(wanted->span.file);
+    if (was_unread) rt_unref(wanted->extent.file);
     if (status == RAMET_OK && !wanted->found && !finished) {
         if (rest.len) status = sink->ops->write(sink, rest.data, rest.len, err);
         if (status == RAMET_OK) status = sink->ops->finish(sink, err);
@@ -130,7 +130,7 @@ ramet_status rt_place_bytes(rt_blob_writer *writer, const rt_blob_policy *policy
                             rt_origin origin, rt_descriptor *out, ramet_error *err) {
     rt_duplicate wanted = {.writer = writer,
                            .blob = {.kind = RT_BLOB_DEDICATED, .size = bytes.len},
-                           .span = rt_span_of(bytes)};
+                           .extent = rt_extent_of(bytes)};
     writer->staging->uses_managed = true;
     ramet_status status = bytes.len <= rt_blob_packed_limit(policy)
                               ? place_packed(&wanted, policy->dedup, bytes, &origin, err)
@@ -142,7 +142,7 @@ ramet_status rt_place_bytes(rt_blob_writer *writer, const rt_blob_policy *policy
 ramet_status rt_place_stream(rt_blob_writer *writer, const rt_blob_policy *policy,
                              rt_source *source, rt_descriptor *out, ramet_error *err) {
     rt_duplicate wanted = {
-        .writer = writer, .blob = {.kind = RT_BLOB_DEDICATED}, .span = source->span};
+        .writer = writer, .blob = {.kind = RT_BLOB_DEDICATED}, .extent = source->extent};
     writer->staging->uses_managed = true;
     rt_sink *sink;
     ramet_status status = create_object(writer, &wanted.blob, &sink, err);

@@ -11,18 +11,18 @@ enum {
     READ_COST_BYTES = 8 << 10       /* A system call, as the bytes that take as long to copy. */
 };
 
-static ramet_status read_hashed(const rt_span *span, uint8_t *dst, rt_digest *digest,
+static ramet_status read_hashed(const rt_extent *extent, uint8_t *dst, rt_digest *digest,
                                 ramet_error *err) {
-    if (span->size <= HASHED_PIECE_BYTES || span->file->remote) {
-        ramet_status status = rt_span_read(span, 0, dst, span->size, err);
-        if (status == RAMET_OK) *digest = rt_hash128(dst, span->size);
+    if (extent->size <= HASHED_PIECE_BYTES || extent->file->remote) {
+        ramet_status status = rt_extent_read(extent, 0, dst, extent->size, err);
+        if (status == RAMET_OK) *digest = rt_hash128(dst, extent->size);
         return status;
     }
     rt_hasher hasher;
     rt_hasher_start(&hasher);
-    for (uint64_t at = 0; at < span->size; at += HASHED_PIECE_BYTES) {
-        size_t len = RT_MIN(HASHED_PIECE_BYTES, span->size - at);
-        ramet_status status = rt_span_read(span, at, dst + at, len, err);
+    for (uint64_t at = 0; at < extent->size; at += HASHED_PIECE_BYTES) {
+        size_t len = RT_MIN(HASHED_PIECE_BYTES, extent->size - at);
+        ramet_status status = rt_extent_read(extent, at, dst + at, len, err);
         if (status != RAMET_OK) return status;
         rt_hasher_add(&hasher, dst + at, len);
     }
@@ -37,17 +37,17 @@ ramet_status rt_blob_read(const rt_bases *bases, const rt_descriptor *blob, uint
                        "%zu bytes at %" PRIu64 " run past the end of a payload of %" PRIu64, len,
                        offset, blob->size);
     }
-    rt_span span;
-    ramet_status status = rt_span_open(bases, blob, &span, err);
+    rt_extent extent;
+    ramet_status status = rt_extent_open(bases, blob, &extent, err);
     if (status != RAMET_OK) return status;
     if (rt_blob_is_managed(blob->kind) && len == blob->size) {
         rt_digest digest;
-        status = read_hashed(&span, dst, &digest, err);
+        status = read_hashed(&extent, dst, &digest, err);
         if (status == RAMET_OK) status = rt_blob_confirm(blob, digest, err);
     } else {
-        status = rt_span_read(&span, offset, dst, len, err);
+        status = rt_extent_read(&extent, offset, dst, len, err);
     }
-    rt_unref(span.file);
+    rt_unref(extent.file);
     return status;
 }
 
@@ -76,19 +76,19 @@ static ramet_status read_neighbours(const rt_blob_request *const *requests, size
                                     ramet_error *err) {
     rt_range *ranges = rt_malloc_array(count, sizeof *ranges);
     if (!ranges) return rt_no_memory(err);
-    rt_span span = {0};
-    ramet_status status = rt_span_open(requests[0]->bases, &requests[0]->blob, &span, err);
+    rt_extent extent = {0};
+    ramet_status status = rt_extent_open(requests[0]->bases, &requests[0]->blob, &extent, err);
     for (size_t i = 0; status == RAMET_OK && i < count; i++) {
         const rt_descriptor *blob = &requests[i]->blob;
         ranges[i] = (rt_range){blob->position, blob->size, requests[i]->dst};
         status = rt_descriptor_check(blob, err);
     }
-    if (status == RAMET_OK) status = rt_file_read_ranges(span.file, ranges, count, err);
+    if (status == RAMET_OK) status = rt_file_read_ranges(extent.file, ranges, count, err);
     for (size_t i = 0; status == RAMET_OK && i < count; i++) {
         if (!rt_blob_is_managed(requests[i]->blob.kind)) continue;
         status = rt_blob_confirm(&requests[i]->blob, rt_hash128(ranges[i].dst, ranges[i].len), err);
     }
-    rt_unref(span.file);
+    rt_unref(extent.file);
     rt_free(ranges);
     return status;
 }
@@ -245,11 +245,11 @@ ramet_status rt_blob_equal(const rt_bases *a_bases, const rt_descriptor *a, cons
         *equal = true;
         return RAMET_OK;
     }
-    rt_span left = {0};
-    rt_span right = {0};
-    ramet_status status = rt_span_open(a_bases, a, &left, err);
-    if (status == RAMET_OK) status = rt_span_open(b_bases, b, &right, err);
-    if (status == RAMET_OK) status = rt_span_equal(&left, &right, equal, err);
+    rt_extent left = {0};
+    rt_extent right = {0};
+    ramet_status status = rt_extent_open(a_bases, a, &left, err);
+    if (status == RAMET_OK) status = rt_extent_open(b_bases, b, &right, err);
+    if (status == RAMET_OK) status = rt_extent_equal(&left, &right, equal, err);
     rt_unref(left.file);
     rt_unref(right.file);
     return status;

@@ -19,11 +19,11 @@ static ramet_status bind_object(rt_staging *staging, const char *location, const
 }
 
 static ramet_status open_range(const rt_bases *bases, const rt_descriptor *blob,
-                               const rt_reference *reference, rt_span *span, bool *whole,
+                               const rt_reference *reference, rt_extent *extent, bool *whole,
                                ramet_error *err) {
-    ramet_status status = rt_span_open(bases, blob, span, err);
+    ramet_status status = rt_extent_open(bases, blob, extent, err);
     if (status != RAMET_OK) return status;
-    return rt_span_narrow(span, reference->position, reference->size, whole, err);
+    return rt_extent_narrow(extent, reference->position, reference->size, whole, err);
 }
 
 ramet_status rt_refer_external(rt_blob_writer *writer, const rt_reference *reference,
@@ -32,7 +32,7 @@ ramet_status rt_refer_external(rt_blob_writer *writer, const rt_reference *refer
     ramet_status status = rt_location_resolve(reference->location, &location, err);
     if (status != RAMET_OK) return status;
     rt_descriptor blob = {.kind = RT_BLOB_EXTERNAL};
-    rt_span span = {0};
+    rt_extent extent = {0};
     const char *slash = strrchr(location, '/');
     char *folder = rt_strndup(location, slash ? (size_t)(slash - location) : 0);
     if (!folder) {
@@ -43,15 +43,15 @@ ramet_status rt_refer_external(rt_blob_writer *writer, const rt_reference *refer
         status = bind_object(writer->staging, location, folder, &writer->scratch, &blob, err);
     }
     if (status == RAMET_OK) {
-        status = open_range(writer->staging->bases, &blob, reference, &span, NULL, err);
+        status = open_range(writer->staging->bases, &blob, reference, &extent, NULL, err);
     }
     if (status == RAMET_OK) {
-        blob.position = span.position;
-        blob.size = span.size;
+        blob.position = extent.position;
+        blob.size = extent.size;
         writer->staging->uses_external = true;
         *out = blob;
     }
-    rt_unref(span.file);
+    rt_unref(extent.file);
     rt_free(folder);
     rt_free(location);
     return status;
@@ -108,17 +108,17 @@ ramet_status rt_refer_adopted(rt_blob_writer *writer, const rt_reference *refere
     }
     if (status == RAMET_OK) status = adopt_object(writer, location, root, &blob, err);
     if (status == RAMET_OK) {
-        status = open_range(writer->staging->bases, &blob, reference, &source.span, &whole, err);
+        status = open_range(writer->staging->bases, &blob, reference, &source.extent, &whole, err);
     }
     if (status == RAMET_OK) status = rt_source_drain(&source, NULL, &blob.digest, err);
     if (status == RAMET_OK) {
         blob.kind = whole ? RT_BLOB_DEDICATED : RT_BLOB_PACKED;
-        blob.position = source.span.position;
-        blob.size = source.span.size;
+        blob.position = source.extent.position;
+        blob.size = source.extent.size;
         writer->staging->uses_managed = true;
         *out = blob;
     }
-    rt_unref(source.span.file);
+    rt_unref(source.extent.file);
     rt_free(root);
     rt_free(location);
     return status;

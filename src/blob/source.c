@@ -6,61 +6,62 @@
 /* A local piece stays in the processor's cache from its read to its write. */
 enum { LOCAL_PIECE_BYTES = 512 << 10, REMOTE_PIECE_BYTES = 16 << 20, UTF8_LONGEST = 4 };
 
-static size_t piece_bytes(const rt_span *span) {
-    return span->file && span->file->remote ? REMOTE_PIECE_BYTES : LOCAL_PIECE_BYTES;
+static size_t piece_bytes(const rt_extent *extent) {
+    return extent->file && extent->file->remote ? REMOTE_PIECE_BYTES : LOCAL_PIECE_BYTES;
 }
 
-ramet_status rt_span_open(const rt_bases *bases, const rt_descriptor *blob, rt_span *out,
-                          ramet_error *err) {
-    rt_span span = rt_span_of(blob->data);
+ramet_status rt_extent_open(const rt_bases *bases, const rt_descriptor *blob, rt_extent *out,
+                            ramet_error *err) {
+    rt_extent extent = rt_extent_of(blob->data);
     ramet_status status = rt_descriptor_check(blob, err);
     if (status == RAMET_OK && blob->kind != RT_BLOB_INLINE) {
-        span = (rt_span){.position = blob->position, .size = blob->size};
+        extent = (rt_extent){.position = blob->position, .size = blob->size};
         status = rt_bases_open(bases, blob->base, blob->path, blob->kind == RT_BLOB_EXTERNAL,
-                               &span.file, err);
+                               &extent.file, err);
     }
-    if (status == RAMET_OK) *out = span;
+    if (status == RAMET_OK) *out = extent;
     return status;
 }
 
-ramet_status rt_span_narrow(rt_span *span, uint64_t position, uint64_t size, bool *whole,
-                            ramet_error *err) {
+ramet_status rt_extent_narrow(rt_extent *extent, uint64_t position, uint64_t size, bool *whole,
+                              ramet_error *err) {
     uint64_t total;
-    ramet_status status = span->file->ops->size(span->file, &total, err);
+    ramet_status status = extent->file->ops->size(extent->file, &total, err);
     if (status != RAMET_OK) return status;
     if (position > total || (size != RAMET_TO_END && size > total - position)) {
         return rt_fail(err, RAMET_INVALID,
                        "the range at %" PRIu64 " runs past the end of %s, which has %" PRIu64
                        " bytes",
-                       position, span->file->name, total);
+                       position, extent->file->name, total);
     }
-    span->position = position;
-    span->size = size == RAMET_TO_END ? total - position : size;
-    if (whole) *whole = span->size == total;
+    extent->position = position;
+    extent->size = size == RAMET_TO_END ? total - position : size;
+    if (whole) *whole = extent->size == total;
     return RAMET_OK;
 }
 
-ramet_status rt_span_read(const rt_span *span, uint64_t offset, void *dst, size_t len,
-                          ramet_error *err) {
+ramet_status rt_extent_read(const rt_extent *extent, uint64_t offset, void *dst, size_t len,
+                            ramet_error *err) {
     if (len == 0) return RAMET_OK;
-    if (span->file)
-        return span->file->ops->read(span->file, span->position + offset, len, dst, err);
-    memcpy(dst, span->data + offset, len);
+    if (extent->file)
+        return extent->file->ops->read(extent->file, extent->position + offset, len, dst, err);
+    memcpy(dst, extent->data + offset, len);
     return RAMET_OK;
 }
 
 /* Points at the bytes, in `room` unless they are in memory already. */
-static ramet_status view(const rt_span *span, uint64_t offset, size_t len, rt_buf *room,
+static ramet_status view(const rt_extent *extent, uint64_t offset, size_t len, rt_buf *room,
                          const uint8_t **out, ramet_error *err) {
-    if (!span->file) {
-        *out = span->data + offset;
+    if (!extent->file) {
+        *out = extent->data + offset;
         return RAMET_OK;
     }
     *out = rt_buf_room(room, len);
-    return *out ? rt_span_read(span, offset, room->data, len, err) : rt_no_memory(err);
+    return *out ? rt_extent_read(extent, offset, room->data, len, err) : rt_no_memory(err);
 }
 
-ramet_status rt_span_equal(const rt_span *a, const rt_span *b, bool *equal, ramet_error *err) {
+ramet_status rt_extent_equal(const rt_extent *a, const rt_extent *b, bool *equal,
+                             ramet_error *err) {
     rt_buf rooms[2] = {{0}, {0}};
     size_t piece = RT_MAX(piece_bytes(a), piece_bytes(b));
     bool same = a->size == b->size;
@@ -81,7 +82,7 @@ ramet_status rt_span_equal(const rt_span *a, const rt_span *b, bool *equal, rame
 
 /* Adds at most `len` bytes to the buffer. */
 static ramet_status take(rt_source *source, size_t len, ramet_error *err) {
-    len = RT_MIN(len, source->read ? LOCAL_PIECE_BYTES : source->span.size - source->taken);
+    len = RT_MIN(len, source->read ? LOCAL_PIECE_BYTES : source->extent.size - source->taken);
     uint8_t *dst = rt_buf_room(source->buffer, len);
     if (!dst) return rt_no_memory(err);
     if (source->read) {
@@ -93,9 +94,9 @@ static ramet_status take(rt_source *source, size_t len, ramet_error *err) {
         len = (size_t)got;
         source->ended = got == 0;
     } else {
-        ramet_status status = rt_span_read(&source->span, source->taken, dst, len, err);
+        ramet_status status = rt_extent_read(&source->extent, source->taken, dst, len, err);
         if (status != RAMET_OK) return status;
-        source->ended = source->taken + len == source->span.size;
+        source->ended = source->taken + len == source->extent.size;
     }
     source->buffer->len += len;
     source->taken += len;
@@ -131,11 +132,11 @@ ramet_status rt_source_drain(rt_source *source, rt_sink *sink, rt_digest *digest
     rt_hasher hasher;
     rt_hasher_start(&hasher);
     for (;;) {
-        ramet_status status = rt_source_fill(source, piece_bytes(&source->span), err);
+        ramet_status status = rt_source_fill(source, piece_bytes(&source->extent), err);
         if (status == RAMET_OK) status = pass_on(source, sink, &hasher, err);
         if (status != RAMET_OK) return status;
         if (source->ended) break;
-        status = rt_progress("payload", source->taken, source->span.size, err);
+        status = rt_progress("payload", source->taken, source->extent.size, err);
         if (status != RAMET_OK) return status;
     }
     *digest = rt_hasher_digest(&hasher);
@@ -162,10 +163,10 @@ ramet_status rt_blob_copy(const rt_bases *bases, const rt_descriptor *blob, rt_s
     rt_buf buffer = {0};
     rt_source source = {.buffer = &buffer};
     rt_digest digest;
-    ramet_status status = rt_span_open(bases, blob, &source.span, err);
+    ramet_status status = rt_extent_open(bases, blob, &source.extent, err);
     if (status == RAMET_OK) status = rt_source_drain(&source, sink, &digest, err);
     if (status == RAMET_OK) status = rt_blob_confirm(blob, digest, err);
-    rt_unref(source.span.file);
+    rt_unref(source.extent.file);
     rt_buf_release(&buffer);
     return status;
 }

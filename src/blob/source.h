@@ -11,26 +11,26 @@ typedef struct {
     const uint8_t *data;
     uint64_t position;
     uint64_t size;
-} rt_span;
+} rt_extent;
 
-static inline rt_span rt_span_of(rt_bytes bytes) {
-    return (rt_span){.data = bytes.data, .size = bytes.len};
+static inline rt_extent rt_extent_of(rt_bytes bytes) {
+    return (rt_extent){.data = bytes.data, .size = bytes.len};
 }
 
 /* Where a stored payload lies. The caller drops `out->file`. */
-ramet_status rt_span_open(const rt_bases *bases, const rt_descriptor *blob, rt_span *out,
-                          ramet_error *err);
-/* Sets the span to a range of its file that a user gave; `size` may be RAMET_TO_END. `whole` says
- * whether that is all of the file, and may be NULL. */
-ramet_status rt_span_narrow(rt_span *span, uint64_t position, uint64_t size, bool *whole,
+ramet_status rt_extent_open(const rt_bases *bases, const rt_descriptor *blob, rt_extent *out,
                             ramet_error *err);
-ramet_status rt_span_read(const rt_span *span, uint64_t offset, void *dst, size_t len,
-                          ramet_error *err);
-ramet_status rt_span_equal(const rt_span *a, const rt_span *b, bool *equal, ramet_error *err);
+/* Sets the extent to a range of its file that a user gave; `size` may be RAMET_TO_END. `whole` says
+ * whether that is all of the file, and may be NULL. */
+ramet_status rt_extent_narrow(rt_extent *extent, uint64_t position, uint64_t size, bool *whole,
+                              ramet_error *err);
+ramet_status rt_extent_read(const rt_extent *extent, uint64_t offset, void *dst, size_t len,
+                            ramet_error *err);
+ramet_status rt_extent_equal(const rt_extent *a, const rt_extent *b, bool *equal, ramet_error *err);
 
-/* Bytes that are read once, in order: from `read` if it is set, and otherwise from `span`. */
+/* Bytes that are read once, in order: from `read` if it is set, and otherwise from `extent`. */
 typedef struct {
-    rt_span span;
+    rt_extent extent;
     ramet_read_fn read;
     void *context;
     bool text;      /* They must be UTF-8. */

@@ -67,7 +67,7 @@ static ramet_status put_source(const batch *rows, rt_source *source, rt_origin o
     uint64_t held = RT_MAX(rows->policy->inline_bytes, rt_blob_packed_limit(rows->policy));
     source->buffer = &rows->writer->buffer;
     source->text = is_text(rows);
-    if (source->span.size <= held) {
+    if (source->extent.size <= held) {
         ramet_status status = rt_source_fill(source, RT_MIN(held, INT64_MAX) + 1, err);
         if (status != RAMET_OK) return status;
     }
@@ -87,9 +87,9 @@ static ramet_status put_file(const batch *rows, const rt_reference *file, rt_des
     rt_source source = {0};
     struct stat before = {0};
     (void)stat(file->location, &before); /* Opening says what is wrong. */
-    ramet_status status = rt_local_file(file->location, &source.span.file, err);
+    ramet_status status = rt_local_file(file->location, &source.extent.file, err);
     if (status != RAMET_OK) return status;
-    status = rt_span_narrow(&source.span, file->position, file->size, NULL, err);
+    status = rt_extent_narrow(&source.extent, file->position, file->size, NULL, err);
     if (status == RAMET_OK) {
         rt_origin origin = {.path = file->location, .position = file->position};
         status = put_source(rows, &source, origin, out, err);
@@ -98,7 +98,7 @@ static ramet_status put_file(const batch *rows, const rt_reference *file, rt_des
         status = rt_fail(err, RAMET_IO, "%s changed or vanished while it was being read",
                          file->location);
     }
-    rt_unref(source.span.file);
+    rt_unref(source.extent.file);
     return status;
 }
 

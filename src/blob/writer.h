@@ -69,9 +69,9 @@ ramet_status rt_place_stream(rt_blob_writer *writer, const rt_blob_policy *polic
 typedef struct {
     rt_blob_writer *writer;
     rt_descriptor blob; /* Its size and digest; after a match, the stored payload. */
-    rt_span span;
+    rt_extent extent;
     rt_sink *unread; /* If set, the bytes are only in this object, which `blob` names. A comparison
-                        finishes it, clears this and opens `span`. */
+                        finishes it, clears this and opens `extent`. */
     bool found;
 } rt_duplicate;
 
