@@ -227,7 +227,7 @@ static ramet_status run(reader *self, rt_log_cursor *cursor, visitor *to, ramet_
     to->searching = self->behind || !log->storage->disk || self->last != UINT64_MAX;
     uint64_t start = cursor->position;
     ramet_status status = visit_records(self, cursor, to, err);
-    if (cursor->position > start) rt_raise(&log->committed, cursor->position);
+    if (cursor->position > start || to->at_end) rt_raise(&log->committed, cursor->position);
     if (to->at_end && to->searching && attached) rt_raise(&log->resolved, doubts);
     reader_release(self);
     return status;

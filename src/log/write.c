@@ -114,7 +114,8 @@ static ramet_status write_in_place(rt_log *log, rt_disk_file *file, rt_log_curso
 static ramet_status seal(rt_log *log, rt_disk_file *file, const rt_log_cursor *cursor,
                          ramet_error *err) {
     rt_log_cursor at = *cursor;
-    batch work = {&(rt_log_record){0}, 1, RT_FRAME_BYTES, RT_FRAME_SEAL};
+    const rt_log_record empty = {0};
+    batch work = {&empty, 1, RT_FRAME_BYTES, RT_FRAME_SEAL};
     ramet_status status = write_in_place(log, file, &at, &work, true, err);
     if (status == RAMET_OK) rt_log_publish(log, 0, cursor->position);
     return status == RAMET_IN_DOUBT ? RAMET_IO : status; /* No record is in doubt. */
