@@ -1,5 +1,6 @@
 /* Building columns from levels and values. A node takes its shape from its first leaf, and every
  * other leaf is checked against that, so levels that disagree cannot give a malformed column. */
+#include "arrow/join.h"
 #include "arrow/select.h"
 #include "format/parquet/values.h"
 
@@ -107,19 +108,19 @@ static ramet_status pad_child(rt_column *list, ramet_error *err) {
                             list->length - list->null_count, list->validity.data, list->length,
                             err);
     }
-    if (total > UINT32_MAX) return rt_fail(err, RAMET_UNSUPPORTED, "fixed lists are too long");
-    rt_pick *picks = rt_malloc_array(total, sizeof *picks);
-    if (!picks) return rt_no_memory(err);
-    uint32_t next = 0;
-    for (size_t i = 0; i < total; i++) {
-        picks[i] =
-            rt_column_valid(list, i / size) ? (rt_pick){0, next++} : (rt_pick){RT_NO_PART, 0};
+    rt_span *spans = rt_malloc_array(list->length + 1, sizeof *spans);
+    if (!spans) return rt_no_memory(err);
+    /* The empty span keeps the entries of dictionaries even if every row is absent. */
+    spans[0] = (rt_span){child, 0, 0};
+    size_t count = 1;
+    for (size_t row = 0, next = 0; row < list->length; row++) {
+        bool valid = rt_column_valid(list, row);
+        rt_spans_add(spans, &count, (rt_span){valid ? child : NULL, next, size});
+        if (valid) next += size;
     }
-    ramet_status status =
-        rt_column_gather(child->type, &child, 1, picks, total, &list->children[0], err);
+    ramet_status status = rt_column_join(child->type, spans, count, list->children, NULL, err);
     if (status == RAMET_OK) rt_unref(child);
-    if (status == RAMET_OK && list->children[0]->length != total) status = bad_levels(err);
-    rt_free(picks);
+    rt_free(spans);
     return status;
 }
 

@@ -1,5 +1,6 @@
 #include "format/parquet/footer.h"
 
+#include "base/text.h"
 #include "format/format.h"
 
 /* Where the two kinds of index start in the file. */
@@ -157,13 +158,31 @@ static void put_own_metadata(const rt_pq_records *records, const rt_field *schem
     }
 }
 
+/* Copies the schema's own metadata, as far as it is text, for readers that ignore Arrow's hint.
+ * Only counts it if `out` is NULL. */
+static size_t put_user_metadata(const rt_field *schema, rt_buf *out) {
+    size_t count = 0;
+    rt_in pairs = rt_metadata_pairs(schema->metadata);
+    for (rt_bytes key, value; rt_metadata_next(&pairs, &key, &value);) {
+        if (!rt_utf8_valid(key) || !rt_utf8_valid(value) ||
+            rt_bytes_equal(key, rt_str(RT_PQ_ARROW_KEY)) ||
+            rt_bytes_equal(key, rt_str(RT_PQ_RAMET_KEY))) {
+            continue;
+        }
+        if (out) rt_pq_put_pair(out, key, value);
+        count++;
+    }
+    return count;
+}
+
 static ramet_status put_metadata(const rt_pq_records *records, const rt_pq_tree *tree, bases at,
                                  rt_thrift *footer, ramet_error *err) {
     rt_field shown = {0};
     rt_buf value = {0};
     ramet_status status = rt_pq_advertise(&tree->root, &shown, err);
     if (status == RAMET_OK) status = rt_ipc_schema_encode(&shown, &value, err);
-    rt_thrift_list(footer, 5, RT_THRIFT_STRUCT, 2);
+    rt_thrift_list(footer, 5, RT_THRIFT_STRUCT, 2 + put_user_metadata(tree->root.field, NULL));
+    put_user_metadata(tree->root.field, footer->out);
     rt_pq_put_encoded(footer->out, RT_PQ_ARROW_KEY, rt_buf_bytes(&value));
     value.len = 0;
     put_own_metadata(records, tree->root.field, at, &value);

@@ -132,6 +132,13 @@ bool rt_pq_page_header_parse(rt_in *in, rt_pq_page_header *out) {
     return !in->failed && (uint64_t)sizes <= INT32_MAX;
 }
 
+void rt_pq_put_pair(rt_buf *out, rt_bytes key, rt_bytes value) {
+    rt_thrift pair = rt_thrift_begin(out);
+    rt_thrift_binary(&pair, 1, key);
+    rt_thrift_binary(&pair, 2, value);
+    rt_thrift_end(&pair);
+}
+
 static const char base64[64] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 void rt_pq_put_encoded(rt_buf *out, const char *key, rt_bytes value) {
@@ -145,10 +152,7 @@ void rt_pq_put_encoded(rt_buf *out, const char *key, rt_bytes value) {
         for (size_t k = 0; k <= len; k++) digits[k] = base64[bits >> (18 - 6 * k) & 63];
         rt_put(&text, digits, sizeof digits);
     }
-    rt_thrift pair = rt_thrift_begin(out);
-    rt_thrift_binary(&pair, 1, rt_str(key));
-    rt_thrift_binary(&pair, 2, rt_buf_bytes(&text));
-    rt_thrift_end(&pair);
+    rt_pq_put_pair(out, rt_str(key), rt_buf_bytes(&text));
     out->failed |= text.failed;
     rt_buf_release(&text);
 }

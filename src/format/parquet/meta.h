@@ -183,7 +183,8 @@ ramet_status rt_pq_column_index_parse(rt_bytes bytes, rt_arena *arena, rt_pq_col
 /* False if it is cut off or malformed. Its sizes and counts are within 0..INT32_MAX. */
 bool rt_pq_page_header_parse(rt_in *in, rt_pq_page_header *out);
 
-/* Writes a key-value pair whose value is `value` in base64. */
+/* Write one of the footer's key-value pairs, as it is or with its value in base64. */
+void rt_pq_put_pair(rt_buf *out, rt_bytes key, rt_bytes value);
 void rt_pq_put_encoded(rt_buf *out, const char *key, rt_bytes value);
 /* Decodes such a value into the arena. `out->data` is NULL if the footer lacks the key. */
 ramet_status rt_pq_find_encoded(const rt_pq_footer *footer, const char *key, rt_arena *arena,

@@ -14,7 +14,7 @@ RT_PQ_SPECIALISED void raise_integers_to(const rt_pq_storage *stored, const uint
         if (width >= 4 && storage.factor != 1) value /= storage.factor;
         if (width == 8) value = (int64_t)((uint64_t)value * (uint64_t)storage.divisor);
         memcpy(dst, &value, RT_MIN(width, 8));
-        if (width > 8) memset(dst + 8, value < 0 ? 0xff : 0, width - 8);
+        for (size_t at = 8; at < width; at += 8) rt_store64(dst + at, value < 0 ? UINT64_MAX : 0);
     }
 }
 
