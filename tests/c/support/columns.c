@@ -81,7 +81,7 @@ static void random_parameters(uint64_t *rng, int depth, rt_type *draft, rt_field
         break;
     case RT_STRUCT:
         draft->child_count = 1 + test_below(rng, MOST_CHILDREN);
-        for (size_t i = 0; i < draft->child_count; i++) {
+        for (size_t i = 0; i < MOST_CHILDREN && i < draft->child_count; i++) {
             children[i] = random_child(rng, RT_NULL, RT_TYPE_COUNT, MEMBERS[i], depth);
         }
         break;
