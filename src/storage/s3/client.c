@@ -117,7 +117,7 @@ static const char *advice(long status, const char *code) {
         return "the session token has expired or is wrong";
     if (IS_ONE_OF(code, "RequestTimeTooSkewed"))
         return "this machine's clock is too far from the server's";
-    return status == 401 || status == 403
+    return status == 401 || status == 403 || IS_ONE_OF(code, "AccessDenied")
                ? "access is denied; check the credentials and the bucket's policy"
                : NULL;
 }
