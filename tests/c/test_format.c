@@ -1,10 +1,10 @@
 /* The promises of format/format.h, for both segment formats, and the compression codecs. */
 #include <math.h>
-#include <stdio.h>
 
 #include "arrow/digest.h"
 #include "arrow/key.h"
 #include "arrow/select.h"
+#include "arrow/shape.h"
 #include "base/env.h"
 #include "format/compress.h"
 #include "format/format.h"
@@ -260,6 +260,19 @@ static void chunks_of_many_pages_come_back(void **state) {
     }
 }
 
+/* Parquet imports with the types that pyarrow gives it, such as date32 for date64. A conversion
+ * that loses nothing must lead back from those. */
+static rt_column *imported_rows(const sample *s, const rt_column *batch, size_t first,
+                                size_t count) {
+    rt_column *part;
+    CHECK_OK(rt_column_slice(batch, first, count, &part, &test_err));
+    if (s->format != RAMET_FORMAT_PARQUET) return part;
+    rt_column *restored;
+    CHECK_OK(rt_conform(part, &s->schema, &restored, &(size_t){0}, &test_err));
+    rt_unref(part);
+    return restored;
+}
+
 /* Reads to the end. With `compare`, the rows must be the sample's. */
 static ramet_status import_sample(const sample *s, size_t len, bool compare, size_t *rows) {
     rt_file *file = NULL;
@@ -275,17 +288,17 @@ static ramet_status import_sample(const sample *s, size_t len, bool compare, siz
         for (size_t at = 0, count; compare && at < batch->length; at += count) {
             CHECK(group < s->group_count);
             count = RT_MIN(batch->length - at, s->groups[group]->length - row);
-            rt_column *part;
-            CHECK_OK(rt_column_slice(batch, at, count, &part, &test_err));
-            expect_slice(part, s->groups[group], row, count);
+            expect_slice(imported_rows(s, batch, at, count), s->groups[group], row, count);
             row = (row + count) % s->groups[group]->length;
             group += row == 0;
         }
         *rows += batch->length;
         rt_unref(batch);
     }
-    if (compare && status == RAMET_OK)
-        CHECK(group == s->group_count && rt_field_equal(&stream->schema, &s->schema));
+    if (compare && status == RAMET_OK) {
+        assert_int_equal(group, s->group_count);
+        CHECK(s->format == RAMET_FORMAT_PARQUET || rt_field_equal(&stream->schema, &s->schema));
+    }
     rt_unref(stream);
     rt_unref(file);
     return status;
