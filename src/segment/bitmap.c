@@ -96,6 +96,15 @@ uint32_t rt_bitmap_select_clear(const rt_bitmap *bitmap, uint32_t index) {
     }
 }
 
+size_t rt_bitmap_list_clear(const rt_bitmap *bitmap, uint32_t first, uint32_t end, uint32_t *rows) {
+    size_t count = 0;
+    for (uint32_t row = first; row < end; row++) {
+        rows[count] = row;
+        count += !rt_bitmap_has(bitmap, row);
+    }
+    return count;
+}
+
 ramet_status rt_bitmap_subtract(const rt_bitmap *bitmap, const rt_bitmap *without,
                                 rt_row_list *rows, ramet_error *err) {
     for (size_t i = 0; bitmap && i < block_count(bitmap->rows); i++) {

@@ -38,6 +38,8 @@ ramet_status rt_bitmap_add(const rt_bitmap *bitmap, uint32_t rows, const uint32_
 uint32_t rt_bitmap_rank(const rt_bitmap *bitmap, uint32_t row);
 /* The row of the clear bit with that index, which must exist. */
 uint32_t rt_bitmap_select_clear(const rt_bitmap *bitmap, uint32_t index);
+/* Writes the rows from `first` to `end` whose bits are clear, and gives their count. */
+size_t rt_bitmap_list_clear(const rt_bitmap *bitmap, uint32_t first, uint32_t end, uint32_t *rows);
 /* Appends, in order, the rows that `bitmap` has and `without` lacks. Both cover the same rows.
  * Shared blocks cost nothing. */
 ramet_status rt_bitmap_subtract(const rt_bitmap *bitmap, const rt_bitmap *without,

@@ -58,6 +58,13 @@ ramet_status rt_run_list_add(rt_run_list *runs, rt_run *run, ramet_error *err) {
     return rt_no_memory(err);
 }
 
+ramet_status rt_run_list_share(rt_run_list *runs, rt_run *const *added, size_t count,
+                               ramet_error *err) {
+    if (!rt_vec_reserve(runs, runs->count + count)) return rt_no_memory(err);
+    for (size_t i = 0; i < count; i++) runs->items[runs->count++] = rt_ref(added[i]);
+    return RAMET_OK;
+}
+
 void rt_run_list_release(rt_run_list *runs) {
     rt_unref_array(runs->items, runs->count);
     *runs = (rt_run_list){0};
@@ -97,9 +104,10 @@ static ramet_status new_log_run(size_t capacity, uint64_t stamp, rt_run **out, r
 }
 
 /* Takes the reference to `values`. */
-static void add_column(rt_run *run, uint64_t id, rt_column *values) {
+static void add_column(rt_run *run, const rt_column_def *column, rt_column *values) {
     rt_log_rows *logged = (rt_log_rows *)run->logged;
-    logged->columns[logged->count].id = id;
+    logged->columns[logged->count].id = column->id;
+    logged->columns[logged->count].blob = column->blob;
     logged->columns[logged->count++].values = values;
     logged->bytes += rt_column_bytes(values);
     run->rows = (uint32_t)values->length;
@@ -140,7 +148,7 @@ ramet_status rt_run_of_rows(const rt_schema *schema, const rt_columns *columns,
     ramet_status status = new_log_run(columns->count, stamp, &run, err);
     if (status != RAMET_OK) return status;
     for (size_t i = 0; i < columns->count; i++) {
-        add_column(run, columns->items[i]->id, rt_ref(values[i]));
+        add_column(run, columns->items[i], rt_ref(values[i]));
     }
     return hand_over(run, index_keys(run, schema, err), out);
 }
@@ -169,7 +177,7 @@ static ramet_status join_column(rt_run *joined, const rt_column_def *column, rt_
     if (status == RAMET_OK) status = rt_column_concat(parts, run_count, &whole, err);
     if (status == RAMET_OK) *fits = whole->length >= (size_t)first + count;
     if (status == RAMET_OK && *fits) status = rt_column_slice(whole, first, count, &values, err);
-    if (values) add_column(joined, column->id, values);
+    if (values) add_column(joined, column, values);
     rt_unref(whole);
     rt_unref_array(parts, run_count);
     return status;
@@ -260,7 +268,7 @@ static ramet_status decode_rows(rt_in in, const rt_schema *schema, const rt_run 
         status = rt_column_unpack(&in, rt_stored_field(column).type, &values, err);
         if (status != RAMET_OK) break;
         if (values->length != header->rows || (!place && values->null_count)) rt_in_fail(&in);
-        add_column(run, column->id, values);
+        add_column(run, column, values);
     }
     if (status == RAMET_OK) status = rt_in_status(&in, "a batch of logged rows", err);
     if (status == RAMET_OK) status = index_keys(run, schema, err);

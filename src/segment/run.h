@@ -15,6 +15,7 @@ typedef struct {
     size_t count;
     struct {
         uint64_t id;
+        bool blob;
         rt_column *values;
     } columns[];
 } rt_log_rows;
@@ -36,6 +37,9 @@ typedef RT_VEC(rt_run *) rt_run_list;
 
 /* Takes the reference to `run`, also on failure. */
 ramet_status rt_run_list_add(rt_run_list *runs, rt_run *run, ramet_error *err);
+/* Appends new references. */
+ramet_status rt_run_list_share(rt_run_list *runs, rt_run *const *added, size_t count,
+                               ramet_error *err);
 void rt_run_list_release(rt_run_list *runs);
 
 static inline uint32_t rt_run_live(const rt_run *run) {

@@ -324,6 +324,19 @@ ramet_status rt_columns_named(rt_columns *columns, const rt_schema *schema,
     return RAMET_OK;
 }
 
+ramet_status rt_columns_add(rt_columns *columns, const rt_columns *more, ramet_error *err) {
+    if (!rt_vec_reserve(columns, columns->count + more->count)) return rt_no_memory(err);
+    for (size_t i = 0; i < more->count; i++) columns->items[columns->count++] = more->items[i];
+    return RAMET_OK;
+}
+
+bool rt_columns_have(const rt_columns *columns, uint64_t id) {
+    for (size_t i = 0; i < columns->count; i++) {
+        if (columns->items[i]->id == id) return true;
+    }
+    return false;
+}
+
 ramet_status rt_columns_all(rt_columns *columns, const rt_schema *schema, ramet_error *err) {
     for (size_t i = 0; i < schema->count; i++) {
         if (!rt_vec_push(columns, &schema->columns[i])) return rt_no_memory(err);

@@ -25,6 +25,11 @@ typedef struct {
  * the rows last written by one commit share: equal keys with equal stamps mean equal rows. */
 const rt_column_def *rt_stamp_column(void);
 
+/* Whether a new row must give a value. */
+static inline bool rt_column_is_required(const rt_column_def *column) {
+    return !column->field.nullable && !column->fallback;
+}
+
 /* The field as runs hold it, borrowed: a blob column stores descriptors. */
 static inline rt_field rt_stored_field(const rt_column_def *column) {
     if (!column->blob) return column->field;
@@ -73,9 +78,11 @@ typedef RT_VEC(const rt_column_def *) rt_columns;
 /* Appends the named columns, or if `names` is NULL all but the hidden one and the blobs. */
 ramet_status rt_columns_named(rt_columns *columns, const rt_schema *schema,
                               const char *const *names, size_t count, ramet_error *err);
-/* Appends every column, or the key's. */
+/* Appends `more`, every column, or the key's. */
+ramet_status rt_columns_add(rt_columns *columns, const rt_columns *more, ramet_error *err);
 ramet_status rt_columns_all(rt_columns *columns, const rt_schema *schema, ramet_error *err);
 ramet_status rt_columns_key(rt_columns *columns, const rt_schema *schema, ramet_error *err);
+bool rt_columns_have(const rt_columns *columns, uint64_t id);
 /* The schema of a batch of them, as stored or as declared. */
 ramet_status rt_columns_field(const rt_columns *columns, const rt_schema *schema, bool stored,
                               rt_field *out, ramet_error *err);

@@ -2,6 +2,7 @@
 #ifndef RT_SEGMENT_WRITE_H
 #define RT_SEGMENT_WRITE_H
 
+#include "arrow/bridge.h"
 #include "segment/run.h"
 
 enum {
@@ -30,6 +31,9 @@ typedef struct rt_run_writer {
     /* Makes the files durable, and appends the runs. */
     ramet_status (*finish)(struct rt_run_writer *writer, rt_run_list *runs, ramet_error *err);
 } rt_run_writer;
+
+/* Adds every batch of a stream of the writer's columns. */
+ramet_status rt_run_writer_drain(rt_run_writer *writer, rt_stream *values, ramet_error *err);
 
 /* Makes segments, of bounded size, from columns that include the key, and include the stamps if
  * `stamp` is 0. With `may_log`, a small input becomes a log run instead. */

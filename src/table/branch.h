@@ -26,6 +26,17 @@ ramet_status rt_branch_open(rt_repo *repo, const rt_branch_info *info, const rt_
  * the branch is deleted. */
 ramet_status rt_branch_head(rt_branch *branch, bool fresh, rt_snapshot **out, ramet_error *err);
 
+/* The same for a writer, which reads the log even if no record seems to follow: one whose writer
+ * was killed may be there. */
+ramet_status rt_branch_read_log(rt_branch *branch, rt_snapshot **out, ramet_error *err);
+/* Makes a committed state the head, unless that is newer already. */
+void rt_branch_publish(rt_branch *branch, const rt_snapshot *snapshot);
+/* The error for a branch that was deleted. */
+ramet_status rt_branch_deleted(const rt_branch *branch, ramet_error *err);
+
+/* How often a writer tries for the log's next position before it gives up. */
+enum { RT_COMMIT_ATTEMPTS = 10000 };
+
 /* Fills a draft. It may be called more than once, with newer snapshots, and on another thread. A
  * draft without steps makes no commit. */
 typedef ramet_status (*rt_plan_fn)(void *context, rt_draft *draft, ramet_error *err);
@@ -61,8 +72,5 @@ ramet_status rt_draft_write(rt_draft *transaction, const rt_write *write, ramet_
 /* Ends the log of a branch that the catalog has deleted, so that no handle can write to it again.
  */
 ramet_status rt_branch_end(rt_repo *repo, rt_id branch, ramet_error *err);
-
-/* A test can turn off the checks of a commit that crosses a cleanup barrier, to see them missed. */
-extern bool rt_barrier_checks;
 
 #endif

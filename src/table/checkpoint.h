@@ -31,6 +31,9 @@ ramet_status rt_checkpoint_find(rt_repo *repo, rt_log *log, rt_id branch, rt_tar
                                 rt_checkpoint *out, bool *found, ramet_error *err);
 ramet_status rt_checkpoint_read(rt_repo *repo, const rt_checkpoint *checkpoint, rt_snapshot **out,
                                 ramet_error *err);
+/* Where the branch's log goes on from it. */
+ramet_status rt_checkpoint_cursor(rt_repo *repo, const rt_checkpoint *checkpoint,
+                                  rt_log_cursor *out, ramet_error *err);
 /* Visits the parts that it refers to. */
 ramet_status rt_checkpoint_each_part(rt_repo *repo, const rt_checkpoint *checkpoint,
                                      rt_file_ref_fn visit, void *context, ramet_error *err);

@@ -74,7 +74,22 @@ ramet_status rt_draft_rebase(rt_draft *draft, const rt_draft *earlier, ramet_err
  */
 ramet_status rt_draft_extend(rt_draft *draft, rt_draft *later, ramet_error *err);
 
-/* Applies and records one step, which it takes, also on failure. */
-ramet_status rt_draft_push(rt_draft *draft, rt_draft_step *step, ramet_error *err);
+/* How the serials of a table have moved since some earlier draft used them. */
+typedef struct {
+    uint64_t from; /* Those from here on were the draft's own, and are now higher by `by`. */
+    uint64_t by;
+} rt_shift;
+
+static inline uint64_t rt_shifted(rt_shift shift, uint64_t serial) {
+    return serial >= shift.from ? serial + shift.by : serial;
+}
+
+/* rt_draft_replace(), for inputs with moved serials. */
+ramet_status rt_draft_replace_shifted(rt_draft *draft, uint64_t table, rt_shift shift,
+                                      const rt_run_list *inputs, const rt_run_list *outputs,
+                                      ramet_error *err);
+/* Applies and records one step, unless `status` is a failure already. Takes the step either way. */
+ramet_status rt_draft_push(rt_draft *draft, rt_draft_step *step, ramet_status status,
+                           ramet_error *err);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct {
     bool given_keys;
 } rt_put_plan;
 
-/* Inserts or upserts, enforcing the key. */
+/* Inserts or upserts, enforcing the key. Adds the rows to the draft's count. */
 ramet_status rt_plan_put(void *put_plan, rt_draft *draft, ramet_error *err);
 
 typedef struct {

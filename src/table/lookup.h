@@ -7,6 +7,9 @@
 
 typedef RT_VEC(rt_pick) rt_pick_list;
 
+/* Puts picks in scan order, without nulls and repeats, and gives how many are left. */
+size_t rt_picks_sort(rt_pick *picks, size_t count);
+
 /* The live row of a key, or of each; its `part` is RT_NO_PART if there is none. */
 ramet_status rt_table_locate(const rt_bases *bases, const rt_table *table, rt_bytes key,
                              rt_pick *out, ramet_error *err);

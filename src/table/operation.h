@@ -68,11 +68,12 @@ ramet_status rt_op_decode(rt_in *in, const rt_snapshot *snapshot, rt_op *out, ra
 /* Changes an unshared snapshot, which is to be dropped after a failure. RAMET_CONFLICT if the
  * operation does not fit it. */
 ramet_status rt_op_apply(const rt_op *op, rt_snapshot *snapshot, ramet_error *err);
-/* Moves an unshared snapshot to the next position, in the log of `branch`. */
-ramet_status rt_snapshot_advance(rt_snapshot *snapshot, rt_id branch,
-                                 const rt_record_header *header, ramet_error *err);
+/* Moves an unshared snapshot to the next position, in the log of `branch`, by the header of
+ * `record`. */
+ramet_status rt_snapshot_advance(rt_snapshot *snapshot, rt_id branch, const rt_log_record *record,
+                                 ramet_error *err);
 /* Both of those, for a whole record. */
-ramet_status rt_record_apply(rt_snapshot *snapshot, rt_id branch, rt_bytes body,
+ramet_status rt_record_apply(rt_snapshot *snapshot, rt_id branch, const rt_log_record *record,
                              const rt_log_cursor *after, ramet_error *err);
 
 #endif

@@ -45,7 +45,8 @@ typedef struct {
     rt_point point;
     rt_log_cursor cursor; /* In the log of `point.branch`. */
     uint64_t version;
-    int64_t time_us; /* Of that version. */
+    int64_t time_us;  /* Of that version. */
+    rt_buffer commit; /* That version's id, then its record's header; empty at version 0. */
     rt_capabilities needs;
     const rt_bases *bases;
     const rt_ancestry *absorbed; /* May be NULL. */

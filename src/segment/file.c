@@ -1,0 +1,220 @@
+#include "segment/file.h"
+
+#include "arrow/select.h"
+
+unsigned rt_sidecar_kinds(const rt_column_def *column) {
+    return (column->blob ? 1U << RT_FILE_PAYLOADS : 0) |
+           (column->indexes & 1U << RAMET_INDEX_BTREE ? 1U << RT_FILE_BTREE : 0) |
+           (column->indexes & 1U << RAMET_INDEX_TEXT ? 1U << RT_FILE_TEXT : 0);
+}
+
+ramet_status rt_indexer_start(rt_indexer *indexer, const rt_column_def *column, size_t place,
+                              unsigned kinds, ramet_error *err) {
+    for (rt_file_kind kind = RT_FILE_BTREE; kind <= RT_FILE_PAYLOADS; kind++) {
+        if (!(kinds & 1U << kind)) continue;
+        if (!rt_vec_push(&indexer->entries, (rt_indexer_entry){column, place, kind, NULL})) {
+            return rt_no_memory(err);
+        }
+        rt_index_builder **builder = &indexer->entries.items[indexer->entries.count - 1].builder;
+        ramet_status status = kind == RT_FILE_BTREE  ? rt_btree_builder_new(builder, err)
+                              : kind == RT_FILE_TEXT ? rt_text_builder_new(builder, err)
+                                                     : rt_payloads_builder_new(builder, err);
+        if (status != RAMET_OK) return status;
+    }
+    return RAMET_OK;
+}
+
+ramet_status rt_indexer_add(rt_indexer *indexer, rt_column *const *values, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < indexer->entries.count && status == RAMET_OK; i++) {
+        const rt_indexer_entry *entry = &indexer->entries.items[i];
+        status = entry->builder->add(entry->builder, values[entry->place], err);
+    }
+    return status;
+}
+
+ramet_status rt_indexer_finish(rt_indexer *indexer, rt_staging *staging, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < indexer->entries.count && status == RAMET_OK; i++) {
+        const rt_indexer_entry *entry = &indexer->entries.items[i];
+        rt_column_sidecar made = {.column = entry->column->id, .kind = entry->kind};
+        status = entry->builder->finish(entry->builder, staging, &made.sidecar, &made.written, err);
+        if (status == RAMET_OK && !rt_vec_push(&indexer->sidecars, made))
+            status = rt_no_memory(err);
+    }
+    return status;
+}
+
+void rt_indexer_release(rt_indexer *indexer) {
+    for (size_t i = 0; i < indexer->entries.count; i++) rt_unref(indexer->entries.items[i].builder);
+    rt_free(indexer->entries.items);
+    rt_free(indexer->sidecars.items);
+    *indexer = (rt_indexer){0};
+}
+
+ramet_status rt_file_writer_open(rt_file_writer *writer, const rt_destination *destination,
+                                 const rt_columns *columns, ramet_error *err) {
+    const rt_schema *schema = destination->schema;
+    uint64_t *ids = rt_malloc_array(columns->count, sizeof *ids);
+    *writer = (rt_file_writer){.destination = destination,
+                               .columns = columns,
+                               .file = {.column_count = columns->count, .column_ids = ids}};
+    if (!ids) return rt_no_memory(err);
+    ramet_status status = rt_columns_field(columns, schema, true, &writer->schema, err);
+    for (size_t i = 0; i < columns->count && status == RAMET_OK; i++) {
+        const rt_column_def *column = columns->items[i];
+        ids[i] = column->id;
+        status = rt_indexer_start(&writer->indexer, column, i, rt_sidecar_kinds(column), err);
+    }
+    if (status != RAMET_OK) return status;
+    rt_file_kind kind = schema->format == RAMET_FORMAT_ARROW ? RT_FILE_ARROW : RT_FILE_PARQUET;
+    status = rt_staging_create(destination->staging, kind, &writer->file.file, &writer->sink, err);
+    if (status != RAMET_OK) return status;
+    return rt_format_writer_open(schema->format, &writer->schema, writer->sink, &writer->writer,
+                                 err);
+}
+
+ramet_status rt_file_writer_batch(rt_file_writer *writer, rt_column *const *values, rt_column **out,
+                                  ramet_error *err) {
+    rt_column *batch;
+    ramet_status status = rt_column_new(writer->schema.type, values[0]->length, &batch, err);
+    if (status != RAMET_OK) return status;
+    for (size_t i = 0; i < writer->columns->count && status == RAMET_OK; i++) {
+        const rt_column_def *column = writer->columns->items[i];
+        if (column->blob) {
+            status = rt_blob_settle(writer->destination->blobs, &column->policy, values[i],
+                                    &batch->children[i], err);
+        } else {
+            batch->children[i] = rt_ref(values[i]);
+        }
+    }
+    if (status == RAMET_OK) *out = rt_ref(batch);
+    rt_unref(batch);
+    return status;
+}
+
+/* Writes the pending batches as one group, or as several if offsets or dictionaries overflow. */
+static ramet_status write_pending(rt_file_writer *writer, ramet_error *err) {
+    rt_column **parts = writer->pending.items;
+    ramet_status status = RAMET_OK;
+    for (size_t done = 0; done < writer->pending.count && status == RAMET_OK;) {
+        rt_column *group = NULL;
+        status = rt_column_concat(parts + done, writer->pending.count - done, &group, err);
+        if (status != RAMET_OK) break;
+        for (size_t rows = 0; rows < group->length; done++) rows += parts[done]->length;
+        status = writer->writer->write(writer->writer, group, err);
+        rt_unref(group);
+    }
+    while (writer->pending.count > 0) rt_unref(parts[--writer->pending.count]);
+    writer->pending_rows = writer->pending_bytes = 0;
+    return status;
+}
+
+/* Cuts the longest piece that has room in the pending group, going by the batch's mean row. */
+static ramet_status cut_piece(const rt_file_writer *writer, const rt_column *batch, size_t first,
+                              rt_column **out, ramet_error *err) {
+    size_t row_bytes = rt_column_bytes(batch) / batch->length + 1;
+    size_t room = RT_MIN(RT_GROUP_ROWS - writer->pending_rows,
+                         (RT_GROUP_BYTES - writer->pending_bytes) / row_bytes + 1);
+    /* Round sizes keep the stretches of a key index within one chunk. */
+    if (writer->pending_rows == 0 && room > 1024) room -= room % 1024;
+    for (size_t count = RT_MIN(room, batch->length - first);; count /= 2) {
+        ramet_status status = rt_column_slice(batch, first, count, out, err);
+        if (status != RAMET_OK || count == 1 || rt_column_bytes(*out) <= 2 * RT_GROUP_BYTES) {
+            return status;
+        }
+        rt_unref(*out);
+        *out = NULL;
+    }
+}
+
+/* Half a group is enough: filling it up would cost a copy. */
+static bool is_enough(size_t rows, size_t bytes) {
+    return rows > RT_GROUP_ROWS / 2 || bytes > RT_GROUP_BYTES / 2;
+}
+
+ramet_status rt_file_writer_add(rt_file_writer *writer, const rt_column *batch, size_t first,
+                                rt_column **taken, ramet_error *err) {
+    rt_column *piece = NULL;
+    ramet_status status = cut_piece(writer, batch, first, &piece, err);
+    if (status != RAMET_OK) return status;
+    size_t bytes = rt_column_bytes(piece);
+    writer->rows += piece->length;
+    writer->bytes += bytes;
+    writer->pending_rows += piece->length;
+    writer->pending_bytes += bytes;
+    if (!rt_vec_push(&writer->pending, rt_ref(piece))) status = rt_no_memory(err);
+    if (status == RAMET_OK && is_enough(writer->pending_rows, writer->pending_bytes)) {
+        status = write_pending(writer, err);
+    }
+    if (status == RAMET_OK) status = rt_indexer_add(&writer->indexer, piece->children, err);
+    if (status == RAMET_OK) *taken = rt_ref(piece);
+    rt_unref(piece);
+    return status;
+}
+
+size_t rt_file_writer_memory(const rt_file_writer *writer) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < writer->indexer.entries.count; i++) {
+        bytes += writer->indexer.entries.items[i].builder->memory;
+    }
+    return bytes;
+}
+
+ramet_status rt_file_writer_finish(rt_file_writer *writer, ramet_error *err) {
+    ramet_status status = write_pending(writer, err);
+    if (status == RAMET_OK) {
+        status = rt_indexer_finish(&writer->indexer, writer->destination->staging, err);
+    }
+    if (status == RAMET_OK) {
+        status = writer->writer->finish(writer->writer, &writer->file.file.seal, err);
+    }
+    return status == RAMET_OK ? writer->sink->ops->finish(writer->sink, err) : status;
+}
+
+void rt_file_writer_release(rt_file_writer *writer) {
+    rt_unref_array(writer->pending.items, writer->pending.count);
+    rt_indexer_release(&writer->indexer);
+    rt_unref(writer->writer);
+    rt_unref(writer->sink);
+    rt_free((void *)writer->file.column_ids);
+    rt_field_release(&writer->schema);
+    *writer = (rt_file_writer){0};
+}
+
+ramet_status rt_held_rows_add(rt_held_rows *held, rt_column *const *values, size_t width,
+                              ramet_error *err) {
+    if (!rt_vec_reserve(&held->values, held->values.count + width)) return rt_no_memory(err);
+    for (size_t i = 0; i < width; i++) {
+        held->values.items[held->values.count++] = rt_ref(values[i]);
+        held->bytes += rt_column_bytes(values[i]);
+    }
+    held->rows += values[0]->length;
+    return RAMET_OK;
+}
+
+ramet_status rt_held_rows_join(rt_held_rows *held, size_t width, bool *joined, ramet_error *err) {
+    size_t batches = held->values.count / width;
+    *joined = true;
+    if (batches == 1) return RAMET_OK;
+    rt_column **parts = rt_malloc_array(batches, sizeof *parts);
+    rt_column **whole = rt_calloc(width, sizeof *whole);
+    ramet_status status = parts && whole ? RAMET_OK : rt_no_memory(err);
+    for (size_t i = 0; i < width && status == RAMET_OK && *joined; i++) {
+        for (size_t j = 0; j < batches; j++) parts[j] = held->values.items[j * width + i];
+        status = rt_column_concat(parts, batches, &whole[i], err);
+        *joined = status == RAMET_OK && whole[i]->length == held->rows;
+    }
+    if (status == RAMET_OK && *joined) {
+        rt_held_rows_release(held);
+        status = rt_held_rows_add(held, whole, width, err);
+    }
+    rt_unref_array(whole, width);
+    rt_free(parts);
+    return status;
+}
+
+void rt_held_rows_release(rt_held_rows *held) {
+    rt_unref_array(held->values.items, held->values.count);
+    *held = (rt_held_rows){0};
+}
