@@ -1,5 +1,7 @@
 /* The secondary index: an entry for each value that is not null, whose key is the start of the
  * value's ordered encoding, and whose value is its row. */
+#include <math.h>
+
 #include "index/sorted.h"
 
 enum { MAX_VALUE_BYTES = 64 };
@@ -17,6 +19,7 @@ typedef struct {
     rt_keys values;
     RT_VEC(uint32_t) rows; /* Of each value. */
     size_t row_count;
+    uint8_t narrow; /* The values are integers that a float type can hold. */
 } btree_builder;
 
 static ramet_status add_values(btree_builder *self, const rt_column *values, size_t first,
@@ -41,6 +44,9 @@ static size_t first_item(const rt_column *lists, size_t row) {
 
 static ramet_status add_rows(rt_index_builder *builder, const rt_column *rows, ramet_error *err) {
     btree_builder *self = (btree_builder *)builder;
+    const rt_type *type = rows->type;
+    while (type->child_count) type = type->children[0].type;
+    self->narrow = rt_is_integer(type->id) && type->width < sizeof(double);
     ramet_status status = RAMET_OK;
     for (size_t row = 0; status == RAMET_OK && row < rows->length; row++, self->row_count++) {
         if (!is_list(rows->type)) {
@@ -68,7 +74,8 @@ static ramet_status finish(rt_index_builder *builder, rt_staging *staging, rt_si
         status = rt_sorted_add_row(&writer, rt_sorted_key(&self->values, order, i),
                                    self->rows.items[order[i].index], err);
     }
-    if (status == RAMET_OK) status = rt_sorted_finish(&writer, (rt_bytes){0}, out, err);
+    if (status == RAMET_OK)
+        status = rt_sorted_finish(&writer, (rt_bytes){&self->narrow, 1}, out, err);
     if (status == RAMET_OK) *written = true;
     rt_sorted_release(&writer);
     rt_free(order);
@@ -90,6 +97,39 @@ ramet_status rt_btree_builder_new(rt_index_builder **out, ramet_error *err) {
     return RAMET_OK;
 }
 
+/* Widening keeps a value's encoding, except from a narrow integer to a float. An index of those
+ * therefore reads a bound of eight bytes as a float, and rounds it inwards. The few such bounds
+ * that are also the encoding of a huge integer get whichever meaning admits more. */
+static ramet_status fit_bound(rt_bytes *bound, bool high, rt_buf *room, ramet_error *err) {
+    if (bound->len != sizeof(double)) return RAMET_OK;
+    const uint64_t sign = (uint64_t)1 << 63;
+    const double beyond = 0x1p40;
+    uint64_t bits = rt_bytes_rank(*bound, 0);
+    bits = bits & sign ? bits ^ sign : ~bits;
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    real = isnan(real) ? beyond : RT_MAX(-beyond, RT_MIN(real, beyond));
+    int64_t whole = (int64_t)(high ? floor(real) : ceil(real));
+    int64_t huge;
+    if (rt_key_integer(*bound, &huge)) whole = high ? RT_MAX(whole, huge) : RT_MIN(whole, huge);
+    ramet_value value = {.kind = RAMET_VALUE_INT, .as.integer = whole};
+    room->len = 0;
+    ramet_status status = rt_key_put_value(rt_type_of(RT_INT64), &value, true, room, err);
+    *bound = rt_buf_bytes(room);
+    return status;
+}
+
+/* The range in terms of the index's keys. It may point into the two `rooms`. */
+static ramet_status fit_range(const rt_footer *footer, rt_key_range *range, rt_buf *rooms,
+                              ramet_error *err) {
+    /* Shortening never raises a value, so only the low bound needs it too. */
+    range->low.len = RT_MIN(range->low.len, MAX_VALUE_BYTES);
+    if (footer->header.len == 0 || !footer->header.data[0]) return RAMET_OK;
+    ramet_status status = fit_bound(&range->low, false, &rooms[0], err);
+    if (status != RAMET_OK || range->no_high) return status;
+    return fit_bound(&range->high, true, &rooms[1], err);
+}
+
 ramet_status rt_btree_search(const rt_bases *bases, const rt_sidecar *sidecar,
                              const rt_key_range *ranges, size_t range_count, uint64_t rows,
                              uint64_t limit, uint8_t *mask, bool *complete, ramet_error *err) {
@@ -97,14 +137,14 @@ ramet_status rt_btree_search(const rt_bases *bases, const rt_sidecar *sidecar,
     rt_cursor cursor;
     ramet_status status = rt_sorted_open(bases, sidecar, RT_FILE_BTREE, &sorted, err);
     rt_cursor_start(&cursor, &sorted);
+    rt_buf rooms[2] = {{0}, {0}};
     uint64_t found = 0;
     for (size_t i = 0; status == RAMET_OK && i < range_count && found <= limit; i++) {
-        const rt_key_range *range = &ranges[i];
-        /* Shortening never raises a value, so only the low bound needs it too. */
-        rt_bytes low = {range->low.data, RT_MIN(range->low.len, MAX_VALUE_BYTES)};
-        status = rt_cursor_seek(&cursor, low, err);
+        rt_key_range range = ranges[i];
+        status = fit_range(sorted.footer, &range, rooms, err);
+        if (status == RAMET_OK) status = rt_cursor_seek(&cursor, range.low, err);
         while (status == RAMET_OK && cursor.valid && found <= limit &&
-               (range->no_high || rt_bytes_compare(cursor.key, range->high) <= 0)) {
+               (range.no_high || rt_bytes_compare(cursor.key, range.high) <= 0)) {
             uint64_t row = rt_cursor_row(&cursor) - sidecar->first_row;
             if (row < rows && !rt_bit(mask, row)) {
                 rt_bit_set(mask, row);
@@ -113,6 +153,8 @@ ramet_status rt_btree_search(const rt_bases *bases, const rt_sidecar *sidecar,
             status = rt_cursor_next(&cursor, err);
         }
     }
+    rt_buf_release(&rooms[0]);
+    rt_buf_release(&rooms[1]);
     rt_cursor_release(&cursor);
     rt_sorted_close(&sorted);
     if (status == RAMET_OK) *complete = found <= limit;

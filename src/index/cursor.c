@@ -1,6 +1,8 @@
 /* Searches and walks the entries of a sorted file. */
 #include "index/sorted.h"
 
+enum { CACHE_LINE_BYTES = 64, SCANNED_BYTES = 6 * CACHE_LINE_BYTES };
+
 typedef struct {
     size_t shared; /* Bytes of the previous key that come before the suffix. */
     rt_bytes suffix;
@@ -28,9 +30,10 @@ static inline bool is_before(rt_bytes a, rt_bytes b, size_t shared) {
 
 static inline rt_in entries_from(const rt_page *page, size_t restart) {
     uint16_t offset;
-    memcpy(&offset, page->data + page->entry_bytes + restart * sizeof offset, sizeof offset);
+    memcpy(&offset, page->data + (restart + 1) * sizeof offset, sizeof offset);
     if (offset >= page->entry_bytes) return (rt_in){.failed = true};
-    return (rt_in){page->data + offset, page->entry_bytes - offset, false};
+    const uint8_t *entries = page->data + (page->restart_count + 1) * sizeof offset;
+    return (rt_in){entries + offset, page->entry_bytes - offset, false};
 }
 
 /* The entries from the last restart that comes before `key`, or from the first. */
@@ -43,7 +46,11 @@ static rt_in entries_near(const rt_page *page, rt_bytes key) {
         rt_bytes whole = rt_get(&in, get_length(&in));
         first += is_before(whole, key, rt_bytes_shared(whole, key)) * (count / 2);
     }
-    return entries_from(page, first);
+    rt_in near = entries_from(page, first);
+    for (size_t at = 0; at < RT_MIN(near.len, SCANNED_BYTES); at += CACHE_LINE_BYTES) {
+        __builtin_prefetch(near.data + at);
+    }
+    return near;
 }
 
 void rt_cursor_start(rt_cursor *cursor, const rt_sorted *sorted) {

@@ -25,7 +25,8 @@ typedef struct rt_index_builder {
 /* A secondary index, over values with an ordered encoding, or the items of lists of those. */
 bool rt_btree_supports(const rt_type *type);
 ramet_status rt_btree_builder_new(rt_index_builder **out, ramet_error *err);
-/* Sets, in `mask`, the bit of each of the segment's `rows` whose value may be in one of the ranges.
+/* Sets, in `mask`, the bit of each of the segment's `rows` whose value may be in one of the ranges,
+ * which are in the column's current type, however it has been widened since.
  * Gives up, with `complete` false, once it has found more than `limit`. */
 ramet_status rt_btree_search(const rt_bases *bases, const rt_sidecar *sidecar,
                              const rt_key_range *ranges, size_t range_count, uint64_t rows,

@@ -93,12 +93,19 @@ static ramet_status ask_sidecar_once(const rt_key_source *source, rt_bytes key, 
     ramet_status status =
         rt_sorted_open(source->bases, &source->index->sidecar, RT_FILE_KEYS, &sorted, err);
     *row = RT_NO_ROW;
-    if (status == RAMET_OK && rt_bloom_admits(sorted.footer->bloom, rt_bloom_hash(key))) {
+    if (status != RAMET_OK) goto done;
+    /* The fences are searched while the filter's line is on its way from memory. */
+    rt_bloom bloom = sorted.footer->bloom;
+    uint64_t hash = rt_bloom_hash(key);
+    __builtin_prefetch(rt_bloom_line(bloom, hash));
+    size_t page = rt_sorted_page_of(&sorted, key);
+    if (rt_bloom_admits(bloom, hash)) {
         rt_cursor cursor;
         rt_cursor_start(&cursor, &sorted);
-        status = ask_sidecar(source, &cursor, rt_sorted_page_of(&sorted, key), key, row, err);
+        status = ask_sidecar(source, &cursor, page, key, row, err);
         rt_cursor_release(&cursor);
     }
+done:
     rt_sorted_close(&sorted);
     return status;
 }

@@ -95,8 +95,8 @@ size_t rt_sorted_page_of(const rt_sorted *sorted, rt_bytes key);
 /* Immutable and shared. */
 typedef struct {
     rt_object object;
-    size_t entry_bytes;
-    size_t restart_count;
+    uint32_t entry_bytes;
+    uint16_t restart_count;
     uint8_t data[];
 } rt_page;
 

@@ -165,15 +165,11 @@ static ramet_status parse_page(const page_request *request, rt_page *page, size_
     if (rt_hash64(page->data, len, 0) != request->sorted->footer->pages[request->index].checksum) {
         return damaged(request->sorted, "a page fails its checksum", err);
     }
-    uint16_t restarts;
-    len -= sizeof restarts;
-    memcpy(&restarts, page->data + len, sizeof restarts);
-    if (restarts == 0 || restarts * sizeof restarts >= len) {
-        return rt_sorted_malformed(request->sorted, err);
-    }
-    page->restart_count = restarts;
-    page->entry_bytes = len - restarts * sizeof restarts;
-    return RAMET_OK;
+    rt_in in = {page->data, len, false};
+    rt_get_into(&in, &page->restart_count, sizeof page->restart_count);
+    rt_get(&in, page->restart_count * sizeof(uint16_t));
+    page->entry_bytes = (uint32_t)in.len;
+    return page->restart_count && in.len ? RAMET_OK : rt_sorted_malformed(request->sorted, err);
 }
 
 static ramet_status load_page(void *context, void **out, size_t *bytes, ramet_error *err) {

@@ -23,12 +23,16 @@ static ramet_status flush(rt_sorted_writer *writer, ramet_error *err) {
 static ramet_status close_page(rt_sorted_writer *writer, rt_bytes fence, ramet_error *err) {
     rt_buf *out = &writer->out;
     uint16_t restarts = (writer->page_entries + RT_SORTED_RESTART - 1) / RT_SORTED_RESTART;
-    rt_put(out, writer->restarts, restarts * sizeof restarts);
-    rt_put(out, &restarts, sizeof restarts);
-    if (out->failed) return rt_no_memory(err);
+    size_t table_bytes = (restarts + 1) * sizeof restarts;
+    if (!rt_buf_room(out, table_bytes)) return rt_no_memory(err);
+    /* The table goes first, where a reader gets it with the cache line of the page's header. */
+    uint8_t *page = out->data + writer->page_start;
+    memmove(page + table_bytes, page, out->len - writer->page_start);
+    memcpy(mempcpy(page, &restarts, sizeof restarts), writer->restarts, restarts * sizeof restarts);
+    out->len += table_bytes;
     size_t len = out->len - writer->page_start;
     rt_put_varint(&writer->directory, len);
-    rt_put_u64(&writer->directory, rt_hash64(out->data + writer->page_start, len, 0));
+    rt_put_u64(&writer->directory, rt_hash64(page, len, 0));
     rt_put_bytes(&writer->directory, fence);
     writer->page_count++;
     writer->page_entries = 0;
