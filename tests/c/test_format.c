@@ -315,13 +315,30 @@ static ramet_status export_sample(void *context) {
                               : status;
 }
 
+static bool has_timestamp_in_seconds(const rt_type *type) {
+    bool found = type->id == RT_TIMESTAMP && type->unit == RAMET_SECOND;
+    for (size_t i = 0; i < type->child_count; i++)
+        found |= has_timestamp_in_seconds(type->children[i].type);
+    return found;
+}
+
+/* Parquet shows seconds to other readers as milliseconds, which cannot hold the extreme ones. */
+static rt_field schema_for_plain_file(uint64_t *rng, ramet_format format, int depth) {
+    for (;;) {
+        rt_field schema = test_random_schema(rng, depth);
+        if (format != RAMET_FORMAT_PARQUET || !has_timestamp_in_seconds(schema.type)) return schema;
+        rt_field_release(&schema);
+    }
+}
+
 static void every_type_comes_back_from_a_plain_file(void **state) {
     uint64_t rng = test_seed(3);
     ramet_format format = *(ramet_format *)*state;
     for (int round = 0; round < 16; round++) {
         /* A plain Arrow file refuses some mixes of dictionaries. */
         size_t groups = format == RAMET_FORMAT_ARROW ? round > 0 : round % (MOST_GROUPS + 1);
-        sample s = make_sample(&rng, format, test_random_schema(&rng, round % 3), groups, 90);
+        sample s =
+            make_sample(&rng, format, schema_for_plain_file(&rng, format, round % 3), groups, 90);
         size_t rows;
         CHECK_OK(import_sample(&s, s.bytes.len, format == RAMET_FORMAT_ARROW_STREAM, &rows));
         for (size_t i = 0; i < groups; i++) rows -= s.groups[i]->length;

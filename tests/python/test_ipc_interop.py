@@ -151,6 +151,6 @@ def test_a_stream_cut_inside_a_batch_is_refused_by_name(tmp_path):
     write_with_pyarrow(path, mixed_table().to_batches())
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(
-        (ramet.CorruptError, OSError, pa.ArrowException), match="cut.arrows.*cut off"
+        (ramet.CorruptError, OSError, pa.ArrowException), match=r"cut\.arrows.*cut off"
     ):
         ramet.read_file(path).read_all()
