@@ -63,8 +63,8 @@ ramet_status rt_log_view_frame(rt_log_view *view, uint64_t offset, rt_frame *fra
 ramet_status rt_log_view_skim(rt_log_view *view, uint64_t offset, uint64_t *end, rt_frame *last,
                               ramet_error *err);
 
-/* Syncs a file. A failure poisons the handle. */
-ramet_status rt_log_sync_file(rt_log *log, rt_disk_file *file, ramet_error *err);
+/* Syncs the file that starts at position `first`. A failure poisons the handle. */
+ramet_status rt_log_sync_file(rt_log *log, uint64_t first, rt_disk_file *file, ramet_error *err);
 /* Syncs and publishes the frames from `at` to the end of that file's, in place of their writer. */
 ramet_status rt_log_adopt(rt_log *log, const rt_log_cursor *at, ramet_error *err);
 

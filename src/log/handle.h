@@ -20,7 +20,8 @@ typedef struct {
     _Atomic uint64_t committed; /* The last position that readers may see. */
     _Atomic uint64_t durable;   /* The last that is known to be synced. */
     _Atomic uint64_t changing;  /* Not 0: the log may hold something after `committed`. */
-    _Atomic uint64_t unused[5];
+    _Atomic uint64_t unsaved;   /* A file whose sync failed, until it has been written again. */
+    _Atomic uint64_t unused[4];
     _Atomic uint64_t hint[RT_LOG_HINT_BYTES / 8];
 } rt_log_page;
 
@@ -76,6 +77,12 @@ ramet_status rt_log_attach(rt_log *log, ramet_error *err);
 static inline rt_log_page *rt_log_shared(rt_log *log) {
     const rt_disk_lock *lock = log->lock;
     return lock ? lock->page : NULL;
+}
+
+/* NULL also if the page is only for reading. */
+static inline rt_log_page *rt_log_shared_writable(rt_log *log) {
+    const rt_disk_lock *lock = log->lock;
+    return lock && lock->writable ? lock->page : NULL;
 }
 
 /* The higher of what the page and the handle say. */

@@ -54,7 +54,9 @@ static ramet_status load(rt_storage *storage, rt_identity *out, ramet_error *err
 
 static ramet_status note_occupied(void *context, const rt_entry *entry, ramet_error *err) {
     (void)err;
-    if (!rt_storage_is_temporary(entry->key, NULL)) *(bool *)context = true;
+    bool ours = rt_storage_is_temporary(entry->key, NULL) ||
+                (entry->size == 0 && strcmp(entry->key, RT_STORAGE_PROBE_KEY) == 0);
+    if (!ours) *(bool *)context = true;
     return RAMET_OK;
 }
 

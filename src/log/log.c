@@ -58,13 +58,8 @@ uint64_t rt_log_durable(rt_log *log) {
     return higher(page ? page->durable : 0, log->durable);
 }
 
-static rt_log_page *writable_page(rt_log *log) {
-    const rt_disk_lock *lock = log->lock;
-    return lock && lock->writable ? lock->page : NULL;
-}
-
 void rt_log_publish(rt_log *log, uint64_t committed, uint64_t durable) {
-    rt_log_page *page = writable_page(log);
+    rt_log_page *page = rt_log_shared_writable(log);
     if (page) {
         rt_raise(&page->durable, durable);
         rt_raise(&page->committed, committed);
@@ -141,7 +136,7 @@ void rt_log_get_hint(rt_log *log, uint8_t hint[RT_LOG_HINT_BYTES]) {
 }
 
 void rt_log_set_hint(rt_log *log, const uint8_t hint[RT_LOG_HINT_BYTES]) {
-    rt_log_page *page = rt_log_attach(log, NULL) == RAMET_OK ? writable_page(log) : NULL;
+    rt_log_page *page = rt_log_attach(log, NULL) == RAMET_OK ? rt_log_shared_writable(log) : NULL;
     for (size_t i = 0; page && i < RT_LOG_HINT_BYTES / 8; i++) {
         page->hint[i] = rt_load64(hint + 8 * i);
     }

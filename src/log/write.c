@@ -108,7 +108,8 @@ static ramet_status write_in_place(rt_log *log, rt_disk_file *file, rt_log_curso
     ramet_status status = file->ops->write(file, offset, rt_buf_bytes(&frames), err);
     rt_buf_release(&frames);
     if (status != RAMET_OK) return may_have_landed(file, offset) ? RAMET_IN_DOUBT : status;
-    return sync && rt_log_sync_file(log, file, err) != RAMET_OK ? RAMET_IN_DOUBT : RAMET_OK;
+    return sync && rt_log_sync_file(log, at->file, file, err) != RAMET_OK ? RAMET_IN_DOUBT
+                                                                          : RAMET_OK;
 }
 
 static ramet_status seal(rt_log *log, rt_disk_file *file, const rt_log_cursor *cursor,

@@ -109,6 +109,10 @@ struct rt_storage_ops {
  * a crash leaves them behind. This tells one, and gives its id unless `id` is NULL. */
 bool rt_storage_is_temporary(const char *key, rt_id *id);
 
+/* The object with which the S3 back end tests conditional writes. It precedes a store's first file.
+ */
+#define RT_STORAGE_PROBE_KEY "probe"
+
 /* How to reach storage: the storage fields of ramet_open_options, owned and shared. */
 typedef struct {
     rt_object object;

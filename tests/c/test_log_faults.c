@@ -159,10 +159,7 @@ static sim_fault meddle(void *context, sim_op op, const char *path) {
     (void)path;
     crowd *self = context;
     uint64_t choice = test_below(&self->rng, op == SIM_SYNC || op == SIM_WRITE ? 30 : 200);
-    if (choice >= SIM_FAIL && choice <= SIM_KILL_AFTER) {
-        /* Otherwise a failed sync could lose records whose writers never asked for one. */
-        return self->always_sync || op != SIM_SYNC ? (sim_fault)choice : SIM_KILL;
-    }
+    if (choice >= SIM_FAIL && choice <= SIM_KILL_AFTER) return (sim_fault)choice;
     if (choice < 20) take_turn(self);
     return SIM_NO_FAULT;
 }

@@ -72,6 +72,7 @@ static void write_back(sim_world *world, sim_inode *inode, uint64_t eighths) {
 
 void sim_inode_sync(sim_world *world, sim_inode *inode, bool fails) {
     write_back(world, inode, fails ? test_below(&world->rng, 8) : 8);
+    inode->failed_syncs += fails;
     if (!fails) inode->saved_size = inode->size;
 }
 

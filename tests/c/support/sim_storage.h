@@ -5,7 +5,8 @@
  *
  * The disk promises only what POSIX does. A power cut keeps or drops each unsynced sector and each
  * unsynced name by itself, and may tear a sector. A failed sync loses track of the unsynced
- * sectors, as Linux does: they read back, and no later sync saves them. Folders are not modelled.
+ * sectors, as Linux does: they read back, and no later sync saves them. Each file that is open then
+ * learns of it at its next sync. Folders are not modelled.
  */
 #ifndef RT_TEST_SIM_STORAGE_H
 #define RT_TEST_SIM_STORAGE_H
@@ -34,7 +35,8 @@ typedef enum {
     SIM_POWER_CUT   /* The power fails before the operation. */
 } sim_fault;
 
-/* Runs before each operation, apart from those that it makes itself. It may use other handles. */
+/* Runs before each operation, apart from those that it makes itself. Other threads wait
+ * meanwhile, so a hook that uses other handles needs rt_env.single_threaded. */
 typedef sim_fault (*sim_hook_fn)(void *context, sim_op op, const char *path);
 
 /* Tests read and set these between calls, or in the hook. */

@@ -64,6 +64,7 @@ typedef struct {
     sim_client *client;
     sim_inode *inode;
     rt_io_class kind;
+    uint64_t failed_syncs; /* Those of the inode that this file has reported, or came after. */
     bool writable;
     bool unfinished;
     char path[];
@@ -92,6 +93,7 @@ static handle *new_handle(rt_storage *storage, const char *key) {
 static ramet_status attach(handle *self, sim_op kind, ramet_error *err) {
     operation op = begin(self->client, kind, self->path);
     self->inode = sim_inode_ref(sim_lookup(op.world, self->path));
+    if (self->inode) self->failed_syncs = self->inode->failed_syncs;
     return end(&op, self->inode ? RAMET_OK : missing(self->path, err), err);
 }
 
@@ -131,6 +133,9 @@ static ramet_status sync_bytes(handle *self, bool ignored, ramet_error *err) {
     if (!ignored && (op.runs || (op.alive && op.fault == SIM_FAIL))) {
         sim_inode_sync(op.world, self->inode, !op.runs);
     }
+    if (op.fault == SIM_NO_FAULT && self->failed_syncs != self->inode->failed_syncs)
+        op.fault = SIM_FAIL;
+    self->failed_syncs = self->inode->failed_syncs;
     rt_io_count(RT_IO_SYNC);
     return end(&op, RAMET_OK, err);
 }

@@ -17,6 +17,7 @@ typedef struct {
     size_t size;
     size_t saved_size;
     size_t capacity;
+    uint64_t failed_syncs;
     bool shared_page;
     const sim_lock *holder;
 } sim_inode;
