@@ -49,16 +49,17 @@ static ramet_status cut_off(const rt_file *file, uint64_t offset, size_t len, ra
 
 static ramet_status plan_spans(span_job *job, const rt_range *ranges, size_t count,
                                ramet_error *err) {
+    span *last = NULL;
     for (const rt_range *range = ranges; range < ranges + count; range++) {
         if (range->len == 0) continue;
         uint64_t end = range->offset + range->len;
         if (end < range->offset) return cut_off(job->file, range->offset, range->len, err);
-        span *last = job->spans.count ? &job->spans.items[job->spans.count - 1] : NULL;
         if (last && joins(last, range)) {
             last->count = (size_t)(range - last->ranges) + 1;
             last->end = RT_MAX(last->end, end);
-        } else if (!rt_vec_push(&job->spans, (span){range, 1, end})) {
-            return rt_no_memory(err);
+        } else {
+            if (!rt_vec_push(&job->spans, (span){range, 1, end})) return rt_no_memory(err);
+            last = &job->spans.items[job->spans.count - 1];
         }
     }
     return RAMET_OK;
