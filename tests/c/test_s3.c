@@ -16,11 +16,12 @@
 #define HANG_UP ""
 #define SILENCE "..."
 #define REFUSAL(status, code)                                                                      \
-#status "|<Error><Code>" #code "</Code><Message>As scripted.</Message></Error>"
+    (#status "|<Error><Code>" #code "</Code><Message>As scripted.</Message></Error>")
 #define TAKEN REFUSAL(412, PreconditionFailed)
 #define SLOW_DOWN REFUSAL(503, SlowDown)
 #define STARTED                                                                                    \
-    "200|<InitiateMultipartUploadResult><UploadId>a/b</UploadId></InitiateMultipartUploadResult>"
+    ("200|<InitiateMultipartUploadResult><UploadId>a/b</UploadId></"                               \
+     "InitiateMultipartUploadResult>")
 #define PART_STORED "200\r\nETag: \"e&\"|"
 #define COMPLETED "200|  <?xml version=\"1.0\"?> <CompleteMultipartUploadResult/>"
 #define SCRIPT(...) play((const char *const[]){__VA_ARGS__, NULL})
@@ -244,7 +245,7 @@ static void each_mistake_has_its_own_message(void **state) {
         {"404|<html>No S3 here", "unexpected reply (HTTP 404)"},
         {"400|<!DOCTYPE e [<!ENTITY a \"b\">]><Error><Message>&a;</Message></Error>",
          "unexpected reply"},
-        {"400|<Error><Message>Bad: " TEST_S3_SECRET "</Message></Error>",
+        {("400|<Error><Message>Bad: " TEST_S3_SECRET "</Message></Error>"),
          ": (withheld) (HTTP 400)"},
         {"400|<Error><Message>Bad: a-token</Message></Error>", ": (withheld) (HTTP 400)"},
     };
@@ -269,8 +270,8 @@ static void each_mistake_has_its_own_message(void **state) {
 }
 
 #define PAGE(more, key)                                                                            \
-    "200|<ListBucketResult><EncodingType>url</EncodingType>" more "<Contents><Key>" key            \
-    "</Key><Size>3</Size></Contents></ListBucketResult>"
+    ("200|<ListBucketResult><EncodingType>url</EncodingType>" more "<Contents><Key>" key           \
+     "</Key><Size>3</Size></Contents></ListBucketResult>")
 #define MORE(token)                                                                                \
     "<IsTruncated>true</IsTruncated><NextContinuationToken>" token "</NextContinuationToken>"
 
