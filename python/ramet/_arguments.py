@@ -46,6 +46,13 @@ def positive(what: str, value: int) -> int:
     return operator.index(value)
 
 
+def write_options(
+    *, message: str | None = None, author: str | None = None, expected_version: int | None = None
+) -> tuple[str | None, str | None, int | None]:
+    """Put a write's keywords in order, and refuse any other."""
+    return message, author, expected_version
+
+
 def ref_text(ref: Ref) -> str:
     """Spell a ref. A naive datetime is local time, as everywhere in Python."""
     if isinstance(ref, str):

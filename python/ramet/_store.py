@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from . import _input
 from ._arguments import (
@@ -20,19 +20,18 @@ from ._arguments import (
     positive,
     ref_text,
     require,
+    write_options,
 )
 from ._errors import InvalidError
 from ._hooks import EPOCH_UTC
 from ._options import Credentials, Options, absolute
 from ._table import _INSERT, Table
-from ._types import Blob, Commit, Data, Location, Ref, Report
+from ._types import Blob, Commit, Data, Location, Ref, Report, WriteOptions
 
 if TYPE_CHECKING:
     import duckdb
 
     from . import _native
-
-_PLAIN_WRITE = (None, None, None)
 
 
 def open(
@@ -193,10 +192,7 @@ class Store:
         key: str | Sequence[str] | None = None,
         blobs: str | Iterable[str] | Mapping[str, Blob] | None = None,
         format: Literal["parquet", "arrow"] = "parquet",
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        **write: Unpack[WriteOptions],
     ) -> Table:
         """Make a table from a schema, or make and fill one from data, in one commit.
 
@@ -211,51 +207,31 @@ class Store:
             blobs = blob_columns(sources) | blobs
         limits = tuple(blob_column(*item) for item in blobs.items())
         layout = (key, limits, choice("format", format, FORMATS[:2]))
-        write = (message, author, expected_version)
         if data is None:
-            self._handle.create_table(name, schema.__arrow_c_schema__(), layout, write)
+            self._handle.create_table(
+                name, schema.__arrow_c_schema__(), layout, write_options(**write)
+            )
         else:
-            self._create_filled(name, schema, layout, data, write)
+            self._create_filled(name, schema, layout, data, write_options(**write))
         return self[name]
 
     def _create_filled(
         self, name: str, schema: Any, layout: _native._Layout, data: Data, write: _native._Write
     ) -> None:
         with Transaction(self, write) as transaction:
-            transaction._create_filled(name, schema, layout, data, _PLAIN_WRITE)
+            transaction._create_filled(name, schema, layout, data, write_options())
 
-    def drop_table(
-        self,
-        name: str,
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
-    ) -> Commit:
+    def drop_table(self, name: str, **write: Unpack[WriteOptions]) -> Commit:
         """Drop a table. Earlier versions keep it."""
-        return Commit(*self._handle.drop_table(name, (message, author, expected_version)))
+        return Commit(*self._handle.drop_table(name, write_options(**write)))
 
-    def rename_table(
-        self,
-        old: str,
-        new: str,
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
-    ) -> Commit:
+    def rename_table(self, old: str, new: str, **write: Unpack[WriteOptions]) -> Commit:
         """Rename a table. Open tables follow it."""
-        return Commit(*self._handle.rename_table(old, new, (message, author, expected_version)))
+        return Commit(*self._handle.rename_table(old, new, write_options(**write)))
 
-    def transaction(
-        self,
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
-    ) -> Transaction:
+    def transaction(self, **write: Unpack[WriteOptions]) -> Transaction:
         """Start a transaction, which commits at the end of its `with` block, or rolls back."""
-        return Transaction(self, (message, author, expected_version))
+        return Transaction(self, write_options(**write))
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Give a DuckDB relation for a query over the tables as they are now."""
@@ -304,30 +280,19 @@ class Store:
         """Delete a tag."""
         self._handle.delete_tag(name)
 
-    def restore(
-        self,
-        ref: Ref,
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
-    ) -> Commit:
+    def restore(self, ref: Ref, **write: Unpack[WriteOptions]) -> Commit:
         """Commit a new version whose tables are those of `ref`."""
-        return Commit(*self._handle.restore(ref_text(ref), (message, author, expected_version)))
+        return Commit(*self._handle.restore(ref_text(ref), write_options(**write)))
 
     def merge(
         self,
         branch: Ref,
         on_conflict: Literal["error", "ours", "theirs"] = "error",
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        **write: Unpack[WriteOptions],
     ) -> Commit:
         """Merge a branch into this one, by key and column. `ConflictError` lists the conflicts."""
         policy = choice("on_conflict", on_conflict, ("error", "ours", "theirs"))
-        write = (message, author, expected_version)
-        return Commit(*self._handle.merge(ref_text(branch), policy, write))
+        return Commit(*self._handle.merge(ref_text(branch), policy, write_options(**write)))
 
     # Maintenance
 
@@ -422,7 +387,7 @@ class Transaction(Store):
     ) -> None:
         self._handle.create_table(name, schema.__arrow_c_schema__(), layout, write)
         try:
-            self[name]._write(_INSERT, data, _PLAIN_WRITE)
+            self[name]._write(_INSERT, data, write_options())
         except BaseException:
-            self._handle.drop_table(name, _PLAIN_WRITE)
+            self._handle.drop_table(name, write_options())
             raise

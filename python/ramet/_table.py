@@ -5,12 +5,20 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from . import _input, _output
-from ._arguments import blob_column, choice, packed_vectors, positive, ref_text, require
+from ._arguments import (
+    blob_column,
+    choice,
+    packed_vectors,
+    positive,
+    ref_text,
+    require,
+    write_options,
+)
 from ._scan import Query, Scan
-from ._types import Blob, Columns, Commit, Data, Params, Ref, Report
+from ._types import Blob, Columns, Commit, Data, Params, Ref, Report, WriteOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,8 +35,8 @@ _INDEX_KINDS = ("btree", "text")
 class Table:
     """A table, as its store handle sees it. Get one with `store[name]`.
 
-    Every write is one commit. It takes `message` and `author` for the log, and `expected_version`
-    to fail with `ConflictError` if the branch has moved. `columns=None` reads all but the blobs.
+    Every write is one commit, and takes `message`, `author` and `expected_version`. In reads,
+    `columns=None` means all but the blobs.
     """
 
     def __init__(self, store: Store, handle: _native.Table, name: str) -> None:
@@ -117,8 +125,8 @@ class Table:
             params = list(params)
         query = Query(columns, where, params, limit, offset)
         table = self.snapshot()
-        # A bad column or filter fails here, and not in whatever library reads the scan.
-        table._handle.scan(query._replace(limit=0))
+        # A bad column, filter or limit fails here, and not in whatever library reads the scan.
+        table._handle.scan(query._replace(limit=min(limit or 0, 0)))
         return Scan(table, query)
 
     def to_reader(self) -> pa.RecordBatchReader:
@@ -184,27 +192,13 @@ class Table:
 
     # Writing rows
 
-    def insert(
-        self,
-        data: Data,
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
-    ) -> Commit:
+    def insert(self, data: Data, **write: Unpack[WriteOptions]) -> Commit:
         """Add rows. A key that is taken raises `ExistsError`, and nothing is added."""
-        return self._write(_INSERT, data, (message, author, expected_version))
+        return self._write(_INSERT, data, write_options(**write))
 
-    def upsert(
-        self,
-        data: Data,
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
-    ) -> Commit:
+    def upsert(self, data: Data, **write: Unpack[WriteOptions]) -> Commit:
         """Add rows, or change those with the same key, keeping the columns that are left out."""
-        return self._write(_UPSERT, data, (message, author, expected_version))
+        return self._write(_UPSERT, data, write_options(**write))
 
     def _write(self, mode: int, data: Data, write: _native._Write) -> Commit:
         if type(data) is dict:
@@ -221,13 +215,10 @@ class Table:
         where: str | None = None,
         params: Params = None,
         keys: Iterable[Any] | None = None,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        **write: Unpack[WriteOptions],
     ) -> Commit:
         """Set columns to `values` in the rows chosen by exactly one of `where` and `keys`."""
-        write = (message, author, expected_version)
-        return Commit(*self._handle.update(values, (where, params, keys), write))
+        return Commit(*self._handle.update(values, (where, params, keys), write_options(**write)))
 
     def delete(
         self,
@@ -235,13 +226,10 @@ class Table:
         where: str | None = None,
         params: Params = None,
         keys: Iterable[Any] | None = None,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        **write: Unpack[WriteOptions],
     ) -> Commit:
         """Delete the rows chosen by exactly one of `where` and `keys`."""
-        write = (message, author, expected_version)
-        return Commit(*self._handle.delete((where, params, keys), write))
+        return Commit(*self._handle.delete((where, params, keys), write_options(**write)))
 
     def stage(self, data: Data) -> bytes:
         """Write the files for `data` without committing, and give a ticket for `commit_staged`."""
@@ -251,14 +239,14 @@ class Table:
         self,
         tickets: Iterable[bytes],
         mode: Literal["insert", "upsert"] = "insert",
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        **write: Unpack[WriteOptions],
     ) -> Commit:
         """Commit what any processes staged, all together."""
-        write = (message, author, expected_version)
-        return Commit(*self._handle.commit_staged(choice("mode", mode, _MODES), tickets, write))
+        return Commit(
+            *self._handle.commit_staged(
+                choice("mode", mode, _MODES), tickets, write_options(**write)
+            )
+        )
 
     # Columns and indexes
 
@@ -270,65 +258,38 @@ class Table:
         *,
         nullable: bool = True,
         blob: bool | Blob = False,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        **write: Unpack[WriteOptions],
     ) -> Commit:
         """Add a column without touching the rows, which read as `default`."""
         import pyarrow as pa
 
         field = pa.field(name, _input.to_type(type), nullable).__arrow_c_schema__()
-        write = (message, author, expected_version)
         if not blob:
-            return Commit(*self._handle.add_column(field, default, write))
+            return Commit(*self._handle.add_column(field, default, write_options(**write)))
         limits = blob_column(name, blob if isinstance(blob, Blob) else Blob())
-        return Commit(*self._handle.add_column(field, default, write, limits))
+        return Commit(*self._handle.add_column(field, default, write_options(**write), limits))
 
-    def drop_column(
-        self,
-        name: str,
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
-    ) -> Commit:
+    def drop_column(self, name: str, **write: Unpack[WriteOptions]) -> Commit:
         """Drop a column without touching the rows."""
-        return Commit(*self._handle.drop_column(name, (message, author, expected_version)))
+        return Commit(*self._handle.drop_column(name, write_options(**write)))
 
-    def rename_column(
-        self,
-        old: str,
-        new: str,
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
-    ) -> Commit:
+    def rename_column(self, old: str, new: str, **write: Unpack[WriteOptions]) -> Commit:
         """Rename a column without touching the rows."""
-        return Commit(*self._handle.rename_column(old, new, (message, author, expected_version)))
+        return Commit(*self._handle.rename_column(old, new, write_options(**write)))
 
     def widen_column(
-        self,
-        name: str,
-        type: pa.DataType | str,
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        self, name: str, type: pa.DataType | str, **write: Unpack[WriteOptions]
     ) -> Commit:
         """Give a column a type that holds all its values, without touching the rows."""
         wider = _input.to_type(type).__arrow_c_schema__()
-        return Commit(*self._handle.widen_column(name, wider, (message, author, expected_version)))
+        return Commit(*self._handle.widen_column(name, wider, write_options(**write)))
 
     def fill_column(
         self,
         name: str,
         fn: Callable[[pa.RecordBatch], Any],
         inputs: Sequence[str],
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        **write: Unpack[WriteOptions],
     ) -> Commit:
         """Set a column to `fn(batch of inputs)`, writing only that column.
 
@@ -346,33 +307,18 @@ class Table:
                 kind = values.type
             return values.__arrow_c_array__()
 
-        write = (message, author, expected_version)
-        return Commit(*self._handle.fill_column(name, compute, inputs, write))
+        return Commit(*self._handle.fill_column(name, compute, inputs, write_options(**write)))
 
     def create_index(
-        self,
-        column: str,
-        kind: Literal["btree", "text"] = "btree",
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        self, column: str, kind: Literal["btree", "text"] = "btree", **write: Unpack[WriteOptions]
     ) -> Commit:
         """Index a column for filters ("btree") or for text search ("text")."""
-        write = (message, author, expected_version)
         code = choice("kind", kind, _INDEX_KINDS)
-        return Commit(*self._handle.set_index(column, code, True, write))
+        return Commit(*self._handle.set_index(column, code, True, write_options(**write)))
 
     def drop_index(
-        self,
-        column: str,
-        kind: Literal["btree", "text"] = "btree",
-        *,
-        message: str | None = None,
-        author: str | None = None,
-        expected_version: int | None = None,
+        self, column: str, kind: Literal["btree", "text"] = "btree", **write: Unpack[WriteOptions]
     ) -> Commit:
         """Drop an index."""
-        write = (message, author, expected_version)
         code = choice("kind", kind, _INDEX_KINDS)
-        return Commit(*self._handle.set_index(column, code, False, write))
+        return Commit(*self._handle.set_index(column, code, False, write_options(**write)))

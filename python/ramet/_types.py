@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 Data: TypeAlias = Any
 """A dict, dicts, record batches, or anything with `__arrow_c_stream__` or `__arrow_c_array__`."""
@@ -13,6 +13,15 @@ Params: TypeAlias = Sequence[Any] | None
 Location: TypeAlias = str | os.PathLike[str]
 Ref: TypeAlias = int | str | datetime
 Report: TypeAlias = dict[str, Any]
+
+
+class WriteOptions(TypedDict, total=False):
+    """The keywords that every write takes."""
+
+    message: str | None
+    author: str | None
+    expected_version: int | None
+    """Fail with `ConflictError` unless the branch is at this version."""
 
 
 class Commit(NamedTuple):
