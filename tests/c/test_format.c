@@ -315,18 +315,19 @@ static ramet_status export_sample(void *context) {
                               : status;
 }
 
-static bool has_timestamp_in_seconds(const rt_type *type) {
-    bool found = type->id == RT_TIMESTAMP && type->unit == RAMET_SECOND;
-    for (size_t i = 0; i < type->child_count; i++)
-        found |= has_timestamp_in_seconds(type->children[i].type);
+/* Parquet shows seconds to other readers as milliseconds, which cannot hold the extreme ones, and
+ * the durations of a dictionary as plain integers. */
+static bool has_no_way_back(const rt_type *type) {
+    bool found = (type->id == RT_TIMESTAMP && type->unit == RAMET_SECOND) ||
+                 (type->id == RT_DICTIONARY && type->children->type->id == RT_DURATION);
+    for (size_t i = 0; i < type->child_count; i++) found |= has_no_way_back(type->children[i].type);
     return found;
 }
 
-/* Parquet shows seconds to other readers as milliseconds, which cannot hold the extreme ones. */
 static rt_field schema_for_plain_file(uint64_t *rng, ramet_format format, int depth) {
     for (;;) {
         rt_field schema = test_random_schema(rng, depth);
-        if (format != RAMET_FORMAT_PARQUET || !has_timestamp_in_seconds(schema.type)) return schema;
+        if (format != RAMET_FORMAT_PARQUET || !has_no_way_back(schema.type)) return schema;
         rt_field_release(&schema);
     }
 }
