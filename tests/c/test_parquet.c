@@ -270,6 +270,36 @@ static void columns_are_small_and_a_lookup_reads_one_page(void **state) {
     }
 }
 
+typedef struct {
+    rt_format_reader *reader;
+    const rt_column *column;
+} shared_file;
+
+static ramet_status take_one(void *context, size_t index, ramet_error *err) {
+    const shared_file *shared = context;
+    uint32_t row = (uint32_t)(noise(index) % shared->column->length);
+    rt_column *got = NULL;
+    ramet_status status =
+        shared->reader->ops->take(shared->reader, (rt_chunk){index / 4, 0}, &row, 1, &got, err);
+    if (status == RAMET_OK && !rt_rows_equal(got, 0, shared->column, row)) {
+        status = rt_fail(err, RAMET_INVALID, "row %" PRIu32 " differs", row);
+    }
+    rt_unref(got);
+    return status;
+}
+
+static void threads_load_indexes_and_dictionaries_together(void **state) {
+    (void)state;
+    enum { GROUPS = 100 };
+    rt_column *batch = made_batch(rt_type_of(RT_STRING), 2000, label);
+    stored *s = store(batch, GROUPS);
+    shared_file shared = {open_stored(s), batch->children[0]};
+    CHECK_OK(rt_parallel(RT_POOL_IO, 4 * GROUPS, take_one, &shared, &test_err));
+    rt_unref(shared.reader);
+    rt_unref(s);
+    rt_unref(batch);
+}
+
 static rt_zone *zones_of(rt_type_id id, value_fn value_at, bool per_page, rt_arena *arena,
                          size_t *count) {
     rt_column *batch = made_batch(rt_type_of(id), 5000, value_at);
@@ -508,6 +538,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_reads_back_across_pages),
         cmocka_unit_test(columns_are_small_and_a_lookup_reads_one_page),
+        cmocka_unit_test(threads_load_indexes_and_dictionaries_together),
         cmocka_unit_test(zones_bound_their_rows),
         cmocka_unit_test(every_damaged_byte_is_found),
         cmocka_unit_test(repaired_checksums_do_no_harm),

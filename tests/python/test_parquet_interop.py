@@ -38,6 +38,7 @@ TYPES = [
     *(POINT, pa.list_(POINT), pa.struct([("inner", POINT), ("v", pa.list_(pa.int32(), 2))])),
     *(pa.map_(pa.string(), pa.int64()), pa.map_(pa.int32(), pa.list_(pa.string()))),
     *(LABEL, pa.list_(LABEL), pa.dictionary(pa.uint16(), pa.int64())),
+    pa.dictionary(pa.int32(), pa.large_string()),
 ]
 
 FLAT_TYPES = {

@@ -18,7 +18,9 @@ enum {
     /* The size, in hundredths of the next best, at which each pays for its slower reads. */
     DELTA_PAYS = 80,
     LZ4_PAYS = 85,
-    ZSTD_PAYS = 70
+    ZSTD_PAYS = 70,
+    ZSTD_PAYS_WITHOUT_REPEATS = 45,
+    HAS_REPEATS = 96 /* What LZ4 leaves of a sample that has some. */
 };
 
 /* A position in the leaf's rows. */
@@ -158,21 +160,22 @@ static ramet_status compress(encoder *e, rt_codec codec, rt_bytes raw, ramet_err
     return rt_compress(codec, raw, &e->packed, err);
 }
 
+/* Without repeats zstd can only save the unused bits of each byte, which seldom pays for reads that
+ * are several times slower. With them it also makes up for the short window of a small page. */
 static ramet_status choose_codec(encoder *e, rt_bytes sample, ramet_error *err) {
-    static const struct {
-        rt_codec codec;
-        size_t pays;
-    } candidates[] = {{RT_CODEC_LZ4_RAW, LZ4_PAYS}, {RT_CODEC_ZSTD, ZSTD_PAYS}};
-    sample.len = RT_MIN(sample.len, 4 * PAGE_BYTES);
-    size_t best = sample.len;
-    for (size_t i = 0; i < RT_COUNT(candidates) && best >= MIN_COMPRESSED_BYTES; i++) {
-        ramet_status status = compress(e, candidates[i].codec, sample, err);
-        if (status != RAMET_OK) return status;
-        if (e->packed.len * 100 > best * candidates[i].pays) continue;
-        e->summary->codec = candidates[i].codec;
-        best = e->packed.len;
+    sample.len = RT_MIN(sample.len, 4 * (size_t)PAGE_BYTES);
+    if (sample.len < MIN_COMPRESSED_BYTES) return RAMET_OK;
+    ramet_status status = compress(e, RT_CODEC_LZ4_RAW, sample, err);
+    if (status != RAMET_OK) return status;
+    bool repeats = e->packed.len * 100 <= sample.len * HAS_REPEATS;
+    if (e->packed.len * 100 <= sample.len * LZ4_PAYS) e->summary->codec = RT_CODEC_LZ4_RAW;
+    size_t best = e->summary->codec == RT_CODEC_NONE ? sample.len : e->packed.len;
+    if (best < MIN_COMPRESSED_BYTES) return RAMET_OK;
+    status = compress(e, RT_CODEC_ZSTD, sample, err);
+    if (e->packed.len * 100 <= best * (repeats ? ZSTD_PAYS : ZSTD_PAYS_WITHOUT_REPEATS)) {
+        e->summary->codec = RT_CODEC_ZSTD;
     }
-    return RAMET_OK;
+    return status;
 }
 
 /* Starts a page header, up to the part that depends on its kind. */

@@ -7,12 +7,12 @@ static bool same_bytes_kind(rt_type_id a, rt_type_id b) {
 }
 
 static rt_type hinted_leaf(const rt_type *found, const rt_type *hint) {
-    const rt_type *values = hint->id == RT_DICTIONARY ? hint->children->type : hint;
+
     rt_type type = *found;
     if (found->id == RT_TIMESTAMP && hint->id == RT_TIMESTAMP && found->zone && hint->zone) {
         type.zone = hint->zone;
     } else if ((found->id == RT_INT64 && hint->id == RT_DURATION) ||
-               same_bytes_kind(found->id, values->id) ||
+               same_bytes_kind(found->id, hint->id) ||
                (found->id == RT_DECIMAL128 && hint->id == RT_DECIMAL256 &&
                 found->precision == hint->precision && found->scale == hint->scale)) {
         type = *hint;
@@ -22,6 +22,13 @@ static rt_type hinted_leaf(const rt_type *found, const rt_type *hint) {
 
 static ramet_status hinted_type(const rt_type *found, const rt_type *hint, const rt_type **out,
                                 ramet_error *err) {
+    if (hint->id == RT_DICTIONARY && same_bytes_kind(found->id, hint->children->type->id)) {
+        rt_field values = hint->children[0];
+        values.type = found;
+        rt_type type = *hint;
+        type.children = &values;
+        return rt_type_new(&type, out, err);
+    }
     if (found->child_count == 0) {
         rt_type type = hinted_leaf(found, hint);
         return rt_type_new(&type, out, err);

@@ -9,7 +9,8 @@ enum {
     MAX_STEP_ROWS = 256,
     READ_AHEAD_BYTES = 64 << 10,
     REMOTE_READ_AHEAD_BYTES = 1 << 20,
-    MAX_HEADER_BYTES = 16 << 20
+    MAX_HEADER_BYTES = 16 << 20,
+    UNCOUNTED_BYTES = 100 /* Old writers leave the dictionary's header out of a chunk's size. */
 };
 
 /* One leaf of the current group. */
@@ -130,7 +131,7 @@ static ramet_status open_chunk(importer *im, size_t leaf, const rt_pq_column_chu
         return rt_fail(err, RAMET_CORRUPT, "its entry in the footer is malformed");
     }
     s->offset = start;
-    s->end = start + (uint64_t)meta->stored_bytes;
+    s->end = RT_MIN(start + (uint64_t)meta->stored_bytes + UNCOUNTED_BYTES, im->size);
     s->levels_left = meta->level_count;
     s->buffer.len = s->consumed = 0;
     s->cursor.levels_left = s->cursor.window_at = s->cursor.window_end = 0;
@@ -161,6 +162,12 @@ static ramet_status open_group(importer *im, ramet_error *err) {
     return status;
 }
 
+/* Roughly what `length` rows will take in a column, where a null takes the room of a value. */
+static size_t built_bytes(const rt_pq_node *leaf, const rt_pq_rows *rows, size_t length) {
+    size_t slots = RT_MAX(rows->def.len, length * rt_pq_stride(leaf));
+    return RT_MIN(slots, BATCH_BYTES) * leaf->storage.width + rows->values.bytes.len;
+}
+
 static ramet_status read_batch(importer *im, rt_column **batch, ramet_error *err) {
     const size_t leaf_count = im->tree.root.leaf_count;
     const size_t most = RT_MIN(im->rows_left, BATCH_ROWS);
@@ -172,10 +179,7 @@ static ramet_status read_batch(importer *im, rt_column **batch, ramet_error *err
         for (size_t i = 0; i < leaf_count; i++) {
             ramet_status status = in_leaf(im, i, read_rows(im, i, step, err), err);
             if (status != RAMET_OK) return status;
-            const rt_pq_rows *rows = &im->rows[i];
-            /* A null takes the room of a value once the column is built. */
-            size_t slots = rows->def.len * im->tree.leaves[i]->storage.width;
-            bytes += RT_MAX(rows->values.items.len, slots) + rows->values.bytes.len;
+            bytes += built_bytes(im->tree.leaves[i], &im->rows[i], length + step);
         }
         length += step;
     }

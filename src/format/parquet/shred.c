@@ -15,6 +15,7 @@ typedef struct {
     bool repeated;
     rt_pq_rows *out;
     RT_VEC(rt_pq_span) spans; /* Of the leaf's column. */
+    size_t spans_end;
     bool out_of_memory;
     const rt_pq_node *null_in_required;
 } shredder;
@@ -60,12 +61,12 @@ static void put_levels(shredder *s, const rt_pq_node *node, uint8_t def, uint8_t
 }
 
 static void add_span(shredder *s, size_t first, size_t count) {
-    rt_pq_span *last = s->spans.count ? &s->spans.items[s->spans.count - 1] : NULL;
-    if (last && last->first + last->count == first) {
-        last->count += count;
+    if (s->spans.count > 0 && first == s->spans_end) {
+        s->spans.items[s->spans.count - 1].count += count;
     } else if (!rt_vec_push(&s->spans, (rt_pq_span){first, count})) {
         s->out_of_memory = true;
     }
+    s->spans_end = first + count;
 }
 
 static void shred(shredder *s, const step *at, size_t first, size_t end, uint8_t rep);
