@@ -12,12 +12,16 @@ typedef struct {
     bool over;
 } rt_transaction;
 
+/* Rolls back what was not committed. */
+void rt_transaction_end(rt_transaction *transaction);
+
 /* At most one of `fixed` and `transaction` is set. Without either, it follows the branch's head. */
 struct ramet_store {
     rt_object object;
     rt_branch *branch;
     rt_maintainer *maintainer;
     const rt_snapshot *fixed;
+    bool uncommitted; /* `fixed` has writes of a transaction, so no ref names it. */
     rt_transaction *transaction;
 };
 
@@ -36,12 +40,23 @@ ramet_status rt_options_copy(const void *options, void *out, size_t size, ramet_
 ramet_status rt_store_new(rt_branch *branch, rt_maintainer *maintainer, const rt_snapshot *fixed,
                           ramet_store **out, ramet_error *err);
 
+/* A handle on the head of the living branch of that name. */
+ramet_status rt_store_open_branch(rt_repo *repo, const char *name, bool fresh, ramet_store **out,
+                                  ramet_error *err);
+
 /* What the handle sees now. It checks the reader capabilities. Unless `fresh`, a head may be stale.
  */
 ramet_status rt_store_snapshot(ramet_store *store, bool fresh, rt_snapshot **out, ramet_error *err);
 /* The same for a ref; NULL is what the handle sees now. `on` is as for rt_ref_resolve(). */
 ramet_status rt_store_resolve(ramet_store *store, const char *ref, rt_snapshot **out, rt_id *on,
                               ramet_error *err);
+
+/* Whether it sees writes that a transaction has not committed. */
+bool rt_store_is_uncommitted(const ramet_store *store);
+/* rt_store_resolve() for a state that must be in the log, as one that is forked, tagged or cloned.
+ */
+ramet_status rt_store_committed(ramet_store *store, const char *ref, rt_snapshot **out, rt_id *on,
+                                ramet_error *err);
 
 /* Reads from one state of a table. */
 typedef ramet_status (*rt_table_read_fn)(void *context, const rt_snapshot *snapshot,
@@ -63,5 +78,9 @@ rt_id rt_store_commit_id(const ramet_store *store);
  * caller's, not yet copied. */
 ramet_status rt_store_write(ramet_store *store, rt_write write, ramet_commit *commit,
                             ramet_error *err);
+
+/* Its last step: the commit to the branch. */
+ramet_status rt_store_commit(ramet_store *store, const rt_write *write, ramet_commit *commit,
+                             ramet_error *err);
 
 #endif

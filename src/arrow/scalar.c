@@ -179,8 +179,8 @@ ramet_status rt_misfit(rt_fit fit, const ramet_value *value, const rt_type *type
                        ramet_error *err) {
     rt_buf text = {0};
     rt_value_describe(value, &text);
-    rt_label shown = rt_label_of(&text);
-    rt_label wanted = rt_type_name(type);
+    rt_short_text shown = rt_short_text_of(&text);
+    rt_short_text wanted = rt_type_name(type);
     if (fit == RT_WRONG_KIND) {
         return rt_fail(err, RAMET_INVALID, "expected %s, got the %s %s", wanted.text,
                        kind_name(value->kind), shown.text);

@@ -288,8 +288,8 @@ void rt_type_describe(const rt_type *type, rt_buf *text) {
     }
 }
 
-rt_label rt_label_of(rt_buf *text) {
-    rt_label label = {{0}};
+rt_short_text rt_short_text_of(rt_buf *text) {
+    rt_short_text label = {{0}};
     size_t len = rt_utf8_prefix((rt_bytes){text->data, RT_MIN(text->len, sizeof label.text - 4)});
     rt_copy(label.text, text->data, len);
     if (len < text->len) memset(label.text + len, '.', 3);
@@ -297,8 +297,8 @@ rt_label rt_label_of(rt_buf *text) {
     return label;
 }
 
-rt_label rt_type_name(const rt_type *type) {
+rt_short_text rt_type_name(const rt_type *type) {
     rt_buf text = {0};
     rt_type_describe(type, &text);
-    return rt_label_of(&text);
+    return rt_short_text_of(&text);
 }

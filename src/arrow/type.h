@@ -99,10 +99,10 @@ void rt_type_describe(const rt_type *type, rt_buf *text);
 /* The same, cut to a size that suits a message: `rt_type_name(type).text`. */
 typedef struct {
     char text[200];
-} rt_label;
-rt_label rt_type_name(const rt_type *type);
+} rt_short_text;
+rt_short_text rt_type_name(const rt_type *type);
 /* Releases `text`, and gives its start. */
-rt_label rt_label_of(rt_buf *text);
+rt_short_text rt_short_text_of(rt_buf *text);
 /* Arrow's letter for an integer or float type, and back. RT_NULL for any other letter. */
 char rt_number_format(rt_type_id id);
 rt_type_id rt_number_type(char format);

@@ -22,7 +22,9 @@ typedef struct {
  * `max_bytes`. Adds to `counts`. */
 ramet_status rt_branch_rewrite(rt_branch *branch, rt_policy policy, uint64_t max_bytes,
                                rt_rewrite_counts *counts, ramet_error *err);
-/* Writes a checkpoint of the head, unless there is one within `slack` records of it. */
+/* Learns of any checkpoint that another handle has written. */
+ramet_status rt_branch_find_checkpoint(rt_branch *branch, ramet_error *err);
+/* Writes a checkpoint of the head, unless the handle knows one within `slack` records of it. */
 ramet_status rt_branch_checkpoint(rt_branch *branch, uint64_t slack, ramet_error *err);
 
 #endif

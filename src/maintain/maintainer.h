@@ -23,6 +23,8 @@ void rt_maintainer_resume(rt_maintainer *maintainer);
 
 /* The failure of the latest round, if it had one. */
 ramet_status rt_maintainer_status(rt_maintainer *maintainer, ramet_error *err);
+/* Forgets it, after the same work has been done by hand. */
+void rt_maintainer_clear(rt_maintainer *maintainer);
 
 /* When work is due. Tests lower these. */
 typedef struct {

@@ -79,12 +79,8 @@ static ramet_status check_name(const char *what, const char *name, ramet_error *
 
 static ramet_status wrong_type(const rt_column_def *column, const char *role, const char *rule,
                                ramet_error *err) {
-    rt_buf type = {0};
-    rt_type_describe(column->field.type, &type);
-    rt_error_set(err, "column \"%s\" of type %s cannot %s: %s", column->field.name,
-                 rt_buf_text(&type), role, rule);
-    rt_buf_release(&type);
-    return RAMET_INVALID;
+    return rt_fail(err, RAMET_INVALID, "column \"%s\" of type %s cannot %s: %s", column->field.name,
+                   rt_type_name(column->field.type).text, role, rule);
 }
 
 static rt_type_id value_type(const rt_type *type) {

@@ -136,25 +136,27 @@ static ramet_status add_column(const rt_schema *schema, const rt_alteration *cha
                    column->field.name);
 }
 
-static ramet_status widen_column(rt_column_def *column, const rt_type *type, ramet_error *err) {
-    /* A sidecar's encoding stays the same only within a family of types. */
-    bool recodes = rt_is_float(type->id) != rt_is_float(column->field.type->id) ||
-                   type->scale != column->field.type->scale ||
-                   rt_is_integer(type->id) != rt_is_integer(column->field.type->id);
-    if (rt_type_widens(column->field.type, type) && !(recodes && column->indexes)) {
-        column->field.type = type;
-        return RAMET_OK;
+/* The ordered encoding, which sidecars hold, is the same only within a family of numbers. */
+static int number_family(const rt_type *type) {
+    if (type->child_count > 0) return number_family(type->children[0].type);
+    return rt_is_integer(type->id) ? 1 : rt_is_float(type->id) ? 2 : 0;
+}
+
+static ramet_status widen_column(rt_column_def *column, bool is_key, const rt_type *type,
+                                 ramet_error *err) {
+    const rt_type *old = column->field.type;
+    bool recodes = number_family(old) != number_family(type);
+    const char *obstacle = !rt_type_widens(old, type) ? "that is no widening, and could lose values"
+                           : recodes && is_key        ? "a key's integers stay integers"
+                           : recodes && column->indexes ? "drop its index first"
+                                                        : NULL;
+    if (obstacle) {
+        return rt_fail(err, RAMET_INVALID, "column \"%s\" cannot go from %s to %s: %s",
+                       column->field.name, rt_type_name(old).text, rt_type_name(type).text,
+                       obstacle);
     }
-    rt_buf text = {0};
-    rt_type_describe(column->field.type, &text);
-    rt_put_format(&text, " to ");
-    rt_type_describe(type, &text);
-    rt_error_set(err, "column \"%s\" cannot go from %s: %s", column->field.name, rt_buf_text(&text),
-                 rt_type_widens(column->field.type, type)
-                     ? "drop its index first"
-                     : "that is no widening, and could lose values");
-    rt_buf_release(&text);
-    return RAMET_INVALID;
+    column->field.type = type;
+    return RAMET_OK;
 }
 
 static ramet_status set_index(rt_column_def *column, const rt_alteration *change,
@@ -191,7 +193,8 @@ static ramet_status change_column(const rt_schema *schema, const rt_alteration *
     case RT_ALTER_RENAME_COLUMN:
         column->field.name = change->new_name;
         return check_name_is_free(schema, change->new_name, err);
-    case RT_ALTER_WIDEN_COLUMN: return widen_column(column, change->field->type, err);
+    case RT_ALTER_WIDEN_COLUMN:
+        return widen_column(column, rt_schema_is_key(schema, old), change->field->type, err);
     default: return set_index(column, change, err);
     }
 }

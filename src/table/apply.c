@@ -162,7 +162,7 @@ static ramet_status cut_at(rt_table *table, uint64_t serial, ramet_error *err) {
 static ramet_status apply_replace(rt_table *table, const rt_op *op, ramet_error *err) {
     ramet_status status = op->spans.count ? RAMET_OK : misfit(table, err);
     for (size_t i = 0; i < op->spans.count && status == RAMET_OK; i++) {
-        const rt_span *span = &op->spans.items[i];
+        const rt_serials *span = &op->spans.items[i];
         status = cut_at(table, span->serial, err);
         if (status == RAMET_OK) status = cut_at(table, span->serial + span->count, err);
     }
@@ -170,13 +170,13 @@ static ramet_status apply_replace(rt_table *table, const rt_op *op, ramet_error 
     size_t first = rt_table_run_of(table, op->spans.items[0].serial, 0);
     size_t end = first;
     for (size_t i = 0; i < op->spans.count; i++) {
-        rt_span left = op->spans.items[i];
+        rt_serials left = op->spans.items[i];
         while (left.count > 0) {
             const rt_run *run = end < table->runs.count ? table->runs.items[end++] : NULL;
             if (!run || run->serial != left.serial || run->rows > left.count) {
                 return misfit(table, err);
             }
-            left = (rt_span){left.serial + run->rows, left.count - run->rows};
+            left = (rt_serials){left.serial + run->rows, left.count - run->rows};
         }
     }
     return splice_new(table, first, end - first, &op->runs, err);

@@ -52,12 +52,12 @@ void rt_op_release(rt_op *op) {
 }
 
 ramet_status rt_op_add_span(rt_op *op, uint64_t serial, uint64_t count, ramet_error *err) {
-    rt_span *last = op->spans.count ? &op->spans.items[op->spans.count - 1] : NULL;
+    rt_serials *last = op->spans.count ? &op->spans.items[op->spans.count - 1] : NULL;
     if (last && last->serial + last->count == serial) {
         last->count += count;
         return RAMET_OK;
     }
-    return rt_vec_push(&op->spans, (rt_span){serial, count}) ? RAMET_OK : rt_no_memory(err);
+    return rt_vec_push(&op->spans, (rt_serials){serial, count}) ? RAMET_OK : rt_no_memory(err);
 }
 
 enum { TABLE = 1, NUMBER = 2, SCHEMA = 4, SPANS = 8, RUNS = 16, POINT = 32, LOCATION = 64 };
@@ -85,7 +85,7 @@ ramet_status rt_op_encode(const rt_op *op, const rt_snapshot *snapshot, rt_buf *
     if (members & SPANS) rt_put_varint(out, op->spans.count);
     uint64_t end = 0;
     for (size_t i = 0; i < op->spans.count; i++) {
-        const rt_span *span = &op->spans.items[i];
+        const rt_serials *span = &op->spans.items[i];
         rt_put_varint(out, span->serial - end); /* It wraps where a span goes back. */
         rt_put_varint(out, span->count);
         end = span->serial + span->count;
@@ -111,7 +111,7 @@ static ramet_status decode_spans(rt_in *in, rt_op *op, ramet_error *err) {
     size_t count = rt_get_count(in, 2);
     if (!rt_vec_reserve(&op->spans, count)) return rt_no_memory(err);
     for (uint64_t end = 0; op->spans.count < count && !in->failed;) {
-        rt_span *span = &op->spans.items[op->spans.count++];
+        rt_serials *span = &op->spans.items[op->spans.count++];
         span->serial = end + rt_get_varint(in);
         span->count = rt_get_varint(in);
         end = span->serial + span->count;

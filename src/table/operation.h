@@ -41,7 +41,7 @@ typedef enum {
 typedef struct {
     uint64_t serial;
     uint64_t count;
-} rt_span;
+} rt_serials;
 
 /* Owns its members. Runs get their serials when they are applied. */
 typedef struct {
@@ -49,7 +49,7 @@ typedef struct {
     uint64_t table;
     uint64_t number;
     const rt_schema *schema;
-    RT_VEC(rt_span) spans;
+    RT_VEC(rt_serials) spans;
     rt_run_list runs;
     rt_point point;
     char *location;

@@ -95,7 +95,7 @@ static ramet_status carry_delete(const carry *job, const rt_op *op, ramet_error 
     size_t moved = total;
     rt_pick here = {0};
     rt_pick there = {0};
-    for (const rt_span *span = op->spans.items; kept < moved && status == RAMET_OK; span++) {
+    for (const rt_serials *span = op->spans.items; kept < moved && status == RAMET_OK; span++) {
         for (uint64_t i = 0; i < span->count && status == RAMET_OK; i++) {
             uint64_t serial = span->serial + i;
             if (pick_serial(now, rt_shifted(job->shift, serial), &here)) {

@@ -1,0 +1,108 @@
+#include "table/ticket.h"
+
+#include "arrow/shape.h"
+
+enum { MANAGED = 1, EXTERNAL = 2 };
+
+static void encode_staging(const rt_staging *staging, rt_buf *out) {
+    rt_put_u8(out, (staging->uses_managed ? MANAGED : 0) | (staging->uses_external ? EXTERNAL : 0));
+    rt_put_u64(out, (uint64_t)staging->oldest_us);
+    rt_put_varint(out, staging->bases->count);
+    for (size_t i = 0; i < staging->bases->count; i++) {
+        rt_put_id(out, staging->bases->bindings[i].id);
+        rt_put_string(out, staging->bases->bindings[i].location);
+    }
+    rt_put_varint(out, staging->borrowed.entries.count);
+    for (size_t i = 0; i < staging->borrowed.entries.count; i++) {
+        rt_put_bytes(out, rt_map_key(&staging->borrowed, i));
+    }
+}
+
+ramet_status rt_ticket_encode(const rt_snapshot *snapshot, const rt_table *table,
+                              const rt_intake *intake, const rt_staging *staging, rt_buf *out,
+                              ramet_error *err) {
+    rt_put_id(out, snapshot->bases->own);
+    rt_put_id(out, snapshot->point.branch);
+    rt_put_varint(out, snapshot->point.position);
+    rt_schema_encode(table->schema, out);
+    encode_staging(staging, out);
+    rt_put_varint(out, intake->runs.count);
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < intake->runs.count && status == RAMET_OK; i++) {
+        status = rt_run_encode(intake->runs.items[i], table->schema, out, err);
+    }
+    rt_put_u64(out, rt_hash64(out->data, out->len, 0));
+    return status == RAMET_OK ? rt_buf_status(out, err) : status;
+}
+
+static ramet_status decode_staging(rt_in *in, rt_staging *staging, ramet_error *err) {
+    uint8_t uses = rt_get_u8(in);
+    int64_t oldest_us = (int64_t)rt_get_u64(in);
+    staging->uses_managed = staging->uses_managed || uses & MANAGED;
+    staging->uses_external = staging->uses_external || uses & EXTERNAL;
+    staging->oldest_us = RT_MIN(staging->oldest_us, oldest_us);
+    ramet_status status = RAMET_OK;
+    for (size_t left = rt_get_count(in, sizeof(rt_id)); left > 0 && status == RAMET_OK; left--) {
+        rt_id id = rt_get_id(in);
+        char *location = rt_get_string(in);
+        rt_bases *bases = NULL;
+        if (!location) return rt_no_memory(err);
+        if (!rt_bases_find(staging->bases, id))
+            status = rt_bases_bind(staging->bases, id, location, &bases, err);
+        rt_free(location);
+        if (!bases) continue;
+        rt_unref(staging->bases);
+        staging->bases = bases;
+    }
+    for (size_t left = rt_get_count(in, sizeof(rt_id)); left > 0 && status == RAMET_OK; left--) {
+        rt_in object = rt_in_of(rt_get_bytes(in));
+        rt_id base = rt_get_id(&object);
+        status = rt_staging_borrow(staging, base, (rt_bytes){object.data, object.len}, err);
+    }
+    return status;
+}
+
+/* Another branch may have widened a column that this one has not. */
+static ramet_status check_schema(rt_in *in, const rt_schema *now, ramet_error *err) {
+    rt_schema *then = NULL;
+    ramet_status status = rt_schema_decode(in, &then, err);
+    bool fits = status == RAMET_OK && then->table_id == now->table_id;
+    for (size_t i = 0; fits && i < then->count; i++) {
+        const rt_column_def *column = rt_schema_by_id(now, then->columns[i].id);
+        fits = !column || rt_type_widens(then->columns[i].field.type, column->field.type);
+    }
+    rt_unref(then);
+    return status != RAMET_OK || fits
+               ? status
+               : rt_fail(err, RAMET_INVALID, "it was staged for another table");
+}
+
+ramet_status rt_ticket_redeem(rt_bytes ticket, const rt_snapshot *snapshot, const rt_table *table,
+                              rt_intake *intake, rt_staging *staging, uint64_t *staged_at,
+                              ramet_error *err) {
+    size_t len = ticket.len - sizeof(uint64_t);
+    if (ticket.len < sizeof(uint64_t) ||
+        rt_load64(ticket.data + len) != rt_hash64(ticket.data, len, 0)) {
+        return rt_fail(err, RAMET_INVALID, "it is damaged, or is no ticket");
+    }
+    rt_in in = {ticket.data, len, false};
+    if (!rt_id_equal(rt_get_id(&in), staging->bases->own)) {
+        return rt_fail(err, RAMET_INVALID, "it was staged in another store");
+    }
+    bool same_branch = rt_id_equal(rt_get_id(&in), snapshot->point.branch);
+    uint64_t position = rt_get_varint(&in);
+    *staged_at = same_branch ? RT_MIN(*staged_at, position) : 0;
+    ramet_status status = check_schema(&in, table->schema, err);
+    if (status == RAMET_OK) status = decode_staging(&in, staging, err);
+    /* Even fresh ids can collide, when one ticket is given twice. */
+    intake->given_keys = true;
+    for (size_t left = rt_get_count(&in, sizeof(rt_id)); left > 0 && status == RAMET_OK; left--) {
+        rt_run *run = NULL;
+        status = rt_run_decode(&in, NULL, 0, &run, err);
+        if (!run) break;
+        run->stamp = intake->stamp;
+        intake->rows += run->rows;
+        status = rt_run_list_add(&intake->runs, run, err);
+    }
+    return status == RAMET_OK ? rt_in_status(&in, "it", err) : status;
+}
