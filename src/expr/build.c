@@ -34,7 +34,7 @@ void *rt_build_alloc(rt_build *build, size_t count, size_t size) {
 }
 
 /* Notes the depth and the paths that the arguments bring. */
-static void adopt_arguments(rt_filter *filter, rt_node *node) {
+static void adopt_arguments(rt_compiled *filter, rt_node *node) {
     bool several = false;
     for (size_t i = 0; i < node->arg_count; i++) {
         const rt_node *arg = node->args[i];
@@ -198,7 +198,7 @@ static void make_path(rt_node *node, rt_node **siblings) {
 }
 
 rt_node *rt_build_column(rt_build *build, size_t at, const char *name, bool quoted) {
-    rt_filter *filter = build->filter;
+    rt_compiled *filter = build->filter;
     ptrdiff_t field = find_child(build, at, filter->schema, name, quoted, "column");
     if (field < 0) return NULL;
     for (rt_node *known = build->columns; known; known = known->sibling) {
@@ -216,7 +216,7 @@ rt_node *rt_build_column(rt_build *build, size_t at, const char *name, bool quot
 }
 
 /* Whether a path's column is a struct itself, and not a dictionary of structs. */
-static bool is_plain_struct(const rt_filter *filter, const rt_node *path) {
+static bool is_plain_struct(const rt_compiled *filter, const rt_node *path) {
     const rt_field *field = path->op == RT_OP_COLUMN
                                 ? &filter->schema->children[filter->inputs.items[path->index].field]
                                 : &path->args[0]->type->children[path->index];

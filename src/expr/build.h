@@ -6,7 +6,7 @@
 #include "expr/node.h"
 
 typedef struct {
-    rt_filter *filter;
+    rt_compiled *filter;
     const char *text;
     rt_node *columns; /* The paths that are columns, linked by `sibling`. */
     ramet_status status;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <time.h>
 
+#include "arrow/scalar.h"
 #include "expr/json.h"
 #include "expr/strings.h"
 
@@ -86,13 +87,12 @@ static rt_bytes without_zone(rt_bytes text) {
 }
 
 static bool parse_time(rt_bytes text, const rt_sql_type *to, rt_datum *out) {
-    char dated[64] = "1970-01-01T";
-    size_t date_len = strlen(dated);
     ramet_value value;
-    if (to->kind == RT_KIND_TIME && text.len > 2 && text.data[2] == ':') {
-        if (text.len > sizeof dated - date_len) return false;
-        memcpy(dated + date_len, text.data, text.len);
-        text = (rt_bytes){(const uint8_t *)dated, date_len + text.len};
+    if (to->kind == RT_KIND_TIME && rt_clock_parse(text, &value)) {
+        return rt_datum_of_value(&value, out);
+    }
+    if (text.len > 4 && rt_word_among((rt_bytes){text.data + text.len - 3, 3}, "UTC")) {
+        text = trim((rt_bytes){text.data, text.len - 3});
     }
     if (!rt_time_parse(text, &value)) return false;
     /* A type without a zone takes the clock as written. */
@@ -153,6 +153,11 @@ static bool parse(rt_datum *datum, const rt_sql_type *to, rt_buf *scratch) {
         text = trim(text);
         if (rt_kind_is_number(to->kind) && rt_word_among(text, "true false")) {
             return parse_number(text, RT_KIND_BOOL, datum);
+        }
+        if (to->kind == RT_KIND_INT && strcmp(rt_json_type(text), "DOUBLE") == 0) {
+            bool number = parse_number(text, RT_KIND_DOUBLE, datum);
+            rt_datum_promote(datum, RT_KIND_DOUBLE);
+            return number;
         }
         if (!rt_json_unquote(text, scratch, &text)) return false;
     }

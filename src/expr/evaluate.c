@@ -188,7 +188,7 @@ static void keep(evaluation *run, const rt_node *node, bool truth, uint64_t *mas
 
 ramet_status rt_expr_evaluate(const rt_expr *expr, rt_column *const *columns, size_t length,
                               uint8_t *mask, ramet_error *err) {
-    const rt_filter *filter = (const rt_filter *)expr;
+    const rt_compiled *filter = (const rt_compiled *)expr;
     rt_buf *scratch = rt_calloc(filter->scratch_count + 1, sizeof *scratch);
     if (!scratch) return rt_no_memory(err);
     evaluation run = {.row = {.columns = columns, .scratch = scratch},

@@ -1,5 +1,6 @@
 #include "expr/json.h"
 
+#include <math.h>
 #include <utf8proc.h>
 
 #include "base/limits.h"
@@ -229,7 +230,7 @@ static bool read_real(rt_bytes value, double *out) {
     rt_exact exact;
     if (is_integer(value) || !rt_exact_parse(value, &exact)) return false;
     *out = rt_exact_real(&exact, false);
-    return true;
+    return isfinite(*out);
 }
 
 static bool covers(rt_bytes value, rt_bytes needle);

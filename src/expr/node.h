@@ -20,13 +20,13 @@ typedef enum {
     RT_OP_SAME, /* IS NOT DISTINCT FROM. */
     RT_OP_IN,   /* The first argument among the others, whose nulls count if `index` is set. */
     RT_OP_BETWEEN,
-    RT_OP_ANY, /* A list and a value, as RT_OP_HAS, but unknown where IN would be. */
+    RT_OP_HAS, /* A list and a value. `spans` holds the value if it is constant. */
+    RT_OP_ANY, /* The same, but null items count, and a null list is empty. */
     RT_OP_COALESCE,
     /* From here on there are one or two arguments, and a null among them gives null. */
     RT_OP_NOT,
     RT_OP_COMPARE, /* `index` holds the rt_order bits that make it true. */
     RT_OP_WITHIN,  /* `spans` */
-    RT_OP_HAS,     /* A list and a value. `spans` holds the value if it is constant. */
     RT_OP_FIELD,   /* `index` is the child. */
     RT_OP_ITEM,
     RT_OP_LOOKUP,
@@ -93,7 +93,7 @@ typedef struct {
     RT_VEC(rt_expr_input) inputs;
     RT_VEC(rt_map *) maps;
     size_t scratch_count;
-} rt_filter;
+} rt_compiled;
 
 /* Where a node finds its row. */
 typedef struct {

@@ -418,7 +418,10 @@ static rt_node *parse(parser *in, level lowest) {
         case LEVEL_OR:
         case LEVEL_AND: node = parse_chain(in, node, at, own); break;
         case LEVEL_IS: node = parse_is(in, node); break;
-        case LEVEL_COMPARE: node = parse_comparison(in, node); break;
+        case LEVEL_COMPARE:
+            node = parse_comparison(in, node);
+            if (operator_level(in) == LEVEL_COMPARE) unexpected(in, "AND between two comparisons");
+            break;
         case LEVEL_MATCH: node = parse_match(in, node); break;
         default: node = parse_arithmetic(in, node, own);
         }
@@ -428,7 +431,7 @@ static rt_node *parse(parser *in, level lowest) {
 }
 
 static void destroy_filter(void *object) {
-    rt_filter *filter = object;
+    rt_compiled *filter = object;
     for (size_t i = 0; i < filter->maps.count; i++) rt_map_release(filter->maps.items[i]);
     rt_free(filter->maps.items);
     rt_free(filter->inputs.items);
@@ -445,7 +448,7 @@ ramet_status rt_expr_compile(const char *text, const ramet_value *params, size_t
             "the filter is longer than %d bytes; pass a long list as a parameter: x IN ?",
             RT_MAX_FILTER_BYTES);
     }
-    rt_filter *filter = rt_object_new(sizeof *filter, destroy_filter);
+    rt_compiled *filter = rt_object_new(sizeof *filter, destroy_filter);
     if (!filter) return rt_no_memory(err);
     filter->schema = rt_ref(schema);
     parser in = {.build = {.filter = filter, .text = text, .err = err},

@@ -114,5 +114,5 @@ static answers possible(const rt_node *node, const rt_zone *const *zones) {
 }
 
 bool rt_expr_may_match(const rt_expr *expr, const rt_zone *const *zones) {
-    return possible(((const rt_filter *)expr)->root, zones).yes;
+    return possible(((const rt_compiled *)expr)->root, zones).yes;
 }

@@ -238,7 +238,7 @@ static bool confine(analysis *job, const rt_node *node, pieces *out) {
 /* Leaves `confined` false if the filter implies nothing. */
 static ramet_status analyse(const rt_expr *expr, size_t input, rt_arena *arena, pieces *set,
                             bool *confined, ramet_error *err) {
-    const rt_filter *filter = (const rt_filter *)expr;
+    const rt_compiled *filter = (const rt_compiled *)expr;
     const rt_type *type = rt_plain_type(filter->schema->children[expr->inputs[input].field].type);
     bool is_list = rt_sql_type_of(type).kind == RT_KIND_LIST;
     analysis job = {.input = input,

@@ -71,10 +71,11 @@ static size_t find_item(const rt_datum *nested, const rt_column *items, const rt
 }
 
 static void has_item(rt_datum *list, const rt_datum *wanted, bool nulls_count) {
+    if (is_null(list) && !nulls_count) return;
     bool unknown = false;
     bool found = !is_null(list) &&
                  find_item(list, list->nested.column->children[0], wanted, &unknown) != SIZE_MAX;
-    set_found(list, found, unknown && nulls_count);
+    set_found(list, found, unknown && (nulls_count || is_null(wanted)));
 }
 
 static void coalesce(const rt_node *node, const rt_row *row, rt_datum *out) {
@@ -231,7 +232,6 @@ static void apply_binary(const rt_node *node, rt_datum *a, rt_datum *b) {
         set_bool(a, node->index & (order < 0 ? RT_LESS : order > 0 ? RT_GREATER : RT_EQUAL));
         break;
     }
-    case RT_OP_HAS: has_item(a, b, false); break;
     case RT_OP_ITEM: list_item(a, b->integer); break;
     case RT_OP_LOOKUP: map_lookup(a, b); break;
     case RT_OP_LIKE: set_bool(a, rt_like(a->bytes, b->bytes, node->escape)); break;
@@ -258,8 +258,8 @@ static void apply(const rt_node *node, const rt_row *row, rt_datum *out) {
         bool known = !is_null(out) && !is_null(&other);
         if (node->op == RT_OP_SAME) {
             set_bool(out, known ? rt_datum_compare(out, &other) == 0 : out->kind == other.kind);
-        } else if (node->op == RT_OP_ANY) {
-            has_item(out, &other, true);
+        } else if (node->op == RT_OP_HAS || node->op == RT_OP_ANY) {
+            has_item(out, &other, node->op == RT_OP_ANY);
         } else if (known) {
             apply_binary(node, out, &other);
         } else {

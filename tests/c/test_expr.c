@@ -175,6 +175,8 @@ static const char *const answers[][2] = {
     {"t::VARCHAR = '2024-02-29 10:00:00+00'", "FFT?"},
     {"2 IN l", "TFT?"},
     {"2 = ANY(l)", "T?TF"},
+    {"list_contains(l, NULL)", "????"},
+    {"t = '2024-02-29 10:00:00 UTC'", "FFT?"},
     {"l[-1] = 2", "T?T?"},
     {"P.X >= 2", "FTT?"},
     {"p['x'] IS NULL", "FFFT"},
@@ -209,7 +211,8 @@ static void parameters_of_each_kind_bind(void **state) {
     check_with("money = ?", &(ramet_value)BYTES(RAMET_VALUE_DECIMAL, "-15E-1"), "TFF?");
     check_with("s::BLOB = ?", &(ramet_value)BYTES(RAMET_VALUE_BINARY, ""), "TFF?");
     check_with("t < ?", &(ramet_value){.kind = RAMET_VALUE_DATE}, "TFF?");
-    check_with("t < ?", &(ramet_value){RAMET_VALUE_TIMESTAMP, .as.time = {-1, RAMET_NANOSECOND}},
+    check_with("t < ?",
+               &(ramet_value){RAMET_VALUE_TIMESTAMP, .as.time = {-1, RAMET_NANOSECOND, NULL}},
                "TFF?");
     check_with("i IN ?", &(ramet_value)LIST(INT(2), NONE), "FTF?");
     check_with("i = ANY(?)", &(ramet_value)LIST(INT(2), NONE), "?T??");
@@ -226,6 +229,7 @@ static void errors_give_their_position(void **state) {
         {"", "position 1: expected a value, but the filter ends"},
         {"'é' = s AND i >", "position 16: expected a value"},
         {"i = 1 2", "position 7: expected an operator, but found 2"},
+        {"1 < i < 5", "position 7: expected AND between two comparisons"},
         {"(i = 1", "position 7: expected )"},
         {"s = 'a", "position 5: this quote or comment is never closed"},
         {"b /* a", "position 3: this quote or comment"},

@@ -1,0 +1,91 @@
+#include "search/scope.h"
+
+#include "base/env.h"
+#include "base/pool.h"
+
+/* A selector serves one thread, so stretches are listed in waves, and each wave is shared out. */
+enum { WAVE = 128 };
+
+typedef struct {
+    rt_selector *selector;
+    rt_stretch_fn visit;
+    void *context;
+    size_t count;
+    rt_stretch stretches[WAVE];
+} wave;
+
+static ramet_status visit_one(void *context, size_t index, ramet_error *err) {
+    wave *work = context;
+    rt_stretch *stretch = &work->stretches[index];
+    ramet_status status = rt_selector_refine(work->selector, stretch, err);
+    if (status == RAMET_OK && stretch->count) status = work->visit(work->context, stretch, err);
+    rt_stretch_release(stretch);
+    return status;
+}
+
+ramet_status rt_scope_visit(const rt_scope *scope, const rt_column_def *column, rt_stretch_fn visit,
+                            void *context, ramet_error *err) {
+    wave work = {.visit = visit, .context = context};
+    const rt_columns columns = {.items = &column, .count = column != NULL};
+    ramet_status status =
+        rt_selector_new(scope->bases, scope->table, &scope->filter, &columns, &work.selector, err);
+    uint64_t rows = 0;
+    for (bool more = true; more && status == RAMET_OK;) {
+        status = rt_progress("search", rows, 0, err);
+        for (work.count = 0; work.count < WAVE && status == RAMET_OK; work.count++) {
+            status = rt_selector_next(work.selector, &work.stretches[work.count], &more, err);
+            if (status != RAMET_OK || !more) break;
+            rows += work.stretches[work.count].count;
+        }
+        if (status == RAMET_OK)
+            status = rt_parallel(RT_POOL_CPU, work.count, visit_one, &work, err);
+        for (size_t i = 0; i < work.count; i++) rt_stretch_release(&work.stretches[i]);
+    }
+    rt_unref(work.selector);
+    return status;
+}
+
+static ramet_status choose(const rt_schema *schema, const rt_column_choice *choice,
+                           const rt_column_def **out, ramet_error *err) {
+    const rt_column_def *best = NULL;
+    const rt_column_def *rival = NULL;
+    int best_fitness = 0;
+    for (size_t i = 0; i < schema->count; i++) {
+        int fitness = choice->fitness(&schema->columns[i]);
+        if (fitness > best_fitness) {
+            best = &schema->columns[i];
+            best_fitness = fitness;
+            rival = NULL;
+        } else if (best && !rival && fitness == best_fitness) {
+            rival = &schema->columns[i];
+        }
+    }
+    if (!best) {
+        return rt_fail(err, RAMET_INVALID, "table \"%s\" has no column of %s to search",
+                       schema->name, choice->holds);
+    }
+    if (rival) {
+        return rt_fail(err, RAMET_INVALID,
+                       "table \"%s\" has several columns to search, such as \"%s\" and \"%s\"; "
+                       "name one with %s",
+                       schema->name, best->field.name, rival->field.name, choice->option);
+    }
+    *out = best;
+    return RAMET_OK;
+}
+
+ramet_status rt_scope_column(const rt_scope *scope, const char *name,
+                             const rt_column_choice *choice, const rt_column_def **out,
+                             ramet_error *err) {
+    const rt_schema *schema = scope->table->schema;
+    if (!name) return choose(schema, choice, out, err);
+    const rt_column_def *column = NULL;
+    ramet_status status = rt_schema_find(schema, name, RAMET_NOT_FOUND, &column, err);
+    if (status != RAMET_OK) return status;
+    if (choice->fitness(column) == 0) {
+        return rt_fail(err, RAMET_INVALID, "cannot search %scolumn \"%s\": %s takes a column of %s",
+                       column->blob ? "blob " : "", name, choice->option, choice->holds);
+    }
+    *out = column;
+    return RAMET_OK;
+}

@@ -1,0 +1,144 @@
+/* Rankings, and the search call with its failures. tests/python/test_search.py checks the numbers.
+ */
+#include "arrow/bridge.h"
+#include "search/ranking.h"
+#include "support/check.h"
+
+static void a_ranking_keeps_the_best_in_any_order(void **state) {
+    (void)state;
+    enum { COUNT = 101, COSTS = 5 };
+    for (size_t capacity = 0; capacity < 30; capacity++) {
+        rt_ranking ranking = {0};
+        CHECK_OK(rt_ranking_start(&ranking, capacity, &test_err));
+        for (uint32_t i = 0; i < COUNT; i++) {
+            uint32_t place = i * (uint32_t)(capacity + 2) % COUNT;
+            uint32_t cost = place / COSTS;
+            rt_ranking_offer(&ranking, (rt_hit){cost, {place / 2, place}});
+        }
+        rt_ranking_sort(&ranking);
+        assert_int_equal(ranking.count, capacity);
+        for (size_t i = 0; i < capacity; i++) assert_int_equal(ranking.hits[i].row.row, i);
+        rt_ranking_release(&ranking);
+    }
+}
+
+static void insert(ramet_table *table, int64_t id, const char *body) {
+    const float vector[] = {(float)id, 0};
+    const ramet_value fields[] = {{RAMET_VALUE_INT, "id", .as.integer = id},
+                                  {RAMET_VALUE_STRING, "body", .as.bytes = {body, strlen(body)}},
+                                  {RAMET_VALUE_NUMBERS, "v", .as.numbers = {vector, 2, 'f'}}};
+    const ramet_value row = {RAMET_VALUE_STRUCT, .as.list = {fields, RT_COUNT(fields)}};
+    CHECK_OK(ramet_table_write_rows(table, RAMET_UPSERT, &row, 1, NULL, NULL, &test_err));
+}
+
+static void create_table(ramet_store *store) {
+    const rt_field item = {.name = "item", .type = rt_type_of(RT_FLOAT32)};
+    rt_field fields[] = {{.name = "id", .type = rt_type_of(RT_INT64)},
+                         {.name = "body", .type = rt_type_of(RT_STRING)},
+                         {.name = "v"}};
+    rt_field field = {.name = ""};
+    struct ArrowSchema schema;
+    const rt_type vector = {.id = RT_FIXED_LIST, .size = 2, .child_count = 1, .children = &item};
+    CHECK_OK(rt_type_new(&vector, &fields[2].type, &test_err));
+    CHECK_OK(rt_struct_type(fields, RT_COUNT(fields), &field.type, &test_err));
+    CHECK_OK(rt_field_export(&field, &schema, &test_err));
+    const char *key = "id";
+    CHECK_OK(ramet_store_create_table(
+        store, "t", &schema, RAMET_OPTIONS(ramet_table_options, .key = &key, .key_count = 1), NULL,
+        NULL, &test_err));
+    schema.release(&schema);
+    rt_unref(field.type);
+    rt_unref(fields[2].type);
+}
+
+/* Rows 1 to 3 are in an indexed segment, where 3 is overwritten; 3 and 4 are in the log. */
+static ramet_table *sample_table(const char *folder) {
+    ramet_store *store = NULL;
+    ramet_table *table = NULL;
+    CHECK_OK(ramet_store_open(folder, RAMET_OPTIONS(ramet_open_options, .no_auto_maintain = true),
+                              &store, &test_err));
+    create_table(store);
+    CHECK_OK(ramet_table_open(store, "t", &table, &test_err));
+    CHECK_OK(ramet_table_create_index(table, "body", RAMET_INDEX_TEXT, NULL, NULL, &test_err));
+    insert(table, 1, "cat");
+    insert(table, 2, "dog");
+    insert(table, 3, "cat cat");
+    CHECK_OK(ramet_store_flush(store, NULL, &test_err));
+    insert(table, 3, "bird");
+    insert(table, 4, "a cat and a dog");
+    ramet_store_close(store);
+    return table;
+}
+
+/* The ids found, as the digits of one number. */
+static ramet_status found_ids(ramet_table *table, const ramet_search_options *search,
+                              int64_t *out) {
+    struct ArrowArrayStream rows;
+    ramet_cursor *cursor = NULL;
+    const ramet_value *row = NULL;
+    ramet_status status = ramet_table_search(table, search, NULL, &rows, &test_err);
+    if (status == RAMET_OK) status = ramet_cursor_open(&rows, &cursor, &test_err);
+    for (*out = 0; status == RAMET_OK; *out = *out * 10 + row->as.list.items[0].as.integer) {
+        status = ramet_cursor_next(cursor, &row, &test_err);
+        if (status != RAMET_OK || !row) break;
+    }
+    ramet_cursor_close(cursor);
+    return status;
+}
+
+#define SEARCH(...) RAMET_OPTIONS(ramet_search_options, __VA_ARGS__)
+
+static const float queries[] = {2.9F, 0, 0, 0};
+
+static ramet_status search_every_way(void *table) {
+    int64_t ids[3] = {0};
+    ramet_status status = found_ids(table, SEARCH(.vectors = queries, .dimensions = 2), &ids[0]);
+    if (status == RAMET_OK) status = found_ids(table, SEARCH(.text = "Cat"), &ids[1]);
+    if (status == RAMET_OK) {
+        status = found_ids(
+            table,
+            SEARCH(.vectors = queries, .dimensions = 2, .vector_count = 2, .text = "dog", .k = 3),
+            &ids[2]);
+    }
+    if (status != RAMET_OK) return status;
+    assert_int_equal(ids[0], 3241);
+    assert_int_equal(ids[1], 14);
+    assert_int_equal(ids[2], 243241);
+    return RAMET_OK;
+}
+
+static void searches_survive_failed_allocations(void **state) {
+    ramet_table *table = sample_table(*state);
+    CHECK_OK(search_every_way(table));
+    test_sweep_allocations(search_every_way, table);
+    ramet_table_close(table);
+}
+
+static int cancel(void *context, const char *stage, uint64_t done, uint64_t total) {
+    (void)context, (void)done, (void)total;
+    return strcmp(stage, "search") == 0;
+}
+
+static void bad_options_and_cancelling_fail_the_call(void **state) {
+    ramet_table *table = sample_table(*state);
+    int64_t ids = 0;
+    CHECK_FAILS(RAMET_INVALID, "needs a vector", found_ids(table, NULL, &ids));
+    CHECK_FAILS(RAMET_INVALID, "not UTF-8", found_ids(table, SEARCH(.text = "\xff"), &ids));
+    CHECK_FAILS(RAMET_INVALID, "no metric 7",
+                found_ids(table, SEARCH(.vectors = queries, .dimensions = 2, .metric = 7), &ids));
+    CHECK_FAILS(RAMET_INVALID, "too many",
+                found_ids(table, SEARCH(.vectors = queries, .vector_count = SIZE_MAX), &ids));
+    ramet_set_progress(cancel, NULL);
+    assert_int_equal(found_ids(table, SEARCH(.text = "cat"), &ids), RAMET_CANCELLED);
+    ramet_set_progress(NULL, NULL);
+    ramet_table_close(table);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_ranking_keeps_the_best_in_any_order),
+        FOLDER_TEST(searches_survive_failed_allocations),
+        FOLDER_TEST(bad_options_and_cancelling_fail_the_call),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
