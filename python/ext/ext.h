@@ -21,6 +21,8 @@ typedef struct {
     PyObject *make_error, *report_progress, *lower, *is_packed, *make_temporal, *find_zone;
     PyObject *make_decimal, *make_uuid;
     PyObject *datetime, *date, *timedelta, *epoch, *epoch_utc, *epoch_date;
+    /* Attribute names, interned so that Python's lookup cache finds them. */
+    PyObject *days, *seconds, *microseconds, *tzinfo, *astimezone;
 } rt_py_globals;
 
 extern rt_py_globals rt_py;

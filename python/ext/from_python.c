@@ -112,8 +112,8 @@ static bool from_dict(rt_py_call *call, PyObject *dict, int depth, ramet_value *
     return ok;
 }
 
-static bool int_attribute(PyObject *object, const char *name, int64_t *out) {
-    PyObject *attribute = PyObject_GetAttrString(object, name);
+static bool int_attribute(PyObject *object, PyObject *name, int64_t *out) {
+    PyObject *attribute = PyObject_GetAttr(object, name);
     if (attribute == NULL) return false;
     *out = PyLong_AsLongLong(attribute);
     Py_DECREF(attribute);
@@ -125,9 +125,9 @@ static bool from_timedelta(PyObject *delta, ramet_value_kind kind, const char *z
     int64_t days = 0;
     int64_t seconds = 0;
     int64_t micros = 0;
-    if (delta == NULL || !int_attribute(delta, "days", &days) ||
-        !int_attribute(delta, "seconds", &seconds) ||
-        !int_attribute(delta, "microseconds", &micros)) {
+    if (delta == NULL || !int_attribute(delta, rt_py.days, &days) ||
+        !int_attribute(delta, rt_py.seconds, &seconds) ||
+        !int_attribute(delta, rt_py.microseconds, &micros)) {
         return false;
     }
     seconds += days * 86400;
@@ -144,7 +144,7 @@ static bool from_timedelta(PyObject *delta, ramet_value_kind kind, const char *z
 }
 
 static bool from_datetime(rt_py_call *call, PyObject *object, ramet_value *out) {
-    PyObject *zone = rt_py_keep(call, PyObject_GetAttrString(object, "tzinfo"));
+    PyObject *zone = rt_py_keep(call, PyObject_GetAttr(object, rt_py.tzinfo));
     if (zone == NULL) return false;
     bool naive = zone == Py_None;
     PyObject *delta = PyNumber_Subtract(object, naive ? rt_py.epoch : rt_py.epoch_utc);
@@ -155,7 +155,7 @@ static bool from_datetime(rt_py_call *call, PyObject *object, ramet_value *out) 
 static bool from_date(rt_py_call *call, PyObject *object, ramet_value *out) {
     PyObject *delta = rt_py_keep(call, PyNumber_Subtract(object, rt_py.epoch_date));
     out->kind = RAMET_VALUE_DATE;
-    return delta != NULL && int_attribute(delta, "days", &out->as.integer);
+    return delta != NULL && int_attribute(delta, rt_py.days, &out->as.integer);
 }
 
 /* Arrow's letter for a buffer's items, or 0 unless they are numbers in the machine's order. */

@@ -92,6 +92,17 @@ static bool load_hooks(void) {
     return ok;
 }
 
+static bool intern(const char *name, PyObject **out) {
+    *out = PyUnicode_InternFromString(name);
+    return *out != NULL;
+}
+
+static bool intern_names(void) {
+    return intern("days", &rt_py.days) && intern("seconds", &rt_py.seconds) &&
+           intern("microseconds", &rt_py.microseconds) && intern("tzinfo", &rt_py.tzinfo) &&
+           intern("astimezone", &rt_py.astimezone);
+}
+
 static bool add_type(PyObject *module, const char *name, PyMethodDef *methods, PyTypeObject **out) {
     *out = rt_py_handle_type(name, methods);
     return *out != NULL && PyModule_AddType(module, *out) == 0;
@@ -113,7 +124,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ramet._native", .m_size = -1,
                                      .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
-    bool ok = module != NULL && load_hooks() &&
+    bool ok = module != NULL && load_hooks() && intern_names() &&
               add_type(module, "ramet._native.Store", rt_py_store_methods, &rt_py.store_type) &&
               add_type(module, "ramet._native.Table", rt_py_table_methods, &rt_py.table_type) &&
               add_type(module, "ramet._native.Stream", rt_py_stream_methods, &rt_py.stream_type) &&

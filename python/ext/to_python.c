@@ -128,8 +128,10 @@ static PyObject *new_datetime(int64_t count, ramet_time_unit unit, const char *z
     PyObject *start = zone == NULL ? rt_py.epoch : rt_py.epoch_utc;
     PyObject *moment = after(start, new_timedelta(count, unit));
     if (moment == NULL || zone == NULL || strcmp(zone, "UTC") == 0) return moment;
-    PyObject *local = PyObject_CallMethod(moment, "astimezone", "N",
-                                          PyObject_CallFunction(rt_py.find_zone, "s", zone));
+    PyObject *tzinfo = PyObject_CallFunction(rt_py.find_zone, "s", zone);
+    PyObject *local =
+        tzinfo ? PyObject_CallMethodObjArgs(moment, rt_py.astimezone, tzinfo, NULL) : NULL;
+    Py_XDECREF(tzinfo);
     Py_DECREF(moment);
     return local;
 }

@@ -134,8 +134,8 @@ def test_pyarrow_filters_keep_pyarrows_meaning(awkward):
         f.is_null(nan_is_null=True),
         ~n.isin([1]),
         n.isin([1, None]),
-        ~((n > 0) & (n + 1 > 5)),
-        (n > 100) | (n + 1 == 1),
+        ~((n > 0) & (n - 1 > 5)),
+        (n > 100) | (n - 1 == 0),
         pc.scalar(0) < n,
         pc.field(1) == 1,
     ]:

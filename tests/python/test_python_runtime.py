@@ -6,6 +6,7 @@ import multiprocessing
 import operator
 import pickle
 import signal
+import subprocess
 import sys
 import threading
 import tracemalloc
@@ -223,6 +224,21 @@ def test_handles_work_in_a_child_forked_amid_calls(open_store):
     assert table.count("id < 0") == 10
 
 
+def test_the_interpreter_exits_cleanly_with_everything_open(table, store_uri, back_end):
+    script = f"""
+import threading, ramet
+table = ramet.open({store_uri!r}, sync=False, **{back_end.options!r})["t"]
+def churn():
+    while True:
+        table.upsert({{"id": 1}})
+threading.Thread(target=churn, daemon=True).start()
+left_open = table.open_blob(0, "data"), iter(table.scan()), table.store.transaction()
+next(left_open[1])
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
 def test_the_credentials_function_is_released_with_the_store(open_store):
     def credentials():
         return {"access_key_id": "dummy", "secret_access_key": "dummy"}
@@ -263,6 +279,7 @@ def test_calls_leak_nothing(db):
     def measure(rounds):
         for _ in range(rounds):
             exercise()
+        sys._clear_type_cache()
         gc.collect()
         return tracemalloc.get_traced_memory()[0], [sys.getrefcount(v) for v in row.values()]
 
