@@ -6,6 +6,7 @@ project(ramet VERSION ${version} LANGUAGES C
         DESCRIPTION "An embedded table store for multimodal data, with git-like branches")
 
 option(RAMET_TESTS "Build the C tests" OFF)
+option(RAMET_FUZZ "Build the fuzzers" OFF)
 option(RAMET_WERROR "Treat warnings as errors" OFF)
 set(RAMET_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -54,4 +55,7 @@ endforeach()
 if(RAMET_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
+endif()
+if(RAMET_FUZZ)
+  add_subdirectory(fuzz)
 endif()
