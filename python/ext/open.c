@@ -11,31 +11,44 @@ static bool copy_text(char *dst, size_t capacity, const char *text) {
     return true;
 }
 
-/* `context` gives (access key id, secret, token, expiry). Background threads call this too, perhaps
- * after the interpreter has begun to shut down. */
+typedef struct {
+    PyObject *fetch; /* Gives (access key id, secret, token, expiry). */
+    /* Opening makes requests from other threads, and must get their exceptions too. */
+    rt_py_call *opening;
+    int owners; /* The library, and the call that opens. The GIL guards this and `opening`. */
+} credentials_source;
+
+/* Background threads call this too, perhaps after the interpreter has begun to shut down. */
 static int fetch_credentials(void *context, ramet_credentials *out) {
+    const credentials_source *source = context;
     if (!Py_IsInitialized()) return -1;
     PyGILState_STATE gil = PyGILState_Ensure();
     const char *id = NULL;
     const char *secret = NULL;
     const char *token = NULL;
-    PyObject *result = PyObject_CallNoArgs(context);
+    PyObject *result = PyObject_CallNoArgs(source->fetch);
     bool ok = result != NULL &&
               PyArg_ParseTuple(result, "sssL;credentials must be strings", &id, &secret, &token,
                                &out->expires_us) &&
               copy_text(out->access_key_id, sizeof out->access_key_id, id) &&
               copy_text(out->secret_access_key, sizeof out->secret_access_key, secret) &&
               copy_text(out->session_token, sizeof out->session_token, token);
-    if (!ok) rt_py_catch(NULL);
+    if (!ok) rt_py_catch(source->opening);
     Py_XDECREF(result);
     PyGILState_Release(gil);
     return ok ? 0 : -1;
 }
 
+static void disown(credentials_source *source) {
+    if (--source->owners > 0) return;
+    Py_DECREF(source->fetch);
+    PyMem_Free(source);
+}
+
 static void release_credentials(void *context) {
     if (!Py_IsInitialized()) return;
     PyGILState_STATE gil = PyGILState_Ensure();
-    Py_DECREF((PyObject *)context);
+    disown(context);
     PyGILState_Release(gil);
 }
 
@@ -64,13 +77,21 @@ PyObject *rt_py_store_open(PyObject *Py_UNUSED(module), PyObject *args) {
     options.read_only = read_only;
     options.no_sync = !durable;
     options.no_auto_maintain = !auto_maintain;
+    credentials_source *source = NULL;
     if (credentials != Py_None) {
+        source = PyMem_Malloc(sizeof *source);
+        if (source == NULL) return rt_py_finish(&call, PyErr_NoMemory());
+        *source = (credentials_source){Py_NewRef(credentials), &call, .owners = 2};
         options.credentials = fetch_credentials;
-        options.credentials_context = Py_NewRef(credentials);
+        options.credentials_context = source;
         options.credentials_release = release_credentials;
     }
     ramet_store *store = NULL;
     bool ok = rt_py_enter(&call, NULL) &&
               rt_py_leave(&call, ramet_store_open(uri, &options, &store, &call.err));
+    if (source != NULL) {
+        source->opening = NULL;
+        disown(source);
+    }
     return rt_py_finish(&call, ok ? rt_py_store_new(store) : NULL);
 }

@@ -31,7 +31,7 @@ _SIGNATURES = {
 def render(table: Table, name: str) -> str:
     """Render a table that is fixed to one version."""
     info, schema = table.info(), table.schema
-    key, blobs = info["key"] or ["_id"], info["blobs"]
+    key, blobs = info["key"], info["blobs"]
     plain = [column for column in dict.fromkeys([*schema.names, *key]) if column not in blobs]
     rows = table.scan(plain, limit=_ROWS).to_arrow()
 

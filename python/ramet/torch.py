@@ -49,7 +49,7 @@ class Dataset(data.Dataset):  # type: ignore[misc]
         self._transform = transform
         self._keys = None
         if where is not None:
-            key = self._table.info()["key"] or ["_id"]
+            key = self._table.info()["key"]
             self._keys = self._table.scan(key, where, params).to_arrow().combine_chunks()
         self._length = len(self._table if self._keys is None else self._keys)
 

@@ -1,4 +1,4 @@
-"""Credentials from Python reach the requests, as seen by a loopback server that refuses them all."""
+"""Credentials from Python reach the requests, as seen by a loopback server that refuses them."""
 
 import threading
 from datetime import UTC, datetime, timedelta
@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import ramet
+
+pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 
 KEYS = {"access_key_id": "dummy-id", "secret_access_key": "dummy-secret"}
 
@@ -61,7 +63,7 @@ def test_botocore_gives_the_credentials(requests_with, monkeypatch):
     ("credentials", "error", "message"),
     [
         (lambda: 1 / 0, ZeroDivisionError, "zero"),
-        (lambda: {}, ramet.InvalidError, "must give a dict"),
+        (dict, ramet.InvalidError, "must give a dict"),
         (lambda: KEYS | {"access_key_id": "x" * 256}, ramet.InvalidError, "longer than"),
     ],
 )
