@@ -9,6 +9,8 @@
 typedef struct {
     ramet_table *handle;
     rt_id id;
+    bool stale; /* It was staged without asking for the newest head. */
+    rt_put_plan plan;
     rt_snapshot *snapshot;
     const rt_table *table;
     uint64_t
@@ -18,14 +20,22 @@ typedef struct {
     rt_intake intake;
 } writing;
 
-static ramet_status begin(writing *job, ramet_table *handle, ramet_write_mode mode, bool may_log,
-                          ramet_error *err) {
+typedef enum {
+    STAGE_FILES,  /* Everything goes in files. */
+    STAGE_ANY,    /* A small write goes in the log. */
+    STAGE_HASTILY /* The same, on the head that the handle knows. */
+} staging_style;
+
+static ramet_status begin(writing *job, ramet_table *handle, ramet_write_mode mode,
+                          staging_style style, ramet_error *err) {
+    bool may_log = style != STAGE_FILES;
     ramet_store *store = handle->store;
-    *job = (writing){.handle = handle, .id = rt_store_commit_id(store)};
+    *job = (writing){
+        .handle = handle, .id = rt_store_commit_id(store), .stale = style == STAGE_HASTILY};
     if (mode != RAMET_INSERT && mode != RAMET_UPSERT)
         return rt_fail(err, RAMET_INVALID, "unknown write mode");
     ramet_status status = rt_store_check_writable(store, false, err);
-    if (status == RAMET_OK) status = rt_store_snapshot(store, true, &job->snapshot, err);
+    if (status == RAMET_OK) status = rt_store_snapshot(store, !job->stale, &job->snapshot, err);
     if (status == RAMET_OK) status = rt_capabilities_check(job->snapshot->needs, true, err);
     if (status == RAMET_OK) status = rt_snapshot_get(job->snapshot, handle->id, &job->table, err);
     if (status != RAMET_OK) return status;
@@ -51,33 +61,49 @@ static void release(writing *job) {
     rt_unref(job->snapshot);
 }
 
+static bool has_same_schema(const writing *job, const rt_snapshot *snapshot) {
+    const rt_table *table = rt_snapshot_table(snapshot, job->handle->id);
+    return table && job->table && table->schema->revision == job->table->schema->revision;
+}
+
+/* Names that were looked up in a stale schema may mean other columns by now. */
+static ramet_status plan_put(void *context, rt_draft *draft, ramet_error *err) {
+    writing *job = context;
+    if (job->stale && !has_same_schema(job, draft->snapshot)) {
+        return rt_fail(err, RAMET_CONFLICT, "the table's schema has changed");
+    }
+    return rt_plan_put(&job->plan, draft, err);
+}
+
 static ramet_status put(writing *job, const ramet_write_options *options, ramet_commit *commit,
                         ramet_error *err) {
     ramet_store *store = job->handle->store;
     const rt_intake *intake = &job->intake;
-    rt_put_plan plan = {job->handle->id,    store->branch->repo->memory_bytes,
-                        intake->mode,       intake->runs.items,
-                        intake->runs.count, intake->given_keys};
-    bool quick = intake->rows <= RT_SMALL_ROWS && (plan.run_count == 0 || plan.runs[0]->logged);
+    job->plan = (rt_put_plan){job->handle->id,    store->branch->repo->memory_bytes,
+                              intake->mode,       intake->runs.items,
+                              intake->runs.count, intake->given_keys};
+    bool quick =
+        intake->rows <= RT_SMALL_ROWS && (intake->runs.count == 0 || intake->runs.items[0]->logged);
     rt_write write = {.operation = intake->mode == RAMET_INSERT ? "insert" : "upsert",
                       .options = options,
                       .id = job->id,
                       .mode = quick ? RT_PLAN_LOCKED : RT_PLAN_AHEAD,
-                      .plan = rt_plan_put,
-                      .context = &plan,
+                      .plan = plan_put,
+                      .context = job,
                       .staging = &job->staging,
                       .staged_at = job->staged_at};
     return rt_store_write(store, write, commit, err);
 }
 
 static ramet_status stage_stream(writing *job, ramet_table *table, ramet_write_mode mode,
-                                 bool may_log, struct ArrowArrayStream *rows, ramet_error *err) {
+                                 staging_style style, struct ArrowArrayStream *rows,
+                                 ramet_error *err) {
     *job = (writing){0};
     if (!rows || !rows->release)
         return rt_fail(err, RAMET_INVALID, "the stream of rows is missing");
     rt_stream *stream = NULL;
     ramet_status status = rt_stream_import(rows, &stream, err);
-    if (status == RAMET_OK) status = begin(job, table, mode, may_log, err);
+    if (status == RAMET_OK) status = begin(job, table, mode, style, err);
     if (status == RAMET_OK) status = rt_intake_stream(&job->intake, stream, err);
     status = end_staging(job, status, err);
     rt_unref(stream);
@@ -88,30 +114,58 @@ ramet_status ramet_table_write(ramet_table *table, ramet_write_mode mode,
                                struct ArrowArrayStream *rows, const ramet_write_options *options,
                                ramet_commit *commit, ramet_error *err) {
     writing job;
-    ramet_status status = stage_stream(&job, table, mode, true, rows, err);
+    ramet_status status = stage_stream(&job, table, mode, STAGE_ANY, rows, err);
     if (status == RAMET_OK) status = put(&job, options, commit, err);
     release(&job);
     return status;
+}
+
+/* Whether the rows can be staged a second time: none holds a callback that has been read. */
+static bool can_repeat(const ramet_value *rows, size_t count) {
+    for (const ramet_value *row = rows; row < rows + count; row++) {
+        for (size_t i = 0; row->kind == RAMET_VALUE_STRUCT && i < row->as.list.count; i++) {
+            if (row->as.list.items[i].kind == RAMET_VALUE_READER) return false;
+        }
+    }
+    return true;
+}
+
+/* Whether a failure may be due only to the head having been stale. */
+static bool was_misled(const writing *job) {
+    rt_snapshot *head = NULL;
+    bool misled = rt_store_snapshot(job->handle->store, true, &head, NULL) == RAMET_OK &&
+                  !has_same_schema(job, head);
+    rt_unref(head);
+    return misled;
 }
 
 ramet_status ramet_table_write_rows(ramet_table *table, ramet_write_mode mode,
                                     const ramet_value *rows, size_t count,
                                     const ramet_write_options *options, ramet_commit *commit,
                                     ramet_error *err) {
-    writing job;
-    ramet_status status = begin(&job, table, mode, true, err);
-    if (status == RAMET_OK) status = rt_intake_values(&job.intake, rows, count, err);
-    status = end_staging(&job, status, err);
-    if (status == RAMET_OK) status = put(&job, options, commit, err);
-    release(&job);
-    return status;
+    /* On S3, asking for the newest head first would double a small commit's requests. */
+    bool hasty = table->store->branch->repo->storage->remote && count > 0 &&
+                 count <= RT_SMALL_ROWS && can_repeat(rows, count);
+    for (;; hasty = false) {
+        writing job;
+        ramet_status status = begin(&job, table, mode, hasty ? STAGE_HASTILY : STAGE_ANY, err);
+        if (status == RAMET_OK) status = rt_intake_values(&job.intake, rows, count, err);
+        status = end_staging(&job, status, err);
+        if (status == RAMET_OK) status = put(&job, options, commit, err);
+        bool again =
+            hasty &&
+            (status == RAMET_INVALID || status == RAMET_NOT_FOUND || status == RAMET_CONFLICT) &&
+            was_misled(&job);
+        release(&job);
+        if (!again) return status;
+    }
 }
 
 ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows, void **ticket,
                                size_t *ticket_len, ramet_error *err) {
     writing job;
     rt_buf bytes = {0};
-    ramet_status status = stage_stream(&job, table, RAMET_UPSERT, false, rows, err);
+    ramet_status status = stage_stream(&job, table, RAMET_UPSERT, STAGE_FILES, rows, err);
     if (status == RAMET_OK) status = rt_store_check_writable(table->store, true, err);
     if (status == RAMET_OK) {
         status = rt_ticket_encode(job.snapshot, job.table, &job.intake, &job.staging, &bytes, err);
@@ -132,7 +186,7 @@ ramet_status ramet_table_commit_staged(ramet_table *table, ramet_write_mode mode
                                        const ramet_write_options *options, ramet_commit *commit,
                                        ramet_error *err) {
     writing job;
-    ramet_status status = begin(&job, table, mode, false, err);
+    ramet_status status = begin(&job, table, mode, STAGE_FILES, err);
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
         const ramet_value *ticket = &tickets[i];
         rt_bytes bytes = {0};
@@ -203,7 +257,7 @@ ramet_status ramet_table_update(ramet_table *table, const ramet_value *values,
     rt_columns columns = {0};
     writing job;
     /* No payload waits in the log here, where every updated row would get a copy of it. */
-    ramet_status status = begin(&job, table, RAMET_UPSERT, false, err);
+    ramet_status status = begin(&job, table, RAMET_UPSERT, STAGE_FILES, err);
     if (status == RAMET_OK) status = stage_settings(&job, values, &columns, stored, err);
     status = end_staging(&job, status, err);
     if (status == RAMET_OK) {

@@ -4,8 +4,6 @@
 #include "base/map.h"
 #include "storage/s3/client.h"
 
-#define PROBE_KEY "probe"
-
 enum { DELETE_KEYS = 1000, MD5_BYTES = 16 };
 
 /* The buckets, each with its endpoint, that have honoured a condition in this process. */
@@ -37,7 +35,7 @@ static ramet_status probe(rt_s3 *s3, ramet_error *err) {
         s3->probed = true;
         return RAMET_OK;
     }
-    rt_s3_request request = {"write", "PUT", PROBE_KEY, .if_absent = true};
+    rt_s3_request request = {"write", "PUT", RT_STORAGE_PROBE_KEY, .if_absent = true};
     ramet_status status = rt_s3_call(s3, &request, NULL, err);
     if (status == RAMET_OK) status = rt_s3_call(s3, &request, NULL, err);
     if (status == RAMET_OK || status == RAMET_UNSUPPORTED) {

@@ -220,7 +220,8 @@ static void find_endpoint(loader *l) {
         endpoint = keep(l, rt_format("s3.%s.amazonaws.com%s", s->region,
                                      strncmp(s->region, "cn-", 3) == 0 ? ".cn" : ""));
     bool plain = strncasecmp(endpoint, "http://", 7) == 0;
-    const char *host = endpoint + (plain ? 7 : strncasecmp(endpoint, "https://", 8) == 0 ? 8 : 0);
+    bool has_scheme = plain || strncasecmp(endpoint, "https://", 8) == 0;
+    const char *host = endpoint + (has_scheme ? strcspn(endpoint, ":") + strlen("://") : 0);
     int host_len = (int)strspn(host, NAME_CHARACTERS ":[]");
     const char *path = host + host_len;
     int path_len = (int)strspn(path, NAME_CHARACTERS "/");

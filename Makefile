@@ -1,0 +1,93 @@
+# Each target installs what it needs first. docs/development.md describes them.
+JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
+DIR ?= /usr/share/tuxpaint/stamps
+BIN := $(CURDIR)/.venv/bin
+CMAKE := cmake -G Ninja -S . --log-level=WARNING
+CTEST := ctest -j $(JOBS) --output-on-failure --test-dir
+PYTEST := $(BIN)/python -m pytest
+
+export PYTHONPATH := $(CURDIR)/build/release/python
+export RAMET_MINIO := $(CURDIR)/.venv/minio/bin/minio
+export RAMET_OLD_LANCE := $(CURDIR)/.venv/old-lance
+export AWS_EC2_METADATA_DISABLED := true
+
+.NOTPARALLEL:
+.PHONY: build install demo test lint format test-c test-threads test-python test-long test-torch \
+        test-ray test-neon test-install soak fuzz coverage bench wheel clean setup-% release
+
+setup-%:
+	@scripts/setup.sh $*
+
+build: setup-build
+	$(CMAKE) -B build/release
+	cmake --build build/release -j $(JOBS)
+
+install: build
+	cmake --install build/release --prefix $(PREFIX)
+
+demo: setup-demo build
+	@scripts/demo.sh build/release/ramet "$(DIR)"
+
+release: setup-test
+	$(CMAKE) -B build/release -DRAMET_WERROR=ON -DRAMET_TESTS=ON -DRAMET_PYTHON=ON \
+	    -DPython_EXECUTABLE=$(BIN)/python
+	cmake --build build/release -j $(JOBS) -t ramet ramet_static cli/all ramet_python
+
+test: test-c test-threads test-python lint
+
+test-c: setup-test
+	$(CMAKE) -B build/sanitized -DRAMET_WERROR=ON -DRAMET_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
+	    -DCMAKE_C_FLAGS_DEBUG="-g1 -Og" -DRAMET_SANITIZE=address,undefined
+	cmake --build build/sanitized -j $(JOBS) -t tests/c/all
+	$(CTEST) build/sanitized
+
+test-threads: setup-test
+	$(CMAKE) -B build/threads -DRAMET_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-g1 \
+	    -DRAMET_SANITIZE=thread
+	cmake --build build/threads -j $(JOBS) -t test_base test_threads
+	scripts/fixed-addresses.sh $(CTEST) build/threads -R '^test_(base|threads)$$'
+
+test-python: release
+	$(PYTEST) -n $(JOBS) -q
+
+lint: release
+	scripts/lint.sh build/release $(JOBS)
+
+format: setup-test
+	git ls-files '*.c' '*.h' | xargs clang-format -i
+	$(BIN)/ruff format .
+
+test-long: release
+	$(PYTEST) -m long
+
+test-torch: setup-torch release
+	$(PYTEST) -m torch
+
+test-ray: setup-ray release
+	$(PYTEST) -m ray
+
+test-neon: setup-neon
+	scripts/test-neon.sh
+
+test-install: release
+	$(PYTEST) -m install
+
+soak: release
+	cmake --build build/release -j $(JOBS) -t test_simulator
+	scripts/soak.sh build/release/tests/c/test_simulator $(or $(SEEDS),20000) $(JOBS)
+
+fuzz: setup-fuzz
+	scripts/fuzz.sh $(or $(SECONDS),600) $(TARGETS)
+
+coverage: setup-coverage
+	scripts/coverage.sh $(JOBS)
+
+bench: setup-bench release
+	$(BIN)/python bench/run.py $(ARGS)
+
+wheel: setup-wheel
+	scripts/wheel.sh
+
+clean:
+	rm -rf build dist

@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# Installs what one kind of work needs and the machine lacks: Debian or Ubuntu packages, and Python
+# packages into .venv. Usage: scripts/setup.sh build|demo|test|bench|torch|ray|neon|fuzz|coverage|wheel
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+system() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian or Ubuntu. Going on as if the like of these were installed: $*" >&2
+        return
+    fi
+    local missing=() root=()
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    [ "$(id -u)" = 0 ] || root=(sudo)
+    echo "Installing ${missing[*]}"
+    "${root[@]}" apt-get update -qq
+    "${root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs requirements/NAME.txt, with any further arguments for pip, unless that is done already.
+python_packages() {
+    local list=requirements/$1.txt stamp=.venv/installed-$1.txt
+    shift
+    [ -x .venv/bin/pip ] || "${PYTHON:-/usr/bin/python3}" -m venv .venv
+    if ! cmp -s "$list" "$stamp"; then
+        echo "Installing $list"
+        .venv/bin/pip install -q --disable-pip-version-check --no-compile -r "$list" "$@"
+        cp "$list" "$stamp"
+    fi
+}
+
+s3_server() {
+    [ ! -x .venv/minio/bin/minio ] || return 0
+    if command -v micromamba >/dev/null &&
+        micromamba create -q -y -p "$PWD/.venv/minio" -c conda-forge minio-server >/dev/null; then
+        return
+    fi
+    echo "MinIO could not be installed (that takes micromamba), so the S3 tests will use moto." >&2
+    python_packages moto
+}
+
+for_build() {
+    system gcc libc6-dev binutils cmake ninja-build pkg-config libxxhash-dev libzstd-dev liblz4-dev \
+        libsnappy-dev libdeflate-dev libbrotli-dev libjansson-dev libcurl4-openssl-dev libssl-dev \
+        libexpat1-dev libutf8proc-dev zlib1g-dev
+}
+
+for_test() {
+    for_build
+    system git ca-certificates openssl libcmocka-dev clang-format clang-tidy python3-venv \
+        python3-dev tzdata tuxpaint-stamps-default
+    python_packages test
+    python_packages old-lance --no-deps --upgrade --target .venv/old-lance
+    s3_server
+}
+
+case "${1:-}" in
+build) for_build ;;
+demo) for_build && system tuxpaint-stamps-default ;;
+test) for_test ;;
+bench) for_test && python_packages bench && python_packages torch ;;
+torch | ray | coverage) for_test && python_packages "$1" ;;
+neon) system gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
+fuzz) for_test && system clang libclang-rt-dev llvm ;;
+wheel) for_test && system patchelf && python_packages wheel ;;
+*) sed -n '2,3s/^# //p' "$0" >&2 && exit 2 ;;
+esac
