@@ -142,7 +142,10 @@ static rt_node *scalar_parameter(rt_build *build, size_t at, const ramet_value *
         return NULL;
     }
     rt_node *node = rt_build_constant(build, at, datum);
-    if (node && value->kind == RAMET_VALUE_TIMESTAMP) node->sql.zoned = value->as.time.zone != NULL;
+    if (node && value->kind == RAMET_VALUE_TIMESTAMP) {
+        node->sql.zoned = value->as.time.zone != NULL;
+        node->sql.tick_ns = rt_unit_ns(value->as.time.unit);
+    }
     return node;
 }
 

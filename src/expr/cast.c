@@ -3,7 +3,6 @@
 #include <math.h>
 #include <time.h>
 
-#include "arrow/scalar.h"
 #include "expr/json.h"
 #include "expr/strings.h"
 

@@ -17,15 +17,10 @@ const rt_type *rt_plain_type(const rt_type *type) {
     return type;
 }
 
-static int64_t unit_ns(ramet_time_unit unit) {
-    static const int64_t lengths[] = {RT_SECOND_NS, 1000000, 1000, 1};
-    return lengths[unit];
-}
-
 static int64_t tick_ns(const rt_type *type) {
     if (type->id == RT_DATE32) return RT_DAY_NS;
-    if (type->id == RT_DATE64) return unit_ns(RAMET_MILLISECOND);
-    return rt_is_integer(type->id) ? 1 : unit_ns(type->unit);
+    if (type->id == RT_DATE64) return rt_unit_ns(RAMET_MILLISECOND);
+    return rt_is_integer(type->id) ? 1 : rt_unit_ns(type->unit);
 }
 
 static rt_kind kind_of(rt_type_id id) {
@@ -138,7 +133,7 @@ void rt_datum_items(const rt_datum *nested, size_t *first, size_t *count) {
 
 static bool time_of_value(const ramet_value *value, rt_kind kind, rt_datum *out) {
     if ((unsigned)value->as.time.unit > RAMET_NANOSECOND) return false;
-    rt_datum_set(out, kind, (rt_wide)value->as.time.count * unit_ns(value->as.time.unit));
+    rt_datum_set(out, kind, (rt_wide)value->as.time.count * rt_unit_ns(value->as.time.unit));
     return true;
 }
 

@@ -3,6 +3,7 @@
 #ifndef RT_EXPR_DATUM_H
 #define RT_EXPR_DATUM_H
 
+#include "arrow/scalar.h"
 #include "arrow/value.h"
 #include "expr/decimal.h"
 
@@ -28,6 +29,10 @@ typedef enum {
 
 #define RT_SECOND_NS INT64_C(1000000000)
 #define RT_DAY_NS (86400 * RT_SECOND_NS)
+
+static inline int64_t rt_unit_ns(ramet_time_unit unit) {
+    return rt_per_second(RAMET_NANOSECOND - unit);
+}
 
 static inline bool rt_kind_is_number(rt_kind kind) {
     return kind >= RT_KIND_BOOL && kind <= RT_KIND_DOUBLE;

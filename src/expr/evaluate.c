@@ -1,6 +1,7 @@
 /* Evaluates a filter on whole columns by narrowing a mask. Each step keeps the rows for which a
  * node is true, or those for which it is false. Unknown is neither, so three-valued logic needs one
  * mask, and the costly steps look only at the rows that are still in it. */
+#include "expr/blocks.h"
 #include "expr/kernels.h"
 
 typedef struct {
@@ -36,7 +37,10 @@ static bool row_is(const rt_node *node, const rt_row *row, bool truth) {
 }
 
 static void keep_rows(const rt_node *node, rt_row row, bool truth, uint64_t *mask, size_t words) {
+    bool blocks = row.columns && rt_block_supports(node, row.columns);
     for (size_t i = 0; i < words; i++) {
+        if (blocks && mask[i] && rt_block_keep(node, row.columns, 64 * i, truth, &mask[i]))
+            continue;
         for (uint64_t rest = mask[i]; rest; rest &= rest - 1) {
             row.row = 64 * i + (size_t)__builtin_ctzll(rest);
             mask[i] ^= row_is(node, &row, truth) ? 0 : rest & -rest;
@@ -179,7 +183,7 @@ static void keep(evaluation *run, const rt_node *node, bool truth, uint64_t *mas
         keep_some(run, node, truth, true, mask);
     } else if (node->op == RT_OP_CONSTANT) {
         if (!row_is(node, &run->row, truth)) memset(mask, 0, run->words * 8);
-    } else if (node->source) {
+    } else if (node->source && !rt_block_supports(node, run->row.columns)) {
         keep_by_source(run, node, truth, mask);
     } else {
         keep_rows(node, run->row, truth, mask, run->words);

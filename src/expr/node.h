@@ -3,6 +3,8 @@
 #ifndef RT_EXPR_NODE_H
 #define RT_EXPR_NODE_H
 
+#include <math.h>
+
 #include "base/map.h"
 #include "expr/expr.h"
 #include "expr/json.h"
@@ -104,6 +106,16 @@ typedef struct {
     size_t row;
     rt_buf *scratch; /* A failed allocation shows in these. */
 } rt_row;
+
+static inline double rt_real_arithmetic(rt_op op, double a, double b) {
+    switch (op) {
+    case RT_OP_ADD: return a + b;
+    case RT_OP_SUBTRACT: return a - b;
+    case RT_OP_MULTIPLY: return a * b;
+    case RT_OP_DIVIDE: return a / b;
+    default: return fmod(a, b);
+    }
+}
 
 /* The result lasts until the node is next evaluated. */
 void rt_node_value(const rt_node *node, const rt_row *row, rt_datum *out);

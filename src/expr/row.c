@@ -109,16 +109,6 @@ static bool decimal_arithmetic(rt_op op, rt_exact *a, rt_exact b) {
     return rt_exact_add(a, b);
 }
 
-static double real_arithmetic(rt_op op, double a, double b) {
-    switch (op) {
-    case RT_OP_ADD: return a + b;
-    case RT_OP_SUBTRACT: return a - b;
-    case RT_OP_MULTIPLY: return a * b;
-    case RT_OP_DIVIDE: return a / b;
-    default: return fmod(a, b);
-    }
-}
-
 static void arithmetic(const rt_node *node, rt_datum *a, rt_datum *b) {
     rt_kind kind = node->sql.kind;
     bool defined = true;
@@ -129,7 +119,7 @@ static void arithmetic(const rt_node *node, rt_datum *a, rt_datum *b) {
     } else if (kind == RT_KIND_DECIMAL) {
         defined = decimal_arithmetic(node->op, &a->exact, b->exact);
     } else {
-        a->real = real_arithmetic(node->op, a->real, b->real);
+        a->real = rt_real_arithmetic(node->op, a->real, b->real);
         if (kind == RT_KIND_FLOAT) a->real = (float)a->real;
     }
     if (!defined) a->kind = RT_KIND_NULL;

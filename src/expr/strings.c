@@ -52,6 +52,12 @@ rt_bytes rt_change_case(rt_bytes text, bool upper, rt_buf *scratch) {
     /* A character of two bytes can become one of three, and no other grows as much. */
     uint8_t *dst = rt_buf_room(scratch, 2 * text.len);
     if (!dst) return rt_str("");
+    uint8_t seen = 0;
+    for (size_t i = 0; i < text.len; i++) {
+        dst[i] = ascii_case(text.data[i], upper);
+        seen |= text.data[i];
+    }
+    if (seen < 0x80) return (rt_bytes){dst, text.len};
     size_t len = 0;
     for (size_t at = 0; at < text.len;) {
         if (text.data[at] < 0x80) {

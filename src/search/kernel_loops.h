@@ -69,8 +69,9 @@ INLINE void accumulate(variant how, const void *const *rows, const float *querie
     }
 }
 
-/* `rows` are this tile's, then the next one's, which are fetched meanwhile. */
-INLINE void tile(variant how, const void *const *rows, size_t row_count, const float *queries,
+/* `rows` are this tile's, then the next one's, which are fetched meanwhile. `places` say where
+ * the distances go among the `stride` of each query. */
+INLINE void tile(variant how, const void *const *rows, const size_t *places, const float *queries,
                  size_t dimensions, float *out, size_t stride) {
     totals total = {0};
     size_t at = 0;
@@ -91,8 +92,9 @@ INLINE void tile(variant how, const void *const *rows, size_t row_count, const f
     for (size_t q = 0; q < how.queries; q++) {
         float sums[TILE_ROWS];
         sum_four(total.sums[q], sums);
-        for (size_t r = 0; r < row_count; r++) {
-            out[q * stride + r] = how.metric == RAMET_METRIC_L2 ? sums[r] : 1 - sums[r] * scales[r];
+        for (size_t r = 0; r < TILE_ROWS; r++) {
+            out[q * stride + places[r]] =
+                how.metric == RAMET_METRIC_L2 ? sums[r] : 1 - sums[r] * scales[r];
         }
     }
 }
@@ -100,21 +102,26 @@ INLINE void tile(variant how, const void *const *rows, size_t row_count, const f
 INLINE void measure_as(ramet_metric metric, size_t width, const rt_distance_job *job, float *out) {
     size_t count = job->row_count;
     size_t dimensions = job->dimensions;
-    for (size_t first = 0; first < count; first += TILE_ROWS) {
-        /* The last row fills a tile that is short. */
+    /* A tile has one row of each quarter, because memory serves a few long streams best. */
+    size_t quarter = (count + TILE_ROWS - 1) / TILE_ROWS;
+    for (size_t first = 0; first < quarter; first++) {
         const void *rows[2 * TILE_ROWS];
-        for (size_t r = 0; r < 2 * (size_t)TILE_ROWS; r++) {
-            rows[r] = job->rows[first + r < count ? first + r : count - 1];
+        size_t places[TILE_ROWS];
+        for (size_t r = 0; r < TILE_ROWS; r++) {
+            /* The last row fills a tile that is short. */
+            size_t row = first + r * quarter;
+            places[r] = row < count ? row : count - 1;
+            rows[r] = job->rows[places[r]];
+            rows[TILE_ROWS + r] = job->rows[row + 1 < count ? row + 1 : count - 1];
         }
-        size_t filled = count - first < TILE_ROWS ? count - first : TILE_ROWS;
         size_t q = 0;
         for (; job->query_count - q >= TILE_QUERIES; q += TILE_QUERIES) {
-            tile((variant){metric, width, TILE_QUERIES}, rows, filled,
-                 job->queries + q * dimensions, dimensions, out + q * count + first, count);
+            tile((variant){metric, width, TILE_QUERIES}, rows, places,
+                 job->queries + q * dimensions, dimensions, out + q * count, count);
         }
         for (; q < job->query_count; q++) {
-            tile((variant){metric, width, 1}, rows, filled, job->queries + q * dimensions,
-                 dimensions, out + q * count + first, count);
+            tile((variant){metric, width, 1}, rows, places, job->queries + q * dimensions,
+                 dimensions, out + q * count, count);
         }
     }
 }
