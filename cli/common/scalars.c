@@ -59,11 +59,22 @@ static bool copy_groups(cli_span *span, char mark, char **out) {
     return true;
 }
 
+/* Strips the (1.50) or 1.50- of accounts. Whole numbers spelled so are as likely to be labels. */
+static bool eat_minus(cli_span *span, char mark) {
+    if (cli_eat(span, "-") || cli_eat(span, "−")) return true;
+    if (span->at == span->end) return false;
+    char last = span->end[-1];
+    if ((last != '-' && last != ')') || !memchr(span->at, mark, cli_span_len(*span))) return false;
+    if (last == ')' && !cli_eat(span, "(")) return false;
+    span->end--;
+    return true;
+}
+
 bool cli_parse_number(cli_span span, char mark, cli_number *out) {
     if (cli_span_len(span) >= sizeof out->plain) return false;
     char *end = out->plain;
     bool plus = cli_eat(&span, "+");
-    if (!plus && (cli_eat(&span, "-") || cli_eat(&span, "−"))) *end++ = '-';
+    if (!plus && eat_minus(&span, mark)) *end++ = '-';
     const char *first = end;
     size_t digits = copy_digits(&span, &end);
     if (digits >= 1 && digits <= 3 && *first != '0' && span.at < span.end &&
@@ -110,7 +121,7 @@ bool cli_parse_base64(cli_span span, cli_arena *arena, ramet_value *out) {
     size_t len = 0;
     uint32_t bits = 0;
     for (int held = 0; span.at < span.end; span.at++) {
-        const char *letter = memchr(base64_letters, *span.at, 64);
+        const char *letter = *span.at ? strchr(base64_letters, *span.at) : NULL;
         if (!letter) return false;
         bits = bits << 6 | (uint32_t)(letter - base64_letters);
         held += 6;
@@ -121,4 +132,20 @@ bool cli_parse_base64(cli_span span, cli_arena *arena, ramet_value *out) {
     }
     *out = cli_bytes_value(RAMET_VALUE_BINARY, bytes, len);
     return true;
+}
+
+bool cli_is_amount(cli_span span) {
+    static const char *const signs[] = {"$", "€", "£", "¥", "₹", "%"};
+    cli_eat(&span, "-");
+    for (size_t i = 0; i < CLI_COUNT(signs); i++) {
+        size_t len = strlen(signs[i]);
+        if (!cli_eat(&span, signs[i])) {
+            if (cli_span_len(span) < len || memcmp(span.end - len, signs[i], len) != 0) continue;
+            span.end -= len;
+        }
+        cli_number number;
+        span = cli_trim(span);
+        return cli_parse_number(span, '.', &number) || cli_parse_number(span, ',', &number);
+    }
+    return false;
 }

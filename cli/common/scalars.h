@@ -38,6 +38,9 @@ typedef struct {
  * thousands. */
 bool cli_parse_number(cli_span span, char mark, cli_number *out);
 
+/* A number with a currency or a percent sign. */
+bool cli_is_amount(cli_span span);
+
 /* In the order of the values of --dates. */
 typedef enum { CLI_DAY_FIRST, CLI_MONTH_FIRST, CLI_YEAR_FIRST, CLI_ORDER_COUNT } cli_date_order;
 

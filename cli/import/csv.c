@@ -26,6 +26,7 @@ typedef struct {
     bool padded;     /* The header has spaces around its names, so cells have them too. */
     bool quotes_all; /* So quotes do not mark text. */
     bool noted_short, noted_repeat;
+    uint64_t total_line; /* That of the last row, if it is labelled as a sum. */
 } csv;
 
 static bool is_number_or_date(cli_span text) {
@@ -133,6 +134,19 @@ static void note_once(csv *c, bool *noted, const char *what) {
     *noted = true;
 }
 
+static void watch_for_total(csv *c) {
+    if (c->lexer.count > 0) {
+        cli_span label = cli_trim(cli_lexer_cell(&c->lexer, 0));
+        bool is_total = cli_word_index(label.at, cli_span_len(label),
+                                       "total|totals|total:|grand total|sum") >= 0;
+        c->total_line = is_total ? c->lexer.line : 0;
+    } else if (c->total_line && !c->options->repeated) {
+        cli_note("%s, line %" PRIu64
+                 ": this looks like a row of totals, and is imported like any other",
+                 c->base.label, c->total_line);
+    }
+}
+
 static ramet_status check_width(csv *c, ramet_error *err) {
     size_t cells = c->lexer.count, needed = c->count;
     while (needed > 0 && !c->columns[needed - 1].named) needed--;
@@ -183,6 +197,7 @@ static ramet_status csv_next(cli_reader *reader, cli_arena *arena, ramet_value *
         note_once(c, &c->noted_repeat, "repeats of the header are skipped");
         status = next_record(c, err);
     }
+    if (status == RAMET_OK) watch_for_total(c);
     if (status != RAMET_OK || c->lexer.count == 0) return status;
     if (!c->header_checked) status = check_header(c, err);
     if (status == RAMET_OK) status = check_width(c, err);

@@ -42,7 +42,9 @@ static ramet_status choose_mark(cli_survey *survey, cli_shape *shape, ramet_erro
         return RAMET_OK;
     }
     unsigned elsewhere = marks_of_file(survey);
-    if (elsewhere && choose(marks, elsewhere)) {
+    /* Without semicolons, "1,2" in another column may as well be a list. */
+    bool contested = elsewhere == 1 << CLI_COMMA && !survey->semicolons;
+    if (elsewhere && !contested && choose(marks, elsewhere)) {
         if (marks->chosen == CLI_POINT && !shape->comma_grouped) return RAMET_OK;
         cli_note("column \"%s\": \"%s\" is read with a decimal %s, like the other columns; "
                  "--decimal sets that",
@@ -51,7 +53,7 @@ static ramet_status choose_mark(cli_survey *survey, cli_shape *shape, ramet_erro
     }
     /* Where nothing hints at decimal commas, 1.234 is what it is in every program's output. */
     marks->chosen = CLI_POINT;
-    if (!survey->semicolons && !shape->comma_grouped && elsewhere) return RAMET_OK;
+    if (!survey->semicolons && !shape->comma_grouped && elsewhere == ALL_MARKS) return RAMET_OK;
     return cli_fail(err, RAMET_INVALID,
                     "%s: column \"%s\": \"%s\" may have decimals or thousands; pass --decimal "
                     "point or --decimal comma, or --schema '%s:string'",
@@ -131,6 +133,10 @@ static unsigned settle_kind(cli_survey *survey, const cli_shape *shape) {
     if ((shape->seen & CLI_SEEN_INFINITY) || (!kind && (shape->seen & CLI_SEEN_NAN)))
         kind |= CLI_SEEN_NUMBER;
     const char *why = obstacle(survey, shape, kind);
+    if (kind == CLI_SEEN_TEXT && shape->amounts) {
+        cli_note("column \"%s\" is kept as text, because numbers such as \"%s\" have a unit",
+                 shape->name, shape->first_text.text);
+    }
     if (why) note_text(survey, shape, why);
     bool shapeless = kind == 0 || (kind == CLI_SEEN_STRUCT && shape->field_count == 0);
     return why || shapeless ? CLI_SEEN_TEXT : kind;

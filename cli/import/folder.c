@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 typedef struct {
     /* A folder's name ends in a slash, which makes names sort as whole paths do. */
@@ -65,6 +66,10 @@ static ramet_status add_entry(walker *w, int folder, const char *name, ramet_err
         return RAMET_OK;
     }
     if (is_store(w, &info)) return RAMET_OK;
+    if (!w->options->repeated && faccessat(folder, name, R_OK, AT_EACCESS) != 0) {
+        return cli_fail(err, RAMET_IO, "cannot read %s%s: %s", w->path.data + w->root_len, name,
+                        strerror(errno));
+    }
     size_t len = strlen(name);
     if (cli_utf8_prefix(name, len) < len) {
         return cli_fail(err, RAMET_INVALID,

@@ -19,6 +19,7 @@ typedef struct {
     char delimiter;
     record records[SAMPLE_RECORDS];
     size_t count;
+    bool failed;   /* The next one could not be split. */
     size_t split;  /* Records with several cells. */
     size_t width;  /* The most common number of cells among those. */
     size_t common; /* How many have it. */
@@ -45,8 +46,9 @@ static ramet_status take_sample(const cli_source *source, const cli_reader_optio
     cli_lexer_skip_lines(&lexer, layout->skipped_lines);
     /* A failure only ends the sample: it may come from a wrong delimiter. */
     while (s->count < SAMPLE_RECORDS &&
-           (s->count < 8 || cli_input_offset(&lexer.input) < SAMPLE_BYTES) &&
-           cli_lexer_next(&lexer, err) == RAMET_OK && lexer.count > 0) {
+           (s->count < 8 || cli_input_offset(&lexer.input) < SAMPLE_BYTES)) {
+        s->failed = cli_lexer_next(&lexer, err) != RAMET_OK;
+        if (s->failed || lexer.count == 0) break;
         size_t extent = cli_lexer_extent(&lexer);
         if (extent > 0) {
             s->records[s->count++] =
@@ -60,13 +62,14 @@ static ramet_status take_sample(const cli_source *source, const cli_reader_optio
     return RAMET_OK;
 }
 
-/* 0 if the delimiter only strays into some cells of a single column. */
-static size_t score(const sample *s) {
+/* How evenly the delimiter splits the records, or 0 if it only strays into a single column. This is
+ * a share, because a wrong delimiter misses the quotes and sees more records. */
+static double score(const sample *s) {
     if (s->split == 0) return 0;
     bool table_ends_it = s->count > 2 && s->records[s->count - 1].cells == s->width &&
                          s->records[s->count - 2].cells == s->width;
     bool plausible = s->records[0].cells > 1 || 2 * s->split > s->count || table_ends_it;
-    return plausible ? s->split + s->common : 0;
+    return plausible ? (double)(s->split + s->common) / (double)(s->count + s->failed) : 0;
 }
 
 /* The header is the first record that is about as wide as the table. */

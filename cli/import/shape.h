@@ -63,6 +63,7 @@ typedef struct cli_shape {
     /* A bit for each mark under which some number had a fraction, or was too long for a double. */
     unsigned fractional;
     unsigned long_whole;
+    bool amounts;       /* All its text is numbers with a currency or a percent sign. */
     bool comma_grouped; /* The doubt is about a comma, not a point. */
     bool has_time, has_nanoseconds, zoned, unzoned, short_year;
 } cli_shape;

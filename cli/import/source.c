@@ -168,7 +168,9 @@ ramet_status cli_resolve_file(const char *folder, const ramet_value *name, const
     memcpy(end, text.at, cli_span_len(text));
     char real[PATH_MAX];
     struct stat info;
-    if (!realpath(path, real) || stat(real, &info) != 0) return cli_fail_errno(err, "open", path);
+    if (!realpath(path, real) || stat(real, &info) != 0 || eaccess(real, R_OK) != 0) {
+        return cli_fail_errno(err, "open", path);
+    }
     if (!S_ISREG(info.st_mode))
         return cli_fail(err, RAMET_INVALID, "%s is not a regular file", path);
     /* A list from a stranger must not pull the user's private files into a store. */

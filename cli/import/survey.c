@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WITNESS_BYTES = 40 };
+enum { WITNESS_BYTES = 40, CLEAR_LEAD = 1000 };
 
 static void keep_witness(cli_survey *survey, cli_witness *witness, cli_span text) {
     if (witness->text) return;
@@ -18,6 +18,7 @@ static void keep_witness(cli_survey *survey, cli_witness *witness, cli_span text
 
 static void see_text(cli_survey *survey, cli_shape *shape, cli_span text) {
     shape->seen |= CLI_SEEN_TEXT;
+    shape->amounts = (shape->amounts || shape->text_count == 0) && cli_is_amount(text);
     shape->text_count++;
     keep_witness(survey, &shape->first_text, text);
 }
@@ -203,6 +204,12 @@ static ramet_status see_list(cli_survey *survey, cli_shape *shape, const ramet_v
     return status;
 }
 
+/* Nothing undoes text. Until it clearly leads, the other kinds are still counted for a note. */
+static bool is_plain_text(const cli_shape *shape, const ramet_value *value) {
+    if (shape->declared) return cli_type_is_text(shape->declared);
+    return value->kind == RAMET_VALUE_STRING || shape->text_count > shape->typed_count + CLEAR_LEAD;
+}
+
 static ramet_status see(cli_survey *survey, cli_shape *shape, const ramet_value *value,
                         ramet_error *err) {
     switch (value->kind) {
@@ -218,8 +225,7 @@ static ramet_status see(cli_survey *survey, cli_shape *shape, const ramet_value 
         see_typed(shape, CLI_SEEN_MOMENT);
         break;
     default:
-        if (shape->declared ? cli_type_is_text(shape->declared)
-                            : value->kind == RAMET_VALUE_STRING) {
+        if (is_plain_text(shape, value)) {
             see_text(survey, shape, cli_value_span(value));
         } else {
             see_spelled(survey, shape, value);
