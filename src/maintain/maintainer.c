@@ -173,7 +173,8 @@ ramet_status rt_maintainer_admit(rt_maintainer *maintainer, ramet_error *err) {
     if (status == RAMET_OK) return RAMET_OK;
     set_status(maintainer, status, &error);
     if (!full && status != RAMET_CANCELLED) return RAMET_OK;
-    return rt_fail(err, status == RAMET_IN_DOUBT ? RAMET_IO : status,
+    /* The write itself is neither wrong nor in doubt. */
+    return rt_fail(err, status == RAMET_IN_DOUBT || status == RAMET_INVALID ? RAMET_IO : status,
                    "the log's backlog is at its limit, and cannot be flushed: %s", error.message);
 }
 

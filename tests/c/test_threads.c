@@ -1,0 +1,85 @@
+/* Threads that share handles. This is the program that ThreadSanitizer runs. */
+#include "support/store.h"
+
+#include "maintain/maintainer.h"
+
+enum { WRITERS = 4, COMMITS = 120, BULK = 6000 };
+
+typedef struct {
+    const char *folder;
+    test_store shared;
+    atomic_int writing;
+} world;
+
+static size_t size_of(int64_t n) { return n % 10 == 0 ? 6000 : 20; }
+
+/* Odd writers have a handle of their own, so they meet the others at the log's lock. */
+static void write_rows(world *all, int64_t writer) {
+    test_store own = writer % 2 ? test_store_open(all->folder, NULL) : (test_store){0};
+    ramet_table *table = own.table ? own.table : all->shared.table;
+    for (int64_t n = 1; n <= COMMITS; n++) {
+        int64_t key = BULK + writer * COMMITS + n;
+        CHECK_OK(test_store_put(table, key, 1, n, size_of(n)));
+        test_store_expect(all->shared.table, key, n, size_of(n));
+    }
+    test_store_close(&own);
+    all->writing--;
+}
+
+static void scan_rows(world *all) {
+    for (int64_t before = 0, sum; all->writing > 0; before = sum) {
+        ramet_status status = test_store_sum(all->shared.table, &sum);
+        if (status == RAMET_EXPIRED) {
+            sum = before;
+        } else {
+            CHECK_OK(status);
+        }
+        CHECK(sum >= before);
+    }
+}
+
+static void maintain(world *all) {
+    ramet_store *store = all->shared.store;
+    const ramet_cleanup_options *now = RAMET_OPTIONS(ramet_cleanup_options, .set_older_than = true);
+    for (uint64_t round = 0; all->writing > 0; round++) {
+        char *report = NULL;
+        CHECK_OK(ramet_store_compact(store, NULL, &test_err));
+        CHECK_OK(ramet_store_cleanup(store, now, NULL, &test_err));
+        CHECK_OK(ramet_store_stats(store, &report, &test_err));
+        CHECK(strstr(report, "\"maintenance_error\":null"));
+        ramet_free(report);
+        ramet_set_cache_size(round % 2 << 20);
+    }
+}
+
+static void *play(void *context) {
+    static atomic_int next_role;
+    int role = next_role++;
+    if (role < WRITERS) write_rows(context, role);
+    if (role == WRITERS) maintain(context);
+    if (role > WRITERS) scan_rows(context);
+    return NULL;
+}
+
+static void writers_readers_and_maintenance_share_a_store(void **state) {
+    rt_maintenance = (rt_maintenance_limits){16, 16, 8, 20000};
+    world all = {*state, test_store_open(*state, NULL), WRITERS};
+    CHECK_OK(test_store_put(all.shared.table, 0, BULK, 0, 0));
+    pthread_t threads[WRITERS + 3];
+    for (size_t i = 0; i < RT_COUNT(threads); i++)
+        CHECK(pthread_create(&threads[i], NULL, play, &all) == 0);
+    for (size_t i = 0; i < RT_COUNT(threads); i++) pthread_join(threads[i], NULL);
+    test_store_close(&all.shared);
+
+    test_store fresh = test_store_open(*state, NULL);
+    int64_t sum;
+    CHECK_OK(test_store_sum(fresh.table, &sum));
+    assert_int_equal(sum, WRITERS * COMMITS * (COMMITS + 1) / 2);
+    CHECK_OK(ramet_store_verify(fresh.store, NULL, &test_err));
+    test_store_close(&fresh);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {FOLDER_TEST(writers_readers_and_maintenance_share_a_store)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
