@@ -1,0 +1,65 @@
+/* Reading changes: those between two versions, and those of one row. */
+#include "table/diff.h"
+
+#include "api/handles.h"
+#include "table/history.h"
+
+typedef struct {
+    ramet_read_options options;
+    rt_snapshot *from; /* For a diff. */
+    rt_repo *repo;     /* These two are for a history. */
+    const ramet_value *key;
+    struct ArrowArrayStream *out;
+} reading;
+
+static ramet_status copy_options(const ramet_read_options *given, ramet_read_options *options,
+                                 ramet_error *err) {
+    ramet_status status = rt_options(given, options, err);
+    if (status != RAMET_OK) return status;
+    if (options->where || options->set_limit || options->offset || options->parts) {
+        return rt_fail(err, RAMET_INVALID, "a diff or a history takes no option but the columns");
+    }
+    return RAMET_OK;
+}
+
+static ramet_status read_diff(void *context, const rt_snapshot *snapshot, const rt_table *table,
+                              ramet_error *err) {
+    const reading *job = context;
+    const rt_table *from = rt_snapshot_table(job->from, table->schema->table_id);
+    rt_bases *bases = NULL;
+    rt_stream *changes = NULL;
+    ramet_status status = rt_bases_union(snapshot->bases, job->from->bases, &bases, err);
+    if (status == RAMET_OK)
+        status = rt_table_diff(bases, from, table, &job->options, &changes, err);
+    rt_unref(bases);
+    return status == RAMET_OK ? rt_stream_export(changes, job->out, err) : status;
+}
+
+ramet_status ramet_table_diff(ramet_table *table, const char *ref,
+                              const ramet_read_options *options, struct ArrowArrayStream *out,
+                              ramet_error *err) {
+    reading job = {.out = out};
+    ramet_status status = copy_options(options, &job.options, err);
+    if (status == RAMET_OK) status = rt_store_resolve(table->store, ref, &job.from, NULL, err);
+    if (status == RAMET_OK) status = rt_table_read(table, read_diff, &job, err);
+    rt_unref(job.from);
+    return status;
+}
+
+static ramet_status read_history(void *context, const rt_snapshot *snapshot, const rt_table *table,
+                                 ramet_error *err) {
+    const reading *job = context;
+    rt_stream *changes = NULL;
+    ramet_status status =
+        rt_table_history(job->repo, snapshot, table, job->key, &job->options, &changes, err);
+    return status == RAMET_OK ? rt_stream_export(changes, job->out, err) : status;
+}
+
+ramet_status ramet_table_history(ramet_table *table, const ramet_value *key,
+                                 const ramet_read_options *options, struct ArrowArrayStream *out,
+                                 ramet_error *err) {
+    if (!key) return rt_fail(err, RAMET_INVALID, "the key is missing");
+    reading job = {.repo = table->store->branch->repo, .key = key, .out = out};
+    ramet_status status = copy_options(options, &job.options, err);
+    return status == RAMET_OK ? rt_table_read(table, read_history, &job, err) : status;
+}

@@ -1,0 +1,59 @@
+/* Commits that draw on another state of the store: merge and restore. */
+#include "table/merge.h"
+
+#include "api/handles.h"
+#include "table/restore.h"
+
+/* The commit will name the source as absorbed, so no power cut may take that back. */
+static ramet_status find_source(ramet_store *store, const char *ref, rt_snapshot **out, rt_id *on,
+                                ramet_error *err) {
+    if (!ref) return rt_fail(err, RAMET_INVALID, "the ref is missing");
+    ramet_status status = rt_store_check_writable(store, true, err);
+    if (status == RAMET_OK) status = rt_store_resolve(store, ref, out, on, err);
+    if (status == RAMET_OK) status = rt_capabilities_check((*out)->needs, true, err);
+    return status == RAMET_OK ? rt_repo_make_durable(store->branch->repo, *out, err) : status;
+}
+
+ramet_status ramet_store_restore(ramet_store *store, const char *ref,
+                                 const ramet_write_options *options, ramet_commit *commit,
+                                 ramet_error *err) {
+    rt_snapshot *source = NULL;
+    ramet_status status = find_source(store, ref, &source, NULL, err);
+    if (status == RAMET_OK) {
+        rt_write write = {.operation = "restore",
+                          .options = options,
+                          .mode = RT_PLAN_LOCKED,
+                          .plan = rt_plan_restore,
+                          .context = source};
+        status = rt_store_write(store, write, commit, err);
+    }
+    rt_unref(source);
+    return status;
+}
+
+ramet_status ramet_store_merge(ramet_store *store, const char *ref, ramet_merge_policy policy,
+                               const ramet_write_options *options, ramet_commit *commit,
+                               char **conflicts, ramet_error *err) {
+    if ((unsigned)policy > RAMET_MERGE_THEIRS) {
+        return rt_fail(err, RAMET_INVALID, "unknown rule for a merge's conflicts");
+    }
+    rt_merge_plan plan = {.repo = store->branch->repo, .policy = policy};
+    rt_snapshot *source = NULL;
+    ramet_status status = find_source(store, ref, &source, &plan.branch, err);
+    if (status == RAMET_OK) {
+        plan.theirs = source;
+        rt_write write = {.operation = "merge",
+                          .options = options,
+                          .mode = RT_PLAN_AHEAD,
+                          .plan = rt_plan_merge,
+                          .context = &plan};
+        status = rt_store_write(store, write, commit, err);
+    }
+    if (status == RAMET_CONFLICT && conflicts) {
+        *conflicts = plan.conflicts;
+    } else {
+        rt_free(plan.conflicts);
+    }
+    rt_unref(source);
+    return status;
+}
