@@ -200,9 +200,19 @@ size_t rt_column_footprint(const rt_column *column) {
     return footprint(column, &(recent_blocks){0});
 }
 
+static bool is_ascii(const uint8_t *text, size_t len) {
+    enum { STRETCH = 512 }; /* Long enough to be checked in vectors. */
+    uint8_t seen = 0;
+    for (size_t at = 0; at < len && seen < 0x80; at += STRETCH) {
+        for (size_t i = 0, count = RT_MIN(STRETCH, len - at); i < count; i++) seen |= text[at + i];
+    }
+    return seen < 0x80;
+}
+
 size_t rt_column_find_bad_text(const rt_column *column) {
     const uint8_t *text = column->values.data;
     size_t len = column->values.len;
+    if (is_ascii(text, len)) return column->length;
     bool sound = rt_utf8_valid((rt_bytes){text, len});
     /* If the whole is well-formed, so is each row, unless one starts inside a character. */
     for (size_t row = 1; sound && row < column->length; row++) {

@@ -15,6 +15,15 @@ ramet_status rt_format_writer_open(ramet_format format, const rt_field *schema, 
     }
 }
 
+ramet_status rt_format_export_open(ramet_format format, const rt_field *schema, rt_sink *sink,
+                                   rt_format_writer **out, ramet_error *err) {
+    switch (format) {
+    case RAMET_FORMAT_PARQUET: return rt_parquet_export_open(schema, sink, out, err);
+    case RAMET_FORMAT_ARROW: return rt_ipc_export_open(schema, sink, out, err);
+    default: return rt_format_writer_open(format, schema, sink, out, err);
+    }
+}
+
 ramet_status rt_format_reader_open(ramet_format format, rt_file *file, const rt_seal *seal,
                                    rt_format_reader **out, ramet_error *err) {
     switch (format) {

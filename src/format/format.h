@@ -65,7 +65,7 @@ ramet_status rt_format_reader_open(ramet_format format, rt_file *file, const rt_
                                    rt_format_reader **out, ramet_error *err);
 
 /* Anyone's Parquet file, or IPC file or stream, with the types and values that pyarrow reads from
- * it, in batches of bounded size. */
+ * it, in batches of bounded size. A Parquet file that Ramet wrote keeps its exact types. */
 ramet_status rt_format_import(rt_file *file, rt_stream **out, ramet_error *err);
 
 /* The codecs behind the three calls above. */
@@ -85,6 +85,14 @@ ramet_status rt_ipc_import(rt_file *file, rt_stream **out, ramet_error *err);
  * if the dictionaries of a column's groups do not fit into one. */
 ramet_status rt_ipc_export_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
                                 ramet_error *err);
+
+/* A Parquet file for other programs. It fails with RAMET_INVALID where they would see a wrong
+ * value, such as a count of seconds that overflows as milliseconds. */
+ramet_status rt_parquet_export_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
+                                    ramet_error *err);
+/* Either of those two, or an IPC stream. */
+ramet_status rt_format_export_open(ramet_format format, const rt_field *schema, rt_sink *sink,
+                                   rt_format_writer **out, ramet_error *err);
 
 /* A framed IPC schema message, which Parquet files carry in base64 as "ARROW:schema". Decoding
  * gives RAMET_UNSUPPORTED, with the column and the type, for a type that Ramet does not store. */

@@ -4,7 +4,6 @@
 #include "arrow/digest.h"
 #include "arrow/key.h"
 #include "arrow/select.h"
-#include "arrow/shape.h"
 #include "base/env.h"
 #include "format/compress.h"
 #include "format/format.h"
@@ -260,19 +259,6 @@ static void chunks_of_many_pages_come_back(void **state) {
     }
 }
 
-/* Parquet imports with the types that pyarrow gives it, such as date32 for date64. A conversion
- * that loses nothing must lead back from those. */
-static rt_column *imported_rows(const sample *s, const rt_column *batch, size_t first,
-                                size_t count) {
-    rt_column *part;
-    CHECK_OK(rt_column_slice(batch, first, count, &part, &test_err));
-    if (s->format != RAMET_FORMAT_PARQUET) return part;
-    rt_column *restored;
-    CHECK_OK(rt_conform(part, &s->schema, &restored, &(size_t){0}, &test_err));
-    rt_unref(part);
-    return restored;
-}
-
 /* Reads to the end. With `compare`, the rows must be the sample's. */
 static ramet_status import_sample(const sample *s, size_t len, bool compare, size_t *rows) {
     rt_file *file = NULL;
@@ -288,7 +274,9 @@ static ramet_status import_sample(const sample *s, size_t len, bool compare, siz
         for (size_t at = 0, count; compare && at < batch->length; at += count) {
             CHECK(group < s->group_count);
             count = RT_MIN(batch->length - at, s->groups[group]->length - row);
-            expect_slice(imported_rows(s, batch, at, count), s->groups[group], row, count);
+            rt_column *part;
+            CHECK_OK(rt_column_slice(batch, at, count, &part, &test_err));
+            expect_slice(part, s->groups[group], row, count);
             row = (row + count) % s->groups[group]->length;
             group += row == 0;
         }
@@ -297,7 +285,7 @@ static ramet_status import_sample(const sample *s, size_t len, bool compare, siz
     }
     if (compare && status == RAMET_OK) {
         assert_int_equal(group, s->group_count);
-        CHECK(s->format == RAMET_FORMAT_PARQUET || rt_field_equal(&stream->schema, &s->schema));
+        CHECK(rt_field_equal(&stream->schema, &s->schema));
     }
     rt_unref(stream);
     rt_unref(file);
@@ -315,19 +303,17 @@ static ramet_status export_sample(void *context) {
                               : status;
 }
 
-/* Parquet shows seconds to other readers as milliseconds, which cannot hold the extreme ones, and
- * the durations of a dictionary as plain integers. */
-static bool has_no_way_back(const rt_type *type) {
-    bool found = (type->id == RT_TIMESTAMP && type->unit == RAMET_SECOND) ||
-                 (type->id == RT_DICTIONARY && type->children->type->id == RT_DURATION);
-    for (size_t i = 0; i < type->child_count; i++) found |= has_no_way_back(type->children[i].type);
+/* Parquet shows seconds to other readers as milliseconds, which cannot hold the extreme ones. */
+static bool counts_seconds(const rt_type *type) {
+    bool found = type->id == RT_TIMESTAMP && type->unit == RAMET_SECOND;
+    for (size_t i = 0; i < type->child_count; i++) found |= counts_seconds(type->children[i].type);
     return found;
 }
 
 static rt_field schema_for_plain_file(uint64_t *rng, ramet_format format, int depth) {
     for (;;) {
         rt_field schema = test_random_schema(rng, depth);
-        if (format != RAMET_FORMAT_PARQUET || !has_no_way_back(schema.type)) return schema;
+        if (format != RAMET_FORMAT_PARQUET || !counts_seconds(schema.type)) return schema;
         rt_field_release(&schema);
     }
 }
@@ -341,7 +327,7 @@ static void every_type_comes_back_from_a_plain_file(void **state) {
         sample s =
             make_sample(&rng, format, schema_for_plain_file(&rng, format, round % 3), groups, 90);
         size_t rows;
-        CHECK_OK(import_sample(&s, s.bytes.len, format == RAMET_FORMAT_ARROW_STREAM, &rows));
+        CHECK_OK(import_sample(&s, s.bytes.len, format != RAMET_FORMAT_ARROW, &rows));
         for (size_t i = 0; i < groups; i++) rows -= s.groups[i]->length;
         assert_int_equal(rows, 0);
         CHECK_OK(export_sample(&s));

@@ -516,6 +516,68 @@ static void failed_allocations_are_reported(void **state) {
     rt_env.single_threaded = false;
 }
 
+static int discard(void *context, const void *src, size_t len) {
+    (void)context;
+    (void)src;
+    (void)len;
+    return 0;
+}
+
+static ramet_status export_batch(const rt_column *batch) {
+    rt_sink *sink = NULL;
+    rt_format_writer *writer = NULL;
+    const rt_field schema = {.name = "", .type = batch->type};
+    CHECK_OK(rt_callback_sink(discard, NULL, &sink, &test_err));
+    CHECK_OK(rt_format_export_open(RAMET_FORMAT_PARQUET, &schema, sink, &writer, &test_err));
+    ramet_status status = writer->write(writer, batch, &test_err);
+    if (status == RAMET_OK) status = writer->finish(writer, &(rt_seal){0}, &test_err);
+    rt_unref(writer);
+    rt_unref(sink);
+    return status;
+}
+
+static rt_column *batch_of_seconds(int64_t count) {
+    const rt_type *type = NULL;
+    rt_column *column = NULL;
+    CHECK_OK(rt_type_new(&(rt_type){.id = RT_TIMESTAMP, .unit = RAMET_SECOND}, &type, &test_err));
+    CHECK_OK(rt_column_new(type, 1, &column, &test_err));
+    CHECK_OK(rt_buffer_new(sizeof count, &column->values, &test_err));
+    rt_store64(column->values.data, (uint64_t)count);
+    rt_unref(type);
+    return batch_of(column, true);
+}
+
+static void seconds_that_overflow_are_kept_in_a_segment_and_refused_in_an_export(void **state) {
+    (void)state;
+    rt_column *fits = batch_of_seconds(INT64_MAX / 1000);
+    rt_column *overflows = batch_of_seconds(INT64_MAX / 1000 + 1);
+    CHECK_OK(export_batch(fits));
+    CHECK_FAILS(RAMET_INVALID, "\"x\": a timestamp[s] value is too large", export_batch(overflows));
+    stored *s = store(overflows, 1);
+    rt_stream *stream = NULL;
+    rt_column *got = NULL;
+    CHECK_OK(rt_parquet_import(&s->file, &stream, &test_err));
+    CHECK_OK(stream->next(stream, &got, &test_err));
+    check_same(got, overflows);
+    rt_unref(stream);
+    rt_unref(s);
+    rt_unref(fits);
+}
+
+static void a_segment_with_malformed_text_is_corrupt(void **state) {
+    (void)state;
+    rt_column *batch = made_batch(rt_type_of(RT_STRING), 3, label);
+    batch->children[0]->values.data[0] = 0xff;
+    stored *s = store(batch, 1);
+    rt_format_reader *reader = open_stored(s);
+    rt_column *got = NULL;
+    CHECK_FAILS(RAMET_CORRUPT, "not valid UTF-8",
+                reader->ops->read(reader, (rt_chunk){0}, 0, 3, &got, &test_err));
+    rt_unref(reader);
+    rt_unref(s);
+    rt_unref(batch);
+}
+
 static void misuse_is_refused(void **state) {
     (void)state;
     rt_column *batch = made_batch(rt_type_of(RT_INT64), 50, ascending);
@@ -543,6 +605,8 @@ int main(void) {
         cmocka_unit_test(every_damaged_byte_is_found),
         cmocka_unit_test(repaired_checksums_do_no_harm),
         cmocka_unit_test(failed_allocations_are_reported),
+        cmocka_unit_test(seconds_that_overflow_are_kept_in_a_segment_and_refused_in_an_export),
+        cmocka_unit_test(a_segment_with_malformed_text_is_corrupt),
         cmocka_unit_test(misuse_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -143,7 +143,10 @@ def test_other_engines_read_every_type(kind, tmp_path, duck):
     assert read.schema.metadata == table.schema.metadata
     assert pq.read_metadata(path).metadata[b"origin"] == b"test"
     assert read.to_pydict() == table.to_pydict()
-    assert_imports_as_pyarrow_reads(path)
+    imported = ramet.read_file(path).read_all()
+    imported.validate(full=True)
+    assert imported.schema.equals(table.schema, check_metadata=True)
+    assert imported.to_pydict() == table.to_pydict()
 
     # DuckDB lacks some of these types, so it is held to what it makes of pyarrow's own file.
     theirs = tmp_path / "theirs.parquet"
@@ -170,6 +173,14 @@ def test_pyarrow_restores_types_and_the_order_of_a_dictionary(tmp_path):
     path = written(table, tmp_path)
     assert pq.read_table(path).equals(table)
     assert ramet.read_file(path).read_all().equals(table)
+
+
+def test_our_metadata_in_a_file_from_another_writer_is_ignored(tmp_path):
+    ours = written(pa.table({"old": pa.array([1], pa.duration("s"))}), tmp_path)
+    metadata = {"ramet": pq.read_metadata(ours).metadata[b"ramet"]}
+    path = tmp_path / "theirs.parquet"
+    pq.write_table(pa.table({"new": [2]}, metadata=metadata), path)
+    assert_imports_as_pyarrow_reads(path)
 
 
 def test_a_struct_without_fields_keeps_its_nulls(tmp_path, duck):

@@ -2,10 +2,27 @@
  * other leaf is checked against that, so levels that disagree cannot give a malformed column. */
 #include "arrow/join.h"
 #include "arrow/select.h"
+#include "base/limits.h"
 #include "format/parquet/values.h"
 
 static ramet_status bad_levels(ramet_error *err) {
     return rt_fail(err, RAMET_CORRUPT, "the levels do not fit the rows and values");
+}
+
+static double null_bytes(const rt_type *type) {
+    double bytes = (double)type->width + 0.125;
+    if (type->layout == RT_LAYOUT_FIXED_LIST)
+        return bytes + type->size * null_bytes(type->children->type);
+    for (size_t i = 0; type->id == RT_STRUCT && i < type->child_count; i++) {
+        bytes += null_bytes(type->children[i].type);
+    }
+    return bytes;
+}
+
+/* A null takes no room in the file, but that of a value in memory. */
+static ramet_status check_nulls(const rt_column *column, ramet_error *err) {
+    if ((double)column->null_count * null_bytes(column->type) <= RT_MAX_PAGE_BYTES) return RAMET_OK;
+    return rt_fail(err, RAMET_UNSUPPORTED, "its nulls would take over 2 GiB");
 }
 
 static bool is_slot(const rt_pq_node *node, const rt_pq_rows *rows, size_t level) {
@@ -57,8 +74,8 @@ static ramet_status index_values(const rt_type *type, const rt_pq_dictionary *pa
     return status;
 }
 
-static ramet_status fill_leaf(const rt_pq_node *node, rt_pq_rows *rows, bool check_text,
-                              rt_column *column, ramet_error *err) {
+static ramet_status fill_leaf(const rt_pq_node *node, rt_pq_rows *rows, rt_column *column,
+                              ramet_error *err) {
     static const rt_pq_storage index_storage = {RT_PQ_INT32, 4, 1, 1};
     if (column->type->id == RT_NULL) {
         column->null_count = column->length;
@@ -66,12 +83,13 @@ static ramet_status fill_leaf(const rt_pq_node *node, rt_pq_rows *rows, bool che
     }
     if (rows->values.count != column->length) {
         ramet_status status = read_validity(node, rows, column, err);
+        if (status == RAMET_OK) status = check_nulls(column, err);
         if (status != RAMET_OK) return status;
         if (rows->values.count != column->length - column->null_count) return bad_levels(err);
     }
     if (rows->indices) column->children[0] = rt_ref(rows->dictionary->column);
     return rt_pq_raise(rows->indices ? &index_storage : &node->storage, &rows->values,
-                       column->validity.data, check_text, column, err);
+                       column->validity.data, column, err);
 }
 
 /* Finds where each of the `length` lists starts among the items, and where the last one ends. */
@@ -135,7 +153,8 @@ static ramet_status settle_offsets(rt_column *list, ramet_error *err) {
                            list->type->size, found);
         }
         rt_buffer_release(&list->offsets);
-        return pad_child(list, err);
+        ramet_status status = check_nulls(list, err);
+        return status == RAMET_OK ? pad_child(list, err) : status;
     }
     if (list->type->width == 8) return RAMET_OK;
     if (offsets[list->length] > INT32_MAX) {
@@ -151,11 +170,11 @@ static ramet_status settle_offsets(rt_column *list, ramet_error *err) {
     return RAMET_OK;
 }
 
-static ramet_status fill_list(const rt_pq_node *node, rt_pq_rows *leaves, bool check_text,
-                              rt_column *list, ramet_error *err) {
+static ramet_status fill_list(const rt_pq_node *node, rt_pq_rows *leaves, rt_column *list,
+                              ramet_error *err) {
     const size_t length = list->length;
     if (leaves->stride) {
-        return rt_pq_assemble(node->children, leaves, length * (size_t)node->type->size, check_text,
+        return rt_pq_assemble(node->children, leaves, length * (size_t)node->type->size,
                               list->children, err);
     }
     if (leaves->def.len < length) return bad_levels(err);
@@ -165,27 +184,23 @@ static ramet_status fill_list(const rt_pq_node *node, rt_pq_rows *leaves, bool c
     uint64_t *offsets = (uint64_t *)list->offsets.data;
     if (!read_offsets(node, leaves, length, offsets, list->validity.data)) return bad_levels(err);
     list->null_count = length - rt_bits_count(list->validity.data, length);
-    status =
-        rt_pq_assemble(node->children, leaves, offsets[length], check_text, list->children, err);
+    status = rt_pq_assemble(node->children, leaves, offsets[length], list->children, err);
     return status == RAMET_OK ? settle_offsets(list, err) : status;
 }
 
-static ramet_status fill_struct(const rt_pq_node *node, rt_pq_rows *leaves, bool check_text,
-                                rt_column *column, ramet_error *err) {
+static ramet_status fill_struct(const rt_pq_node *node, rt_pq_rows *leaves, rt_column *column,
+                                ramet_error *err) {
     ramet_status status = node->optional ? read_validity(node, leaves, column, err) : RAMET_OK;
     for (size_t i = 0; i < node->type->child_count && status == RAMET_OK; i++) {
         const rt_pq_node *child = &node->children[i];
         status = rt_pq_assemble(child, leaves + (child->first_leaf - node->first_leaf),
-                                column->length, check_text, &column->children[i], err);
-        if (status != RAMET_OK && !node->parent) {
-            rt_error_prefix(err, "column \"%s\"", child->field->name);
-        }
+                                column->length, &column->children[i], err);
     }
     return status;
 }
 
 ramet_status rt_pq_assemble(const rt_pq_node *node, rt_pq_rows *leaves, size_t length,
-                            bool check_text, rt_column **out, ramet_error *err) {
+                            rt_column **out, ramet_error *err) {
     bool indices = node->indexed && leaves->indices;
     if (node->type != node->field->type && !node->indexed) {
         return rt_fail(err, RAMET_CORRUPT, "the exact copy of a dictionary is missing");
@@ -195,11 +210,11 @@ ramet_status rt_pq_assemble(const rt_pq_node *node, rt_pq_rows *leaves, size_t l
         rt_column_new(indices ? node->field->type : node->type, length, &column, err);
     if (status != RAMET_OK) return status;
     if (node->type->id == RT_STRUCT) {
-        status = fill_struct(node, leaves, check_text, column, err);
+        status = fill_struct(node, leaves, column, err);
     } else if (rt_pq_is_list(node->type)) {
-        status = fill_list(node, leaves, check_text, column, err);
+        status = fill_list(node, leaves, column, err);
     } else {
-        status = fill_leaf(node, leaves, check_text, column, err);
+        status = fill_leaf(node, leaves, column, err);
     }
     /* Under a null parent a required field holds zeros, unless those would not be a value. */
     bool zero_is_value = node->type->id != RT_NULL &&

@@ -1,12 +1,19 @@
 /* The encodings of values. Each decoder appends to `out`, or skips if that is NULL. Output grows by
  * what the page has been shown to hold, never by what it claims. */
 #include "arrow/join.h"
+#include "base/limits.h"
 #include "format/parquet/page.h"
 
 enum { BATCH = 1024, SHORT_COPY = 16 };
 
 static ramet_status bad_values(ramet_error *err) {
     return rt_fail(err, RAMET_CORRUPT, "the values of a page are cut off or malformed");
+}
+
+/* For the encodings that repeat a value at no cost, and so can expand without bound. */
+static ramet_status check_growth(const rt_pq_values *out, size_t extra, ramet_error *err) {
+    if (out->items.len + out->bytes.len + extra <= RT_MAX_PAGE_BYTES) return RAMET_OK;
+    return rt_fail(err, RAMET_UNSUPPORTED, "its repeated values would take over 2 GiB");
 }
 
 static bool encoding_fits(int64_t encoding, rt_pq_physical physical) {
@@ -125,6 +132,8 @@ static ramet_status prefixed_arrays(rt_pq_cursor *cursor, size_t count, rt_pq_va
         if (storage->physical == RT_PQ_FIXED_BYTES && value->len != storage->width) {
             return bad_values(err);
         }
+        ramet_status status = out ? check_growth(out, value->len, err) : RAMET_OK;
+        if (status != RAMET_OK) return status;
         if (out && !rt_pq_values_add(out, storage, rt_buf_bytes(value))) return rt_no_memory(err);
     }
     return RAMET_OK;
@@ -139,6 +148,8 @@ static ramet_status look_up(const rt_pq_dictionary *dictionary, const rt_pq_stor
                             const uint32_t *indices, size_t count, rt_pq_values *out,
                             ramet_error *err) {
     const uint8_t *entries = dictionary->values.items.data;
+    ramet_status status = check_growth(out, count * storage->width, err);
+    if (status != RAMET_OK) return status;
     uint8_t *items = rt_pq_extend(&out->items, count * storage->width);
     if (!items) return rt_no_memory(err);
     switch (storage->width) {
@@ -150,6 +161,8 @@ static ramet_status look_up(const rt_pq_dictionary *dictionary, const rt_pq_stor
     const uint32_t *lengths = (const uint32_t *)items;
     size_t total = 0;
     for (size_t i = 0; i < count; i++) total += lengths[i];
+    status = check_growth(out, total, err);
+    if (status != RAMET_OK) return status;
     uint8_t *dst = rt_pq_extend(&out->bytes, total);
     if (!dst) return rt_no_memory(err);
     const uint8_t *bytes = dictionary->values.bytes.data;

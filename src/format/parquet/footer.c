@@ -205,7 +205,7 @@ static ramet_status put_footer(const rt_pq_records *records, const rt_pq_tree *t
     rt_thrift_list(&footer, 4, RT_THRIFT_STRUCT, group_count);
     for (size_t i = 0; i < group_count; i++) put_group(records, tree, i, at, out);
     ramet_status status = put_metadata(records, tree, at, &footer, err);
-    rt_thrift_binary(&footer, 6, rt_str("ramet version " RAMET_VERSION));
+    rt_thrift_binary(&footer, 6, rt_str(RT_PQ_CREATOR RAMET_VERSION));
     /* Readers trust the statistics only of leaves that declare their order. */
     rt_thrift_list(&footer, 7, RT_THRIFT_STRUCT, tree->root.leaf_count);
     for (size_t i = 0; i < tree->root.leaf_count; i++) {

@@ -1,7 +1,9 @@
 /* Streaming anyone's Parquet file. Each leaf holds one page at a time, and all advance together a
- * few rows at a step, so a batch stays small even where a few bytes decode to a great many. */
-#include "format/format.h"
-#include "format/parquet/page.h"
+ * few rows at a step, so a batch stays small even where a few bytes decode to a great many.
+ * A file that Ramet wrote is decoded by its exact schema, and from exact copies where it has them.
+ */
+#include "base/limits.h"
+#include "format/parquet/reader.h"
 
 enum {
     BATCH_ROWS = 65536,
@@ -19,6 +21,7 @@ typedef struct {
     uint64_t offset; /* In the file, of the byte after `buffer`. */
     uint64_t end;
     int64_t levels_left; /* In the pages that are not open yet. */
+    int64_t row_levels;  /* In the pages that were opened since a row last began. */
     rt_buffer buffer;
     size_t consumed;
     rt_pq_cursor cursor;
@@ -32,6 +35,7 @@ typedef struct {
     rt_arena arena;
     rt_pq_footer footer;
     rt_pq_tree tree;
+    rt_pq_reader *own; /* Set if Ramet wrote the file. */
     source *sources;
     rt_pq_rows *rows;
     size_t next_group;
@@ -90,12 +94,17 @@ static ramet_status next_page(importer *im, size_t leaf, ramet_error *err) {
     if (page.header.kind == RT_PQ_DICTIONARY_PAGE) {
         if (im->rows[leaf].dictionary)
             return rt_fail(err, RAMET_CORRUPT, "it has two dictionaries");
-        return rt_pq_dictionary_read(node, &page, true, &im->rows[leaf].dictionary, err);
+        return rt_pq_dictionary_read(node, &page, &im->rows[leaf].dictionary, err);
     }
     if (page.header.kind != RT_PQ_DATA_PAGE && page.header.kind != RT_PQ_DATA_PAGE_V2) {
         return RAMET_OK;
     }
     s->levels_left -= page.header.detail.count;
+    s->row_levels += page.header.detail.count;
+    if (node->rep && s->row_levels > RT_MAX_ROW_ITEMS) {
+        return rt_fail(err, RAMET_UNSUPPORTED, "a row or a page has more than %d list items",
+                       RT_MAX_ROW_ITEMS);
+    }
     return rt_pq_cursor_open(&s->cursor, node, &page, err);
 }
 
@@ -103,9 +112,11 @@ static ramet_status read_rows(importer *im, size_t leaf, size_t count, ramet_err
     source *s = &im->sources[leaf];
     for (;;) {
         ramet_status status = RAMET_OK;
+        const size_t wanted = count;
         if (!rt_pq_cursor_done(&s->cursor)) {
             status = rt_pq_cursor_move(&s->cursor, &count, true, &im->rows[leaf], err);
         }
+        if (count < wanted) s->row_levels = 0;
         if (status != RAMET_OK) return status;
         /* The last row of a page may go on in the next. */
         bool may_go_on = im->tree.leaves[leaf]->rep && rt_pq_cursor_done(&s->cursor);
@@ -133,6 +144,7 @@ static ramet_status open_chunk(importer *im, size_t leaf, const rt_pq_column_chu
     s->offset = start;
     s->end = RT_MIN(start + (uint64_t)meta->stored_bytes + UNCOUNTED_BYTES, im->size);
     s->levels_left = meta->level_count;
+    s->row_levels = 0;
     s->buffer.len = s->consumed = 0;
     s->cursor.levels_left = s->cursor.window_at = s->cursor.window_end = 0;
     rt_pq_rows_release(&im->rows[leaf]);
@@ -168,6 +180,28 @@ static size_t built_bytes(const rt_pq_node *leaf, const rt_pq_rows *rows, size_t
     return RT_MIN(slots, BATCH_BYTES) * leaf->storage.width + rows->values.bytes.len;
 }
 
+static ramet_status build_column(importer *im, size_t column, size_t length, rt_column **out,
+                                 ramet_error *err) {
+    const rt_pq_node *node = &im->tree.root.children[column];
+    rt_chunk chunk = {im->next_group - 1, column};
+    const rt_pq_view view = im->own ? rt_pq_view_of(&im->own->base, chunk) : (rt_pq_view){0};
+    if (im->own && rt_pq_has_exact_copy(&view)) {
+        return im->own->base.ops->read(&im->own->base, chunk, view.rows - im->rows_left, length,
+                                       out, err);
+    }
+    ramet_status status = rt_pq_assemble(node, im->rows + node->first_leaf, length, out, err);
+    return in_leaf(im, node->first_leaf, status, err);
+}
+
+static ramet_status build_batch(importer *im, size_t length, rt_column **out, ramet_error *err) {
+    rt_column *batch = NULL;
+    ramet_status status = rt_column_new(im->base.schema.type, length, &batch, err);
+    for (size_t i = 0; i < im->tree.root.child_count && status == RAMET_OK; i++) {
+        status = build_column(im, i, length, &batch->children[i], err);
+    }
+    return rt_column_finish(batch, status, out);
+}
+
 static ramet_status read_batch(importer *im, rt_column **batch, ramet_error *err) {
     const size_t leaf_count = im->tree.root.leaf_count;
     const size_t most = RT_MIN(im->rows_left, BATCH_ROWS);
@@ -183,8 +217,8 @@ static ramet_status read_batch(importer *im, rt_column **batch, ramet_error *err
         }
         length += step;
     }
+    ramet_status status = build_batch(im, length, batch, err);
     im->rows_left -= length;
-    ramet_status status = rt_pq_assemble(&im->tree.root, im->rows, length, true, batch, err);
     for (size_t i = 0; i < leaf_count; i++) {
         rt_pq_values_release(&im->rows[i].values);
         im->rows[i].def.len = im->rows[i].rep.len = 0;
@@ -226,16 +260,36 @@ static ramet_status read_footer(importer *im, ramet_error *err) {
         return rt_fail(err, RAMET_CORRUPT, "%s has no Parquet footer; it may be cut off",
                        file->name);
     }
+    len += sizeof tail;
     status = rt_buffer_new(len, &im->footer_bytes, err);
     if (status != RAMET_OK) return status;
-    return file->ops->read(file, im->size - sizeof tail - len, len, im->footer_bytes.data, err);
+    return file->ops->read(file, im->size - len, len, im->footer_bytes.data, err);
+}
+
+/* Other writers may carry our metadata over to files that it no longer describes, so it counts only
+ * beside our name. Metadata that this build cannot use leaves a plain Parquet file. */
+static ramet_status open_as_own(importer *im, ramet_error *err) {
+    rt_bytes creator = im->footer.created_by;
+    creator.len = RT_MIN(creator.len, strlen(RT_PQ_CREATOR));
+    if (!rt_bytes_equal(creator, rt_str(RT_PQ_CREATOR))) return RAMET_OK;
+    const rt_buffer *footer = &im->footer_bytes;
+    rt_seal seal = {im->size, (uint32_t)footer->len, rt_hash128(footer->data, footer->len)};
+    rt_format_reader *reader = NULL;
+    ramet_status status = rt_parquet_reader_open(im->file, &seal, &reader, err);
+    if (status == RAMET_CORRUPT || status == RAMET_UNSUPPORTED) return RAMET_OK;
+    if (status != RAMET_OK) return status;
+    im->own = (rt_pq_reader *)reader;
+    im->tree = im->own->tree;
+    return rt_field_copy(&reader->schema, &im->base.schema, err);
 }
 
 static ramet_status parse_footer(importer *im, ramet_error *err) {
-    rt_bytes bytes = {im->footer_bytes.data, im->footer_bytes.len};
+    rt_bytes bytes = {im->footer_bytes.data, im->footer_bytes.len - RT_PQ_TAIL_BYTES};
     ramet_status status = rt_pq_footer_parse(bytes, &im->arena, &im->footer, err);
-    if (status != RAMET_OK) return status;
-    status = rt_pq_schema_import(&im->footer, &im->arena, &im->base.schema, &im->tree, err);
+    if (status == RAMET_OK) status = open_as_own(im, err);
+    if (status == RAMET_OK && !im->own) {
+        status = rt_pq_schema_import(&im->footer, &im->arena, &im->base.schema, &im->tree, err);
+    }
     if (status != RAMET_OK) return status;
     size_t count = im->tree.root.leaf_count;
     im->rows = rt_arena_alloc(&im->arena, count, sizeof *im->rows);
@@ -253,6 +307,7 @@ static void destroy(void *object) {
     rt_field_release(&im->base.schema);
     rt_arena_release(&im->arena);
     rt_buffer_release(&im->footer_bytes);
+    rt_unref(im->own);
     rt_unref(im->file);
 }
 

@@ -64,7 +64,8 @@ SHAPE(key_value_shape, rt_pq_key_value, BIT(1),
 SHAPE(footer_shape, rt_pq_footer, BIT(2) | BIT(4),
       [2] = LIST(rt_pq_footer, schema, RT_THRIFT_STRUCT, &element_shape),
       [4] = LIST(rt_pq_footer, groups, RT_THRIFT_STRUCT, &row_group_shape),
-      [5] = LIST(rt_pq_footer, metadata, RT_THRIFT_STRUCT, &key_value_shape));
+      [5] = LIST(rt_pq_footer, metadata, RT_THRIFT_STRUCT, &key_value_shape),
+      [6] = BINARY(rt_pq_footer, created_by));
 SHAPE(data_page_shape, detail, BIT(1) | BIT(2),
       [1] = NUMBER(detail, count),
       [2] = NUMBER(detail, encoding),

@@ -9,6 +9,7 @@
 #define RT_PQ_MAGIC "PAR1"
 #define RT_PQ_ARROW_KEY "ARROW:schema"
 #define RT_PQ_RAMET_KEY "ramet"
+#define RT_PQ_CREATOR "ramet version "
 #define RT_PQ_HAS(parsed, id) (((parsed)->present >> (id)&1) != 0)
 
 enum { RT_PQ_MAGIC_BYTES = 4, RT_PQ_TAIL_BYTES = 8, RT_PQ_VERSION = 1 };
@@ -144,6 +145,7 @@ typedef struct {
     RT_THRIFT_LIST_OF(rt_pq_element) schema;
     RT_THRIFT_LIST_OF(rt_pq_row_group) groups;
     RT_THRIFT_LIST_OF(rt_pq_key_value) metadata;
+    rt_bytes created_by;
 } rt_pq_footer;
 
 /* The header of any kind of page. */

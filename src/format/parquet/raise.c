@@ -137,7 +137,7 @@ static ramet_status raise_bytes(rt_pq_values *values, rt_column *column, ramet_e
 }
 
 ramet_status rt_pq_raise(const rt_pq_storage *storage, rt_pq_values *values, const uint8_t *present,
-                         bool check_text, rt_column *column, ramet_error *err) {
+                         rt_column *column, ramet_error *err) {
     const rt_type *type = column->type;
     bool fixed = type->layout == RT_LAYOUT_FIXED || type->layout == RT_LAYOUT_DICTIONARY;
     ramet_status status = fixed ? convert(storage, type, values, err) : RAMET_OK;
@@ -154,7 +154,7 @@ ramet_status rt_pq_raise(const rt_pq_storage *storage, rt_pq_values *values, con
         rt_pq_bits_at_least(values->items.data, column->length, 1, column->values.data);
     } else {
         status = raise_bytes(values, column, err);
-        if (status == RAMET_OK && check_text && rt_is_string(type->id) &&
+        if (status == RAMET_OK && rt_is_string(type->id) &&
             rt_column_find_bad_text(column) < column->length) {
             return rt_fail(err, RAMET_CORRUPT, "a string is not valid UTF-8");
         }
@@ -162,11 +162,11 @@ ramet_status rt_pq_raise(const rt_pq_storage *storage, rt_pq_values *values, con
     return status;
 }
 
-ramet_status rt_pq_column_of(const rt_pq_node *leaf, rt_pq_values *values, bool check_text,
-                             rt_column **out, ramet_error *err) {
+ramet_status rt_pq_column_of(const rt_pq_node *leaf, rt_pq_values *values, rt_column **out,
+                             ramet_error *err) {
     rt_column *column = NULL;
     ramet_status status = rt_column_new(leaf->type, values->count, &column, err);
     if (status != RAMET_OK) return status;
-    status = rt_pq_raise(&leaf->storage, values, NULL, check_text, column, err);
+    status = rt_pq_raise(&leaf->storage, values, NULL, column, err);
     return rt_column_finish(column, status, out);
 }

@@ -94,7 +94,7 @@ static ramet_status load_dictionary(reading *r, const rt_pq_node *leaf, rt_pq_le
                                     rt_pq_dictionary **out, ramet_error *err) {
     rt_pq_page page;
     ramet_status status = next_page(r, index->codec, &page, err);
-    if (status == RAMET_OK) status = rt_pq_dictionary_read(leaf, &page, false, out, err);
+    if (status == RAMET_OK) status = rt_pq_dictionary_read(leaf, &page, out, err);
     if (status != RAMET_OK) return status;
     rt_pq_dictionary *dictionary = *out;
     size_t bytes = sizeof *dictionary + rt_buffer_footprint(&dictionary->values.items) +
@@ -191,7 +191,7 @@ ramet_status rt_pq_read_spans(const rt_pq_view *view, const rt_pq_span *spans, s
     rt_pq_cursor_release(&r.cursor);
     rt_buffer_release(&r.window);
     rt_free(r.plan.items);
-    if (status == RAMET_OK) status = rt_pq_assemble(view->node, leaves, r.length, false, out, err);
+    if (status == RAMET_OK) status = rt_pq_assemble(view->node, leaves, r.length, out, err);
     for (size_t i = 0; i < leaf_count; i++) rt_pq_rows_release(&leaves[i]);
     rt_free(leaves);
     return status;

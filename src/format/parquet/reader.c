@@ -6,7 +6,7 @@
 
 enum { STACK_SPANS = 16, MIN_CHUNK_RECORD_BYTES = 21 };
 
-static rt_pq_view view_of(rt_format_reader *base, rt_chunk chunk) {
+rt_pq_view rt_pq_view_of(rt_format_reader *base, rt_chunk chunk) {
     rt_pq_reader *reader = (rt_pq_reader *)base;
     const rt_pq_node *node = &reader->tree.root.children[chunk.column];
     const rt_pq_row_group *group = &reader->footer.groups.items[chunk.group];
@@ -40,7 +40,7 @@ static ramet_status read_exact_copy(const rt_pq_view *view, rt_column **out, ram
 
 static ramet_status read_rows(rt_format_reader *base, rt_chunk chunk, size_t first, size_t count,
                               rt_column **out, ramet_error *err) {
-    const rt_pq_view view = view_of(base, chunk);
+    const rt_pq_view view = rt_pq_view_of(base, chunk);
     ramet_status status;
     if (first > view.rows || count > view.rows - first) {
         status = bad_rows(&view, err);
@@ -73,7 +73,7 @@ static ramet_status take_from_pages(const rt_pq_view *view, const uint32_t *rows
 
 static ramet_status take_rows(rt_format_reader *base, rt_chunk chunk, const uint32_t *rows,
                               size_t count, rt_column **out, ramet_error *err) {
-    const rt_pq_view view = view_of(base, chunk);
+    const rt_pq_view view = rt_pq_view_of(base, chunk);
     bool ascend = count == 0 || rows[count - 1] < view.rows;
     for (size_t i = 1; i < count; i++) ascend &= rows[i - 1] < rows[i];
     ramet_status status;
@@ -92,7 +92,7 @@ static ramet_status take_rows(rt_format_reader *base, rt_chunk chunk, const uint
 
 static ramet_status find_page(rt_format_reader *base, rt_chunk chunk, size_t row, size_t *first,
                               size_t *count, ramet_error *err) {
-    const rt_pq_view view = view_of(base, chunk);
+    const rt_pq_view view = rt_pq_view_of(base, chunk);
     rt_pq_leaf_index *index = NULL;
     ramet_status status = row < view.rows ? RAMET_OK : bad_rows(&view, err);
     if (status == RAMET_OK && !rt_pq_has_exact_copy(&view)) {
@@ -113,7 +113,7 @@ static ramet_status find_page(rt_format_reader *base, rt_chunk chunk, size_t row
 
 static ramet_status find_zones(rt_format_reader *base, rt_chunk chunk, bool per_page,
                                rt_arena *arena, rt_zone **zones, size_t *count, ramet_error *err) {
-    const rt_pq_view view = view_of(base, chunk);
+    const rt_pq_view view = rt_pq_view_of(base, chunk);
     return in_chunk(&view, rt_pq_zones(&view, per_page, arena, zones, count, err), err);
 }
 
@@ -127,7 +127,7 @@ static ramet_status check(rt_format_reader *base, ramet_error *err) {
     }
     const size_t columns = reader->tree.root.child_count;
     for (size_t i = 0; i < reader->chunk_count && status == RAMET_OK; i++) {
-        const rt_pq_view view = view_of(base, (rt_chunk){i / columns, i % columns});
+        const rt_pq_view view = rt_pq_view_of(base, (rt_chunk){i / columns, i % columns});
         for (size_t k = 0; k < RT_COUNT(unread) && status == RAMET_OK; k++) {
             rt_buffer bytes = {0};
             status = in_chunk(&view, rt_pq_block_read(&view, unread[k], &bytes, err), err);

@@ -50,6 +50,8 @@ typedef struct {
     size_t rows;
 } rt_pq_view;
 
+rt_pq_view rt_pq_view_of(rt_format_reader *base, rt_chunk chunk);
+
 static inline bool rt_pq_has_exact_copy(const rt_pq_view *view) {
     return view->info->blocks[RT_PQ_BLOCK_EXACT].len > 0;
 }

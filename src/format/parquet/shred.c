@@ -141,17 +141,17 @@ static ramet_status lower_entries(const rt_pq_node *leaf, const rt_column *entri
 }
 
 ramet_status rt_pq_shred(const rt_pq_node *leaf, const rt_column *column, rt_pq_rows *out,
-                         bool *inexact, ramet_error *err) {
+                         rt_pq_loss *loss, ramet_error *err) {
     shredder s = {.repeated = leaf->rep > 0, .out = out};
-    ramet_status status = find_path(&s, leaf, column, inexact, err);
+    ramet_status status = find_path(&s, leaf, column, &loss->dictionary, err);
     if (status == RAMET_OK) status = find_levels(&s, leaf, column->length, err);
     if (status == RAMET_OK && leaf->type->id != RT_NULL) {
         const rt_column *values = s.path[s.depth - 1].column;
         rt_pq_storage storage = leaf->indexed ? rt_pq_storage_of(RT_PQ_INT32, 0) : leaf->storage;
-        status =
-            rt_pq_lower(&storage, values, s.spans.items, s.spans.count, &out->values, inexact, err);
+        status = rt_pq_lower(&storage, values, s.spans.items, s.spans.count, &out->values,
+                             &loss->values, err);
         if (status == RAMET_OK && leaf->indexed) {
-            status = lower_entries(leaf, values->children[0], out, inexact, err);
+            status = lower_entries(leaf, values->children[0], out, &loss->values, err);
         }
     }
     for (size_t i = 0; i < s.depth; i++) rt_unref(s.path[i].column);

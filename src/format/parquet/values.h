@@ -74,19 +74,25 @@ ramet_status rt_pq_lower(const rt_pq_storage *storage, const rt_column *column,
  * `values` where it can. `present` has a bit set for each row that has a value, or is NULL if all
  * have. */
 ramet_status rt_pq_raise(const rt_pq_storage *storage, rt_pq_values *values, const uint8_t *present,
-                         bool check_text, rt_column *column, ramet_error *err);
+                         rt_column *column, ramet_error *err);
 /* Resizes `count` items to `length` rows as above, with zeros in the rows that are absent. */
 ramet_status rt_pq_spread(rt_buffer *items, size_t width, size_t count, const uint8_t *present,
                           size_t length, ramet_error *err);
 /* A new column of all the values. */
-ramet_status rt_pq_column_of(const rt_pq_node *leaf, rt_pq_values *values, bool check_text,
-                             rt_column **out, ramet_error *err);
+ramet_status rt_pq_column_of(const rt_pq_node *leaf, rt_pq_values *values, rt_column **out,
+                             ramet_error *err);
 
-/* Takes one leaf out of `column`, which is a top-level one. */
+/* What Parquet's types cannot keep of a column. */
+typedef struct {
+    bool dictionary; /* Other readers see the right values, but no dictionary. */
+    bool values;     /* They see wrong values. */
+} rt_pq_loss;
+
+/* Takes one leaf out of `column`, which is a top-level one, and adds to `loss`. */
 ramet_status rt_pq_shred(const rt_pq_node *leaf, const rt_column *column, rt_pq_rows *out,
-                         bool *inexact, ramet_error *err);
+                         rt_pq_loss *loss, ramet_error *err);
 /* Builds `length` rows of `node`, using up the values of `leaves`, which start at its first. */
 ramet_status rt_pq_assemble(const rt_pq_node *node, rt_pq_rows *leaves, size_t length,
-                            bool check_text, rt_column **out, ramet_error *err);
+                            rt_column **out, ramet_error *err);
 
 #endif

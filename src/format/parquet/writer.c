@@ -17,6 +17,7 @@ typedef struct {
     const rt_pq_tree *tree;
     const rt_pq_node *node;
     const rt_column *column;
+    bool for_others;
     rt_pq_chunk chunk;
     ramet_status status;
     ramet_error err;
@@ -31,6 +32,7 @@ typedef struct {
 typedef struct {
     rt_format_writer base;
     rt_sink *sink;
+    bool for_others; /* They cannot read an exact copy, so the pages must hold the true values. */
     rt_field schema;
     rt_arena arena;
     rt_pq_tree tree;
@@ -50,12 +52,18 @@ static ramet_status encode_chunk(job *j, ramet_error *err) {
     chunk->null_count = j->column->null_count;
     size_t expected = rt_column_bytes(j->column);
     if (!rt_buf_room(&chunk->bytes, expected + expected / 16)) return rt_no_memory(err);
-    bool inexact = false;
+    rt_pq_loss loss = {0};
     ramet_status status = rt_column_digest(j->column, &chunk->digest, err);
     for (size_t i = 0; i < j->node->leaf_count && status == RAMET_OK; i++) {
         const rt_pq_node *leaf = j->tree->leaves[j->node->first_leaf + i];
         rt_pq_rows rows = {0};
-        status = rt_pq_shred(leaf, j->column, &rows, &inexact, err);
+        status = rt_pq_shred(leaf, j->column, &rows, &loss, err);
+        if (status == RAMET_OK && loss.values && j->for_others) {
+            status = rt_fail(err, RAMET_INVALID,
+                             "a %s value is too large or too exact for Parquet; write an Arrow "
+                             "file, or cast the column",
+                             rt_type_name(leaf->type).text);
+        }
         if (status == RAMET_OK) {
             status =
                 rt_pq_encode(leaf, &rows, &chunk->bytes, &chunk->pages, &chunk->leaves[i], err);
@@ -64,7 +72,7 @@ static ramet_status encode_chunk(job *j, ramet_error *err) {
     }
     if (status != RAMET_OK) return status;
     chunk->pages_bytes = chunk->bytes.len;
-    if (inexact) rt_column_pack(j->column, &chunk->bytes);
+    if (loss.dictionary || loss.values) rt_column_pack(j->column, &chunk->bytes);
     return rt_buf_status(&chunk->bytes, err);
 }
 
@@ -112,6 +120,7 @@ static ramet_status make_jobs(writer *w, group *g, ramet_error *err) {
     if (!g->jobs) return rt_no_memory(err);
     for (size_t i = 0; i < root->child_count; i++) {
         g->jobs[i].tree = &w->tree;
+        g->jobs[i].for_others = w->for_others;
         g->jobs[i].node = &root->children[i];
         g->jobs[i].chunk.leaves = leaves + root->children[i].first_leaf;
     }
@@ -194,5 +203,12 @@ ramet_status rt_parquet_writer_open(const rt_field *schema, rt_sink *sink, rt_fo
     if (status == RAMET_OK) status = sink->ops->write(sink, RT_PQ_MAGIC, RT_PQ_MAGIC_BYTES, err);
     if (status == RAMET_OK) *out = rt_ref(w);
     rt_unref(w);
+    return status;
+}
+
+ramet_status rt_parquet_export_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
+                                    ramet_error *err) {
+    ramet_status status = rt_parquet_writer_open(schema, sink, out, err);
+    if (status == RAMET_OK) ((writer *)*out)->for_others = true;
     return status;
 }

@@ -31,7 +31,7 @@ static ramet_status set_bounds(const rt_pq_node *leaf, rt_pq_values *values, rt_
                                rt_zone *zones, size_t count, ramet_error *err) {
     if (values->count == 0) return RAMET_OK;
     rt_column *bounds = NULL;
-    ramet_status status = rt_pq_column_of(leaf, values, true, &bounds, err);
+    ramet_status status = rt_pq_column_of(leaf, values, &bounds, err);
     for (size_t i = 0, row = 0; i < count && status == RAMET_OK; i++) {
         if (zones[i].min.kind == RAMET_VALUE_NULL) continue;
         status = bound_at(bounds, row++, arena, &zones[i].min, err);
