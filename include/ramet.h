@@ -361,8 +361,11 @@ RAMET_API ramet_status ramet_store_flush(ramet_store *store, char **report, rame
 /* Merges small segments and drops deleted rows. {rows, segments_removed, segments_written,
  * bytes_written} */
 RAMET_API ramet_status ramet_store_compact(ramet_store *store, char **report, ramet_error *err);
-/* Rewrites the packs of payloads that are mostly dead, or tiny. */
+/* Rewrites the packs of payloads that are mostly dead, or tiny. {packs_rewritten,
+ * segments_updated, bytes_moved, bytes_released} */
 RAMET_API ramet_status ramet_store_repack(ramet_store *store, char **report, ramet_error *err);
+/* Also rewrites every pack with any dead byte, as erasing a payload for good requires. */
+RAMET_API ramet_status ramet_store_repack_full(ramet_store *store, char **report, ramet_error *err);
 /* Checks every checksum, digest and reference. The report is also set on RAMET_CORRUPT. */
 RAMET_API ramet_status ramet_store_verify(ramet_store *store, char **report, ramet_error *err);
 /* Live, historical, shared and reclaimable bytes, by table and branch. */
@@ -377,6 +380,8 @@ typedef struct {
     bool dry_run;
 } ramet_cleanup_options;
 
+/* Deletes what no head, tag, pin, merge base or retained version needs, in all branches. {dry_run,
+ * versions_expired, files_removed, bytes_removed, kinds: [{kind, files, bytes}]} */
 RAMET_API ramet_status ramet_store_cleanup(ramet_store *store, const ramet_cleanup_options *options,
                                            char **report, ramet_error *err);
 /* Makes a new store at `dest` from what this handle sees. The report has `warnings`, a list. */
