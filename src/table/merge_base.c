@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "table/merge_parts.h"
+#include "table/refs.h"
 
 typedef struct {
     rt_point point;
@@ -81,6 +82,31 @@ static ramet_status load_base(rt_repo *repo, rt_point point, rt_snapshot_list *s
     return status;
 }
 
+static ramet_status note_point(void *context, const rt_commit_info *commit, bool *stop,
+                               ramet_error *err) {
+    (void)err;
+    *(rt_point *)context = commit->point;
+    *stop = true;
+    return RAMET_OK;
+}
+
+/* Maintenance takes positions too. A base that is ahead of another by nothing else adds nothing. */
+static ramet_status drop_redundant(rt_repo *repo, rt_snapshot_list *states, ramet_error *err) {
+    for (size_t i = states->count; i-- > RT_BASE && states->count > RT_BASE + 1;) {
+        const rt_snapshot *base = states->items[i];
+        rt_point committed = base->version ? base->point : (rt_point){0};
+        ramet_status status = rt_repo_each_commit(repo, committed, note_point, &committed, err);
+        if (status != RAMET_OK && status != RAMET_EXPIRED) return status;
+        states->items[i] = states->items[--states->count];
+        if (is_covered(states, committed)) {
+            rt_unref(base);
+        } else {
+            states->items[states->count++] = base;
+        }
+    }
+    return RAMET_OK;
+}
+
 static ramet_status base_expired(const rt_refs *refs, rt_point point, ramet_error *err) {
     const rt_branch_info *info = rt_refs_branch_by_id(refs, point.branch);
     return rt_fail(err, RAMET_EXPIRED,
@@ -109,6 +135,7 @@ ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_
     if (status == RAMET_OK && candidates.count == 0) {
         status = load_base(repo, (rt_point){0}, states, err);
     }
+    if (status == RAMET_OK) status = drop_redundant(repo, states, err);
     rt_free(candidates.items);
     rt_unref(refs);
     return status;
