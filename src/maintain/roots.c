@@ -211,7 +211,10 @@ static ramet_status protect_ancestors(rt_roots *roots, size_t index, rt_map *see
         status = protect_if_base(roots, head->point, seen, err);
     }
     for (size_t i = 0; head->absorbed && i < head->absorbed->count && status == RAMET_OK; i++) {
-        status = protect_if_base(roots, head->absorbed->points[i], seen, err);
+        rt_point point = head->absorbed->points[i];
+        /* A merge or a restore may note an old point of the branch itself, which its head covers.
+         */
+        if (!rt_id_equal(point.branch, info->id)) status = protect_if_base(roots, point, seen, err);
     }
     if (status != RAMET_OK) rt_error_prefix(err, "an ancestor of branch \"%s\"", info->name);
     return status;
