@@ -11,7 +11,7 @@ enum {
     RT_MAX_NAME_BYTES = 1024,      /* A table, column, branch or tag name. */
     RT_MAX_FILTER_BYTES = 1 << 20, /* The text of a filter. */
     RT_MAX_FILTER_DEPTH = 200,     /* Levels of parentheses and operators in a filter. */
-    RT_MAX_ROW_ITEMS = 1 << 28, /* List items in one row or page of an imported Parquet column. */
+    RT_MAX_ROW_ITEMS = 1 << 28,    /* List items in one row of an imported column. */
     RT_MAX_PAGE_BYTES = 0x7fffffff /* One decompressed page or buffer. */
 };
 

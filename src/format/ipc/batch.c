@@ -3,6 +3,7 @@
 #include "format/ipc/batch.h"
 
 #include "arrow/bridge.h"
+#include "base/limits.h"
 #include "format/compress.h"
 #include "format/ipc/message.h"
 #include "format/ipc/schema.h"
@@ -19,7 +20,9 @@ typedef struct {
 
 typedef struct {
     const rt_ipc_batch *batch;
+    uint64_t rows;
     rt_codec codec;
+    uint64_t stored_bytes; /* Of the buffers so far. */
     rt_in nodes;
     rt_in buffers;
     rt_in variadic;
@@ -73,6 +76,9 @@ static ramet_status next_buffer(decoder *d, rt_bytes *out) {
     if (!len) offset = 0;
     if (d->buffers.failed || offset > body->len || len > body->len - offset)
         return malformed(d, "a buffer is missing, or lies outside its message");
+    /* Otherwise one small buffer could be expanded any number of times. */
+    if (d->codec != RT_CODEC_NONE && (d->stored_bytes += len) > body->len)
+        return malformed(d, "compressed buffers overlap");
     if (!rt_vec_push(&d->holder->buffers, (rt_buffer){0})) return rt_no_memory(d->err);
     rt_buffer *buffer = &d->holder->buffers.items[d->holder->buffers.count - 1];
     ramet_status status = expand(d, (rt_in){body->data + offset, len, false}, buffer);
@@ -185,6 +191,10 @@ static ramet_status decode_array(decoder *d, const rt_type *type, uint64_t least
     uint64_t nulls = rt_get_u64(&d->nodes);
     if (d->nodes.failed || rows < least_rows || rows > MAX_ROWS || nulls > rows)
         return malformed(d, "the length of an array is missing or wrong");
+    if (least_rows > 0 && (least_rows - 1) / RT_MAX_ROW_ITEMS >= d->rows) {
+        return rt_fail(d->err, RAMET_UNSUPPORTED, "a row has more than %d list items",
+                       RT_MAX_ROW_ITEMS);
+    }
     *array = (struct ArrowArray){
         .length = (int64_t)rows, .null_count = (int64_t)rows, .release = release_array};
     if (type->layout == RT_LAYOUT_NULL) return RAMET_OK;
@@ -241,6 +251,7 @@ ramet_status rt_ipc_batch_decode(const rt_ipc_batch *batch, const rt_type *type,
         d.codec = codec ? RT_CODEC_ZSTD : RT_CODEC_LZ4_FRAME;
     }
     if (!batch->table.at || rows < 0 || rows > MAX_ROWS) batch->table.fb->failed = true;
+    d.rows = RT_MAX((uint64_t)rows, 1);
     rt_column *column = NULL;
     ramet_status status = rt_ipc_metadata_status(batch->table.fb, err);
     if (status == RAMET_OK) status = rt_column_new(type, (size_t)rows, &column, err);
