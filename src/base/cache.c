@@ -30,8 +30,13 @@ struct rt_cache {
     entry *fixed_buckets[FIXED_BUCKETS];
 };
 
-static rt_cache content_cache;
-static rt_cache file_cache;
+struct rt_caches {
+    rt_cache content;
+    rt_cache files;
+};
+
+static rt_caches own_caches;
+static rt_caches *caches = &own_caches;
 static pthread_once_t caches_once = PTHREAD_ONCE_INIT;
 
 static entry **slot_of(rt_cache *cache, rt_cache_key key) {
@@ -84,21 +89,39 @@ static void init_cache(rt_cache *cache, uint64_t budget, uint64_t max_entries) {
     rt_lock_init(&cache->lock, forget_loads);
 }
 
-static void init_caches(void) {
+static void init_caches(rt_caches *pair) {
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    init_cache(&content_cache, RT_MIN(memory / 8, (uint64_t)1 << 30), UINT64_MAX);
+    init_cache(&pair->content, RT_MIN(memory / 8, (uint64_t)1 << 30), UINT64_MAX);
     /* An entry may hold a descriptor, and the usual limit on those is 1,024. */
-    init_cache(&file_cache, (uint64_t)64 << 20, 384);
+    init_cache(&pair->files, (uint64_t)64 << 20, 384);
+}
+
+static void init_own_caches(void) { init_caches(&own_caches); }
+
+rt_caches *rt_caches_new(void) {
+    rt_caches *pair = rt_calloc(1, sizeof *pair);
+    if (pair) init_caches(pair);
+    return pair;
+}
+
+void rt_caches_use(rt_caches *pair) { caches = pair ? pair : &own_caches; }
+
+void rt_caches_free(rt_caches *pair) {
+    rt_cache_clear(&pair->content);
+    rt_cache_clear(&pair->files);
+    rt_lock_destroy(&pair->content.lock);
+    rt_lock_destroy(&pair->files.lock);
+    rt_free(pair);
 }
 
 rt_cache *rt_content_cache(void) {
-    pthread_once(&caches_once, init_caches);
-    return &content_cache;
+    pthread_once(&caches_once, init_own_caches);
+    return &caches->content;
 }
 
 rt_cache *rt_file_cache(void) {
-    pthread_once(&caches_once, init_caches);
-    return &file_cache;
+    pthread_once(&caches_once, init_own_caches);
+    return &caches->files;
 }
 
 /* Without memory for more buckets, chains just get longer. */

@@ -14,6 +14,13 @@ rt_cache *rt_content_cache(void);
 /* Open files with their footers and page indexes. It stays on when the content cache is off. */
 rt_cache *rt_file_cache(void);
 
+/* Another pair of those two, for a process that a test simulates. While no other thread is in the
+ * library, rt_caches_use() makes it the pair in use; NULL brings back the process's own. */
+typedef struct rt_caches rt_caches;
+rt_caches *rt_caches_new(void);
+void rt_caches_use(rt_caches *pair);
+void rt_caches_free(rt_caches *pair);
+
 /* A range of rows or bytes of the content that `digest` names. */
 typedef struct {
     rt_digest digest;

@@ -1,13 +1,7 @@
 /* Adds frames to a log: in place where the last file has room, and otherwise as a new file. */
-#include "base/env.h"
 #include "log/read.h"
 
-enum {
-    MIN_FILE_BYTES = 16 << 10,
-    MAX_FILE_BYTES = 4 << 20,
-    GROWTH = 4,
-    STALL_US = 60 * 1000 * 1000 /* A PUT that took longer may have won, and then expired. */
-};
+enum { MIN_FILE_BYTES = 16 << 10, MAX_FILE_BYTES = 4 << 20, GROWTH = 4 };
 
 typedef struct {
     const rt_log_record *records;
@@ -122,14 +116,14 @@ static ramet_status seal(rt_log *log, rt_disk_file *file, const rt_log_cursor *c
     return status == RAMET_IN_DOUBT ? RAMET_IO : status; /* No record is in doubt. */
 }
 
-/* The name was taken on S3, perhaps by our own request, whose reply was lost. The first frame's
- * checksum covers the record's id. */
+/* A PUT on S3 did not succeed. If `may_have_won`, one of its attempts went unanswered, and only
+ * the file can tell: its first frame's checksum covers the record's id. A marker tells nothing. */
 static ramet_status find_winner(rt_log *log, const rt_log_cursor *cursor, rt_bytes ours,
-                                bool stalled, ramet_error *err) {
+                                bool may_have_won, ramet_error *err) {
     rt_buffer theirs = {0};
     rt_log_key key = rt_log_file_key(log, cursor->position + 1);
-    if (log->storage->ops->get(log->storage, key.text, &theirs, err) != RAMET_OK) {
-        return RAMET_IN_DOUBT;
+    if (log->storage->ops->get(log->storage, key.text, &theirs, NULL) != RAMET_OK) {
+        return may_have_won ? RAMET_IN_DOUBT : conflict(log, cursor, err);
     }
     bool won = rt_bytes_equal(ours, (rt_bytes){theirs.data, theirs.len});
     bool expired = theirs.len <= RT_FRAME_BYTES;
@@ -138,7 +132,7 @@ static ramet_status find_winner(rt_log *log, const rt_log_cursor *cursor, rt_byt
     rt_buffer_release(&theirs);
     if (won) return RAMET_OK;
     if (ended) return refuse_ended(log, err);
-    if (expired && stalled) {
+    if (expired && may_have_won) {
         return rt_fail(err, RAMET_IN_DOUBT, "%s expired while it was being written", key.text);
     }
     return conflict(log, cursor, err);
@@ -148,17 +142,15 @@ static ramet_status put_file(rt_log *log, const rt_log_cursor *cursor, rt_bytes 
                              ramet_error *err) {
     rt_storage *storage = log->storage;
     rt_log_key key = rt_log_file_key(log, cursor->position + 1);
+    if (!storage->disk) rt_log_pace_begin(&log->pace);
+    ramet_status status = storage->ops->put(storage, key.text, bytes, RT_PUT_CLAIM, err);
     if (storage->disk) {
-        ramet_status status = storage->ops->put(storage, key.text, bytes, RT_PUT_NEW, err);
         if (status == RAMET_IN_DOUBT) log->poisoned = true;
         return status == RAMET_EXISTS ? conflict(log, cursor, err) : status;
     }
-    rt_log_pace_begin(&log->pace);
-    int64_t started = rt_env.steady_us();
-    ramet_status status = storage->ops->put(storage, key.text, bytes, RT_PUT_NEW, err);
     rt_log_pace_end(&log->pace, status == RAMET_EXISTS);
-    if (status != RAMET_EXISTS) return status;
-    return find_winner(log, cursor, bytes, rt_env.steady_us() - started > STALL_US, err);
+    if (status != RAMET_EXISTS && status != RAMET_IN_DOUBT) return status;
+    return find_winner(log, cursor, bytes, status == RAMET_IN_DOUBT, err);
 }
 
 /* The size of a file that starts with `work`, or 0 if it is to hold nothing else. */

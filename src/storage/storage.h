@@ -71,7 +71,9 @@ typedef ramet_status (*rt_list_fn)(void *context, const rt_entry *entry, ramet_e
 
 typedef enum {
     RT_PUT_NEW, /* RAMET_EXISTS if the key is taken, perhaps by this call's own first attempt. */
-    RT_PUT_REPLACE
+    RT_PUT_REPLACE,
+    RT_PUT_CLAIM /* As RT_PUT_NEW, but RAMET_EXISTS only if no attempt of this call can have landed.
+                    A key that may have been taken by one gives RAMET_IN_DOUBT. */
 } rt_put_mode;
 
 /* A back end embeds this first. */

@@ -163,7 +163,7 @@ static void a_lost_reply_commits_once(void **state) {
     log_client writer = client_open(S3, false);
     sim_schedule(sim, 0, SIM_LOSE_REPLY);
     CHECK_OK(client_append(&writer, 1, 2, 10, true));
-    assert_int_equal(sim->operations, 2);
+    assert_int_equal(sim->operations, 3);
     check_log_holds(S3, start, 2);
     client_close(&writer);
 }

@@ -147,6 +147,10 @@ static ramet_status put_new(rt_storage *s3) {
     return s3->ops->put(s3, "log", rt_str("record"), RT_PUT_NEW, &test_err);
 }
 
+static ramet_status claim(rt_storage *s3) {
+    return s3->ops->put(s3, "log", rt_str("record"), RT_PUT_CLAIM, &test_err);
+}
+
 static ramet_status get_text(rt_storage *s3, const char *wanted) {
     rt_buffer got = {0};
     ramet_status status = s3->ops->get(s3, "a b+c?", &got, &test_err);
@@ -186,6 +190,10 @@ static void a_conditional_write_is_resent_until_it_is_settled(void **state) {
     expect_request(6, "\r\n\r\nrecord");
     SCRIPT(HANG_UP, REFUSAL(403, AccessDenied), TAKEN);
     CHECK_FAILS(RAMET_EXISTS, "s3://commits/log", put_new(s3));
+    SCRIPT(HANG_UP, TAKEN);
+    CHECK_FAILS(RAMET_IN_DOUBT, "earlier attempt", claim(s3));
+    SCRIPT("429|", TAKEN);
+    CHECK_FAILS(RAMET_EXISTS, "s3://commits/log", claim(s3));
     SCRIPT(REFUSAL(403, AccessDenied));
     CHECK_FAILS(RAMET_IO, "access is denied", put_new(s3));
     assert_int_equal(server.request_count, 1);

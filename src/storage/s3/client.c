@@ -222,6 +222,10 @@ static ramet_status attempt_until_deadline(call *c, ramet_error *err) {
     int64_t pause = FIRST_PAUSE_US;
     for (uint64_t retries = 0;; retries++) {
         ramet_status status = attempt(c, err);
+        if (status == RAMET_EXISTS && c->doubt && c->request->claims) {
+            rt_error_append(err, ", and an earlier attempt may have landed");
+            return RAMET_IN_DOUBT;
+        }
         if (status == RAMET_OK || status == RAMET_EXISTS) return status;
         /* Only success or 412 settles a conditional write that may have landed. */
         bool unsettled = c->doubt && c->request->if_absent && c->request->may_doubt;

@@ -32,6 +32,7 @@ typedef struct {
     const char *root; /* The XML element that a good reply consists of, if any. */
     bool if_absent;   /* Gives RAMET_EXISTS if the key is taken. */
     bool may_doubt;   /* Gives RAMET_IN_DOUBT for a failure after which it may yet take effect. */
+    bool claims;      /* Gives RAMET_IN_DOUBT if an earlier attempt may be what took the key. */
     bool best_effort; /* Gives up early. */
 } rt_s3_request;
 

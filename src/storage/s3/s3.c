@@ -54,8 +54,13 @@ static ramet_status probe(rt_s3 *s3, ramet_error *err) {
 static ramet_status s3_put(rt_storage *storage, const char *key, rt_bytes body, rt_put_mode mode,
                            ramet_error *err) {
     rt_s3 *s3 = (rt_s3 *)storage;
-    rt_s3_request request = {
-        "write", "PUT", key, .body = body, .if_absent = mode == RT_PUT_NEW, .may_doubt = true};
+    rt_s3_request request = {"write",
+                             "PUT",
+                             key,
+                             .body = body,
+                             .if_absent = mode != RT_PUT_REPLACE,
+                             .claims = mode == RT_PUT_CLAIM,
+                             .may_doubt = true};
     ramet_status status = rt_s3_check_key(s3, key, err);
     if (status == RAMET_OK && request.if_absent) status = probe(s3, err);
     if (status == RAMET_OK) status = rt_s3_call(s3, &request, NULL, err);

@@ -341,6 +341,6 @@ void sim_free(sim_storage *sim) {
         current = NULL;
         rt_storage_opener = NULL;
     }
-    sim->hook = NULL;
+    *sim = (sim_storage){0};
     sim_world_unref(world);
 }

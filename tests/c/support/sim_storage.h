@@ -29,7 +29,7 @@ typedef enum {
 typedef enum {
     SIM_NO_FAULT,
     SIM_FAIL, /* The operation fails. A write may be partly done, and a PUT may have landed. */
-    SIM_LOSE_REPLY, /* A PUT on S3 lands and is sent again. Nothing else is affected. */
+    SIM_LOSE_REPLY, /* A PUT on S3 lands, and is sent again as the next operation. */
     SIM_KILL,       /* The calling process dies before the operation, or partway through a write. */
     SIM_KILL_AFTER, /* It dies with the operation done. */
     SIM_POWER_CUT   /* The power fails before the operation. */
@@ -43,7 +43,11 @@ typedef sim_fault (*sim_hook_fn)(void *context, sim_op op, const char *path);
 typedef struct {
     int process; /* Storage that is opened from now on belongs to this process. */
     sim_hook_fn hook;
-    void *hook_context;
+    /* For clients that take turns on one thread: others may run now, before an operation, or must,
+     * because this one is `blocked` on a lock. */
+    void (*yield)(void *context, bool blocked);
+    void (*changed)(void *context, const char *path); /* After a write, a PUT or a rename. */
+    void *hook_context;                               /* For all three. */
     uint64_t capacity; /* Bytes that the disk holds; 0 for no limit. */
 
     uint64_t operations;

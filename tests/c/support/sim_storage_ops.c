@@ -22,6 +22,8 @@ typedef struct {
 static operation begin(sim_client *client, sim_op kind, const char *path) {
     operation op = {client, client->world, path, SIM_NO_FAULT, false, false};
     pthread_mutex_lock(&op.world->mutex);
+    const sim_storage *sim = &op.world->settings;
+    if (!client->dead && sim->yield) sim->yield(sim->hook_context, false);
     if (!client->dead) op.fault = sim_next_fault(op.world, kind, path);
     op.alive = !client->dead;
     op.runs = op.alive && op.fault != SIM_FAIL && op.fault != SIM_KILL;
@@ -40,6 +42,11 @@ static ramet_status end(const operation *op, ramet_status status, ramet_error *e
     }
     pthread_mutex_unlock(&op->world->mutex);
     return status;
+}
+
+static void note_change(const sim_world *world, const char *path) {
+    const sim_storage *sim = &world->settings;
+    if (sim->changed) sim->changed(sim->hook_context, path);
 }
 
 static ramet_status missing(const char *path, ramet_error *err) {
@@ -123,6 +130,7 @@ static ramet_status write_range(handle *self, uint64_t offset, rt_bytes bytes, r
     size_t growth = offset + bytes.len - RT_MIN(offset + bytes.len, self->inode->size);
     if (!sim_has_room(op.world, growth)) return end(&op, full(self->path, err), err);
     if (bytes.len) sim_inode_write(self->inode, offset, bytes);
+    note_change(op.world, self->path);
     op.world->settings.bytes_written += bytes.len;
     rt_io_count_write(self->kind, bytes.len);
     return end(&op, RAMET_OK, err);
@@ -153,21 +161,32 @@ static bool deletes_instead(const operation *op, size_t size, rt_put_mode mode) 
            size <= MAX_MARKER_BYTES && dot && strcmp(dot, ".log") == 0;
 }
 
-static ramet_status put_object(handle *self, rt_bytes body, rt_put_mode mode, ramet_error *err) {
+static ramet_status send_put(handle *self, rt_bytes body, rt_put_mode mode, bool *reply_lost,
+                             ramet_error *err) {
     operation op = begin(self->client, SIM_WRITE, self->path);
     bool unknown = op.alive && op.fault == SIM_FAIL && test_below(&op.world->rng, 2);
     bool arrives = op.runs || (unknown && test_below(&op.world->rng, 2));
-    bool refused = mode == RT_PUT_NEW && sim_lookup(op.world, self->path);
+    bool refused = mode != RT_PUT_REPLACE && sim_lookup(op.world, self->path);
     if (arrives && !refused) {
         rt_bytes stored = body.len ? body : rt_str("");
         sim_set(&op.world->settings, self->path,
                 deletes_instead(&op, body.len, mode) ? (rt_bytes){0} : stored);
+        note_change(op.world, self->path);
     }
     op.world->settings.bytes_written += body.len;
     rt_io_count_write(self->kind, body.len);
-    refused |= mode == RT_PUT_NEW && op.fault == SIM_LOSE_REPLY;
+    *reply_lost = op.alive && op.fault == SIM_LOSE_REPLY;
     ramet_status status = end(&op, refused ? taken(self->path, err) : RAMET_OK, err);
     return unknown || op.fault == SIM_KILL_AFTER ? RAMET_IN_DOUBT : status;
+}
+
+static ramet_status put_object(handle *self, rt_bytes body, rt_put_mode mode, ramet_error *err) {
+    bool again = false;
+    ramet_status status = send_put(self, body, mode, &again, err);
+    if (!again) return status;
+    while (again) status = send_put(self, body, mode, &again, err);
+    bool settled = status == RAMET_OK || (status == RAMET_EXISTS && mode != RT_PUT_CLAIM);
+    return settled ? status : RAMET_IN_DOUBT;
 }
 
 static ramet_status file_read(rt_file *file, uint64_t offset, size_t len, void *dst,
@@ -268,7 +287,7 @@ static ramet_status rename_draft(handle *draft, const handle *target, rt_put_mod
     if (!sim_lookup(op.world, draft->path)) {
         return end(&op, rt_fail(err, RAMET_IO, "%s was removed", draft->path), err);
     }
-    if (mode == RT_PUT_NEW && sim_lookup(op.world, target->path)) {
+    if (mode != RT_PUT_REPLACE && sim_lookup(op.world, target->path)) {
         return end(&op, taken(target->path, err), err);
     }
     if (op.runs) {
@@ -276,6 +295,7 @@ static ramet_status rename_draft(handle *draft, const handle *target, rt_put_mod
         sim_bind(op.world, target->path, deletes ? NULL : draft->inode, false);
         sim_bind(op.world, draft->path, NULL, false);
         draft->unfinished = false;
+        note_change(op.world, target->path);
     }
     ramet_status status = end(&op, RAMET_OK, err);
     return op.fault == SIM_KILL_AFTER ? RAMET_IN_DOUBT : status;
@@ -399,6 +419,11 @@ static ramet_status lock_take(rt_disk_lock *lock, ramet_error *err) {
     sim_lock *self = (sim_lock *)lock;
     operation op = begin(self->client, SIM_LOCK, self->path);
     while (op.runs && !self->client->dead && self->inode->holder) {
+        const sim_storage *sim = &op.world->settings;
+        if (sim->yield) {
+            sim->yield(sim->hook_context, true);
+            continue;
+        }
         if (op.world->in_hook || pthread_equal(self->inode->holder->thread, pthread_self())) {
             return end(&op, rt_fail(err, RAMET_IO, "%s: locking would block", self->path), err);
         }
