@@ -125,8 +125,12 @@ ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_
     }
     for (size_t i = 0; i < candidates.count && status == RAMET_OK; i++) {
         rt_point point = candidates.items[i].point;
-        if (is_covered(states, point) || !rt_refs_retains(refs, point)) continue;
+        if (is_covered(states, point)) continue;
         status = load_base(repo, point, states, err);
+        /* Cleanup spares the base of a merge that raced with it, though the catalog does not say
+         * so. One that is really gone matters only if no other base has absorbed it. */
+        bool gone = status == RAMET_EXPIRED || status == RAMET_CORRUPT;
+        if (gone && !rt_refs_retains(refs, point)) status = RAMET_OK;
     }
     for (size_t i = 0; i < candidates.count && status == RAMET_OK; i++) {
         rt_point point = candidates.items[i].point;

@@ -1,6 +1,6 @@
 """Diff, a row's history, and restore."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -149,6 +149,17 @@ def test_history_follows_a_row_through_forks(db, open_store):
     assert db["t"].history(404).num_rows == 0
     with pytest.raises(ramet.InvalidError, match="key"):
         db["t"].history("one")
+
+
+def test_history_starts_at_the_oldest_retained_version(db):
+    db["t"].update({"x": 5}, keys=[1])
+    fork = db.fork("f")
+    fork["t"].update({"x": 6}, keys=[1])
+    fork.compact()
+    db.cleanup(older_than=timedelta(0))
+    fork["t"].update({"x": 7}, keys=[1])
+    found = fork["t"].history(1).select(["x", "_change", "_version"]).to_pydict()
+    assert found == {"x": [6, 7], "_change": ["insert", "update"], "_version": [3, 4]}
 
 
 def test_restore_brings_back_tables_without_writing_data(db, open_store):

@@ -1,6 +1,7 @@
 """Merges: rows, bases, schemas, and what they cost."""
 
 import threading
+from datetime import timedelta
 
 import pyarrow as pa
 import pytest
@@ -199,6 +200,22 @@ def test_bases_that_disagree_make_a_conflict(db, fork):
     put(fork, 0, x=1)
     db.merge("fork")
     assert rows(db) == START | {0: (1, 0), 1: (7, 0)}
+
+
+def test_cleanup_keeps_the_base_of_two_heads_but_not_of_an_old_tag(db, fork):
+    put(fork, 0, x=1)
+    db.merge("fork")
+    db.tag("old")
+    for value in (2, 3):
+        put(fork, 0, x=value)
+        fork.compact()
+        db.merge("fork")
+    put(fork, 0, x=4)
+    db.cleanup(older_than=timedelta(0))
+    db.merge("fork")
+    assert rows(db)[0] == (4, 0)
+    with pytest.raises(ramet.ExpiredError, match='branch "fork"'):
+        db.fork("late", at="old").merge("fork")
 
 
 def test_branches_from_the_empty_store_merge(db):

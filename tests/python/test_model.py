@@ -8,6 +8,7 @@ import itertools
 import os
 import random
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 import pyarrow as pa
 import pytest
@@ -452,12 +453,14 @@ class Run:
         self.handles = {"main": self.open()}
         self.heads = {"main": Commit({})}
         self.tags = {}
+        self.cleaned = False
         self.weights = {
             self.write_rows: 30,
             self.change_schema: [0, 4, 12][seed % 3],
             self.transaction: 4,
             self.load: 1 if seed % 8 == 7 else 0,
             self.maintain: 10,
+            self.clean_up: 3 if seed % 5 == 4 else 0,
             self.reopen: 2,
             self.fork: 4,
             self.tag: 1,
@@ -517,6 +520,13 @@ class Run:
     def maintain(self):
         self.rng.choice([self.store.flush, self.store.compact])()
 
+    def clean_up(self):
+        """Leaves the heads, and what merging them takes."""
+        self.store.repack()
+        self.store.cleanup(older_than=timedelta(0))
+        self.cleaned = True
+        self.weights[self.history] = 0
+
     def reopen(self):
         for handle in self.handles.values():
             handle.close()
@@ -526,7 +536,7 @@ class Run:
     def any_ref(self, old=0.7):
         branch = self.rng.choice(list(self.heads))
         ref, commit = branch, self.heads[branch]
-        if self.rng.random() < old:
+        if self.rng.random() < old and not self.cleaned:
             commit = self.rng.choice(commit.lineage()[-12:])
             ref, commit = self.rng.choice(
                 [(f"{branch}@{commit.version}", commit), *self.tags.items()][:2]
