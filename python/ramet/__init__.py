@@ -1,5 +1,7 @@
 """Ramet: an embedded table store for multimodal data, with git-like branches."""
 
+from typing import TYPE_CHECKING
+
 from ._errors import (
     ConflictError,
     CorruptError,
@@ -20,20 +22,54 @@ from ._store import Store, Transaction, open
 from ._table import Table
 from ._types import Blob, Commit, External
 
+if TYPE_CHECKING:
+    from .records import (
+        AsyncContext,
+        Context,
+        DatagenItemId,
+        DatagenStore,
+        DatagenStreamWriter,
+        EmbeddingProvider,
+        GenericStore,
+        MultiModalEmbeddingProvider,
+        RolloutStore,
+        datagen_event_id,
+        generate_id,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """Load the record stores on first use, because they import pyarrow."""
+        if name not in __all__:
+            raise AttributeError(f"module 'ramet' has no attribute {name!r}")
+        from . import records
+
+        return getattr(records, name)
+
+
 __version__ = VERSION
 
 __all__ = [
+    "AsyncContext",
     "Blob",
     "Commit",
     "ConflictError",
+    "Context",
     "CorruptError",
+    "DatagenItemId",
+    "DatagenStore",
+    "DatagenStreamWriter",
+    "EmbeddingProvider",
     "Error",
     "ExistsError",
     "ExpiredError",
     "External",
+    "GenericStore",
     "InDoubtError",
     "InvalidError",
+    "MultiModalEmbeddingProvider",
     "NotFoundError",
+    "RolloutStore",
     "Scan",
     "StorageError",
     "Store",
@@ -41,6 +77,8 @@ __all__ = [
     "Transaction",
     "UnsupportedError",
     "cache_stats",
+    "datagen_event_id",
+    "generate_id",
     "io_stats",
     "open",
     "progress",

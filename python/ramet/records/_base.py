@@ -1,0 +1,124 @@
+"""Opening a record store, and changing several of its tables as one."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Self, TypeVar
+
+import pyarrow as pa
+
+from .._errors import ConflictError, InvalidError
+from .._store import Store
+from .._types import Ref
+from ._values import Record
+
+_Result = TypeVar("_Result")
+_ATTEMPTS = 200
+
+
+class Layout(NamedTuple):
+    """One table of a record store."""
+
+    schema: pa.Schema
+    key: str | Sequence[str]
+    blobs: Sequence[str] = ()
+    indexes: Sequence[str] = ()
+    text_indexes: Sequence[str] = ()
+
+
+def atomically(store: Store, change: Callable[[Store], _Result]) -> tuple[_Result, int]:
+    """Run `change` in a transaction, anew after a conflict. Give its result and the version."""
+    attempts = 0
+    while True:
+        try:
+            with store.transaction() as transaction:
+                return change(transaction), transaction.commit().version
+        except ConflictError:
+            attempts += 1
+            if attempts == _ATTEMPTS:
+                raise
+            time.sleep(random.SystemRandom().uniform(0, attempts / 2000))
+
+
+def ensure_tables(store: Store, layouts: Mapping[str, Layout]) -> None:
+    """Make the tables in one commit, unless this or another process has made them."""
+
+    def create(transaction: Store) -> None:
+        for name, layout in layouts.items():
+            if name in transaction:
+                continue
+            table = transaction.create_table(name, layout.schema, layout.key, layout.blobs)
+            for column in layout.indexes:
+                table.create_index(column)
+            for column in layout.text_indexes:
+                table.create_index(column, "text")
+
+    if not set(layouts) <= set(store.tables()):
+        atomically(store, create)
+
+
+class RecordStore:
+    """What the four stores have in common: a branch, and the version of it that reads see."""
+
+    _TABLE: str
+
+    def __init__(self, store: Store) -> None:
+        self._head = store
+        self._look_at(store)
+
+    def __repr__(self) -> str:
+        return f"<ramet.{type(self).__name__} of {self._view!r}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def store(self) -> Store:
+        """The Ramet store underneath, for history, SQL, cleanup and the like."""
+        return self._view
+
+    def close(self) -> None:
+        """Close the handle. Every write is durable already."""
+        self._view.close()
+        self._head.close()
+
+    def version(self) -> int:
+        """Give the version that reads see. Every write makes one."""
+        return self._view.version
+
+    def flush(self) -> None:
+        """Do nothing: a write is durable and visible when it returns."""
+
+    def checkout(self, version: Ref) -> None:
+        """Read a version, tag or time from now on, or follow a branch, given its name."""
+        if any(branch["name"] == version for branch in self._head.branches()):
+            self._head = self._head.branch(str(version))
+            self._look_at(self._head)
+        else:
+            self._look_at(self._head.at(version))
+
+    def _look_at(self, view: Store) -> None:
+        self._table = view[self._TABLE]
+        self._view = view
+
+    def _writable(self) -> Store:
+        if self._view is not self._head:
+            raise InvalidError(
+                f"version {self.version()} is checked out, and cannot change; "
+                f"call checkout({self._head.branch_name!r}) to write again"
+            )
+        return self._head
+
+    def _replace(self, rows: Sequence[Record]) -> int:
+        """Write whole rows, of which the last with each `id` wins. Give the version."""
+        self._writable()
+        return self._table.upsert({row["id"]: row for row in rows}.values()).version
+
+    def _blob(self, key: str, column: str) -> bytes | None:
+        """Give one row's payload, or None if there is no payload or no such row."""
+        return (self._table.get(key, [column]) or {}).get(column)

@@ -1,0 +1,514 @@
+"""Context: an agent's memory."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal, Self, Unpack
+
+from .._arguments import choice, positive
+from .._errors import InvalidError, UnsupportedError
+from .._store import Store, open
+from .._types import Location, Ref
+from . import _context_writes as writes
+from . import _ingest, _training
+from ._base import RecordStore, atomically, ensure_tables
+from ._context_filters import Condition, choose, is_visible
+from ._context_rows import (
+    BINARY,
+    PAYLOADS,
+    RECORDS,
+    TEXT,
+    Changes,
+    EmbeddingProvider,
+    RecordFields,
+    embed_missing,
+    layouts,
+    link,
+    new_row,
+    to_columns,
+    to_record,
+)
+from ._values import Fields, Record, check_fields, generate_id, present, time_text, to_vector
+
+Records = list[Record]
+
+_DEFAULT_SIZE = 1536
+_DEFAULT_LIMIT = 10
+_RANK_CONSTANT = 60
+_METRICS = {"l2": "l2", "euclidean": "l2", "cosine": "cosine", "dot": "dot", "dot_product": "dot"}
+
+# Keywords of lance-context. The first are settings for S3; the others tune what Ramet does itself.
+_S3_KEYWORDS = {
+    "aws_access_key_id": "access_key_id",
+    "aws_secret_access_key": "secret_access_key",
+    "aws_session_token": "session_token",
+    "region": "region",
+    "endpoint_url": "endpoint",
+    "allow_http": "allow_http",
+}
+_IGNORED_KEYWORDS = (
+    "enable_background_compaction",
+    "compaction_interval_secs",
+    "compaction_min_fragments",
+    "compaction_target_rows",
+    "quiet_hours",
+    "id_index_type",
+)
+
+
+class Context(RecordStore):
+    """Messages, media and embeddings, with search, history and forks. Threads may share one."""
+
+    _TABLE = RECORDS
+
+    def __init__(
+        self,
+        uri: Location | Store,
+        *,
+        storage_options: Fields | None = None,
+        embedding_dim: int | None = None,
+        distance_metric: str | None = None,
+        embedding_provider: EmbeddingProvider | None = None,
+        blob_columns: Iterable[str] | None = None,
+        **options: Any,
+    ) -> None:
+        """Open a context, making it if need be. `options` go to `ramet.open`.
+
+        The size, the metric and the blob columns are fixed when a context is made. Leave them
+        out to reopen it: other values raise `InvalidError`.
+        """
+        if embedding_provider is not None:
+            if not hasattr(embedding_provider, "embed_texts"):
+                raise InvalidError("embedding_provider must have `dims` and `embed_texts(texts)`")
+            embedding_dim = embedding_provider.dims if embedding_dim is None else embedding_dim
+        size = None if embedding_dim is None else positive("embedding_dim", embedding_dim)
+        if distance_metric is not None:
+            choice("distance_metric", distance_metric, tuple(_METRICS))
+        metric = _METRICS.get(distance_metric or "")
+        blobs = None if blob_columns is None else sorted(set(blob_columns))
+        for name in blobs or ():
+            choice("a blob column", name, PAYLOADS)
+
+        store = uri if isinstance(uri, Store) else _open(uri, storage_options, options)
+        ensure_tables(store, layouts(size or _DEFAULT_SIZE, metric or "l2", blobs or ()))
+        super().__init__(store)
+        schema = self._table.schema
+        self._size: int = schema.field("embedding").type.list_size
+        self._metric: Literal["l2", "cosine", "dot"] = schema.metadata[b"distance_metric"].decode()
+        self._blobs = sorted(self._table.info()["blobs"])
+        self._columns: builtins.list[str] = schema.names
+        self._provider = embedding_provider
+        self._run_id = f"run-{generate_id()}"
+        self._compactions: builtins.list[datetime] = []
+        self._compacting = False
+        for name, asked, stored in (
+            ("embedding_dim", size, self._size),
+            ("distance_metric", metric, self._metric),
+            ("blob_columns", blobs, self._blobs),
+        ):
+            if asked is not None and asked != stored:
+                raise InvalidError(
+                    f"the context at {store.uri} has {name}={stored!r}, not {asked!r}; "
+                    f"leave {name} out to open it as it is"
+                )
+
+    @classmethod
+    def create(cls, uri: Location, **options: Any) -> Self:
+        """Open a context, making it if need be. The keywords are those of the class."""
+        return cls(uri, **options)
+
+    def uri(self) -> str:
+        """Give the store's absolute location."""
+        return self._head.uri
+
+    def branch(self) -> str:
+        """Give the name of the branch."""
+        return self._head.branch_name
+
+    def entries(self) -> int:
+        """Count the stored records, with those that are expired, retired or superseded."""
+        return len(self._table)
+
+    # Writing
+
+    def add(
+        self,
+        role: str,
+        content: Any,
+        content_type: str | None = None,
+        data_type: str | None = None,
+        embedding: Sequence[float] | None = None,
+        **fields: Unpack[RecordFields],
+    ) -> None:
+        """Add a record. `content` is text, bytes, a PIL image or a data frame."""
+        self.add_many([_gather(role, content, content_type, data_type, embedding, fields)])
+
+    def add_many(self, records: Iterable[Fields]) -> None:
+        """Add records in one commit, or none of them. Each is a dict of `add`'s arguments."""
+        store, rows = self._writable(), self._new_rows(records)
+        if any("external_id" in row or "supersedes_id" in row for row in rows):
+            atomically(store, lambda transaction: writes.add(transaction, rows))
+        else:
+            self._table.insert(rows)
+
+    def upsert(
+        self,
+        role: str,
+        content: Any,
+        content_type: str | None = None,
+        data_type: str | None = None,
+        embedding: Sequence[float] | None = None,
+        *,
+        key: str = "external_id",
+        **fields: Unpack[RecordFields],
+    ) -> Record:
+        """Add a record that supersedes the one with the same `external_id`, if there is one."""
+        record = _gather(role, content, content_type, data_type, embedding, fields)
+        return self.upsert_many([record], key=key)[0]
+
+    def upsert_many(self, records: Iterable[Fields], *, key: str = "external_id") -> Records:
+        """Upsert in one commit. Give each one's `inserted`, `replaced_id`, `version`, `record`."""
+        choice("key", key, ("external_id",))
+        rows = self._new_rows(records)
+        if not all(row.get("external_id") for row in rows):
+            raise InvalidError("every record of an upsert needs an external_id")
+
+        def change(transaction: Store) -> Records:
+            for row in rows:
+                row["supersedes_id"] = writes.holder(transaction, row["external_id"])
+            return self._supersede(transaction, rows)
+
+        written, version = atomically(self._writable(), change)
+        return [
+            {"inserted": record["supersedes_id"] is None, **_outcome(record, version)}
+            for record in written
+        ]
+
+    def update(
+        self,
+        *,
+        id: str | None = None,
+        external_id: str | None = None,
+        embedding: Sequence[float] | None = None,
+        **changes: Unpack[Changes],
+    ) -> Record:
+        """Supersede a visible record by a copy with other values in the fields given."""
+        check_fields("an update", changes, Changes.__annotations__)
+        columns = to_columns({**changes, "embedding": embedding}, self._size)
+        if not columns:
+            raise InvalidError("an update needs at least one field to change")
+
+        def change(transaction: Store) -> Record | None:
+            old = self._visible_row(transaction, id, external_id)
+            if old is None:
+                return None
+            fresh = {"id": generate_id(), "run_id": self._run_id, "created_at": datetime.now(UTC)}
+            row = old | columns | fresh | {"supersedes_id": old["id"]}
+            return self._supersede(transaction, [row])[0]
+
+        record, version = atomically(self._writable(), change)
+        return {"updated": record is not None, **_outcome(record, version)}
+
+    def delete(self, *, id: str | None = None, external_id: str | None = None) -> bool:
+        """Delete a record, and say whether there was one. Earlier versions keep it."""
+        return atomically(
+            self._writable(),
+            lambda transaction: writes.delete(transaction, _id_of(transaction, id, external_id)),
+        )[0]
+
+    forget = delete
+
+    def ingest_records(
+        self, records: Iterable[Fields], **options: Unpack[_ingest.Options]
+    ) -> dict[str, int]:
+        """Add rows of any shape, a batch at a time. `field_map` says where a field comes from."""
+        return _ingest.ingest_records(self, records, **options)
+
+    def ingest_jsonl(self, path: Location, **options: Unpack[_ingest.Options]) -> dict[str, int]:
+        """Ingest a file that has one JSON object a line, as `ingest_records` does."""
+        return _ingest.ingest_records(self, _ingest.read_lines(path), **options)
+
+    def ingest_messages(
+        self, messages: Iterable[Fields], **options: Unpack[_ingest.MessageOptions]
+    ) -> dict[str, int]:
+        """Add chat messages, each a dict with `role` and `content`."""
+        return _ingest.ingest_messages(self, messages, **options)
+
+    def _new_rows(self, records: Iterable[Fields]) -> Records:
+        rows = [
+            new_row(f"record {index}", fields, self._size, self._run_id)
+            for index, fields in enumerate(records)
+        ]
+        if self._provider is not None:
+            embed_missing(self._provider, rows, self._size)
+        return rows
+
+    def _supersede(self, transaction: Store, rows: Records) -> Records:
+        writes.replace(transaction, rows)
+        written = transaction[RECORDS].get_many([row["id"] for row in rows], self._columns)
+        return [to_record(row) for row in written.to_pylist()]
+
+    # Reading
+
+    def get(self, *, id: str | None = None, external_id: str | None = None) -> Record | None:
+        """Give a visible record with its payload, or None."""
+        with self._view.at() as view:
+            row = self._visible_row(view, id, external_id)
+        return row and to_record(row)
+
+    def get_blob(self, id: str) -> bytes | None:
+        """Give a record's bytes, or its text as UTF-8 if text is a blob column. Else give None."""
+        row = self._table.get(id, PAYLOADS if TEXT in self._blobs else [BINARY]) or {}
+        text = row.get(TEXT)
+        return row.get(BINARY) if text is None else str(text).encode()
+
+    def list(
+        self,
+        limit: int | None = None,
+        offset: int | None = None,
+        filters: Fields | None = None,
+        *,
+        include_expired: bool = False,
+        include_retired: bool = False,
+        include_binary: bool = True,
+        include_embedding: bool = True,
+    ) -> Records:
+        """Give the records that pass the filters, in the order in which they were added."""
+        columns = self._bulk(binary_payload=include_binary, embedding=include_embedding)
+        condition = choose(filters, include_expired, include_retired)
+        return self._scan(columns, condition, limit, offset or 0, include_retired)
+
+    def related(
+        self,
+        target_id: str,
+        relation: str | None = None,
+        limit: int | None = None,
+        *,
+        include_expired: bool = False,
+        include_retired: bool = False,
+    ) -> Records:
+        """Give the records that have a relationship to `target_id`."""
+        linked = Condition("? IN links", [link(target_id, relation)])
+        condition = linked.also(choose(None, include_expired, include_retired))
+        return self._scan(self._bulk(), condition, limit, 0, include_retired)
+
+    def search(
+        self,
+        query: Any,
+        limit: int | None = None,
+        filters: Fields | None = None,
+        *,
+        include_expired: bool = False,
+        include_retired: bool = False,
+        include_relationships: bool = False,
+        include_binary: bool = True,
+        include_embedding: bool = True,
+    ) -> Records:
+        """Give the records nearest to a vector, or to embedded text, each with its `distance`."""
+        vector, condition = self._query(query), choose(filters, include_expired, include_retired)
+        if limit == 0:
+            return []
+        columns = self._bulk(
+            relationships=include_relationships,
+            binary_payload=include_binary,
+            embedding=include_embedding,
+        )
+        k = _DEFAULT_LIMIT if limit is None else positive("limit", limit)
+        rows = self._table.search(
+            vector, k=k, metric=self._metric, columns=columns, **condition._asdict()
+        ).to_pylist()
+        for row in rows:
+            row["distance"] = self._distance(row.pop("_distance"))
+        return [to_record(row) for row in rows]
+
+    def retrieve(
+        self,
+        *,
+        text: str | None = None,
+        vector: Any = None,
+        limit: int | None = None,
+        filters: Fields | None = None,
+        include_expired: bool = False,
+        include_retired: bool = False,
+        include_relationships: bool = False,
+        fusion: str = "rrf",
+    ) -> Records:
+        """Rank by text, by vector or by both, and give the best with their fused `score`."""
+        choice("fusion", fusion, ("rrf",))
+        text = text and text.strip()
+        if not text and vector is None:
+            raise InvalidError("retrieve needs text, a vector or both")
+        if text and TEXT in self._blobs:
+            raise UnsupportedError(f"text cannot be searched, because {TEXT} is a blob column")
+        k = _DEFAULT_LIMIT if limit is None else limit and positive("limit", limit)
+        table = self._table.snapshot()
+        read = choose(filters, include_expired, include_retired)._asdict()
+        read |= {"k": max(100, 4 * k), "columns": ["id"]}
+
+        # Each side is searched alone because a result reports both of their scores.
+        hits: dict[str, Record] = {}
+        if vector is not None:
+            found = table.search(self._query(vector), metric=self._metric, **read).to_pydict()
+            distances = map(self._distance, found["_distance"])
+            _fuse(hits, "vector", "vector_distance", zip(found["id"], distances, strict=True))
+        if text:
+            found = table.search(text=text, text_column=TEXT, **read).to_pydict()
+            _fuse(hits, "text", "text_score", zip(found["id"], found["_score"], strict=True))
+        best = sorted(hits, key=lambda id: -hits[id]["score"])[:k]
+        rows = table.get_many(best, self._bulk(relationships=include_relationships)).to_pylist()
+        return [to_record(row) | hits[row["id"]] for row in rows]
+
+    def export_training(
+        self, /, output_path: Location, *, version: Ref | None = None, **options: Any
+    ) -> Record:
+        """Write training examples as JSON Lines, with a manifest beside them, and give that.
+
+        The keywords are `task`, `format`, `group_by`, `preference_form`, `filters`, `min_reward`,
+        `dedup_threshold`, `decontaminate_against`, `decontaminate_threshold`, `include_expired`,
+        `include_retired`, `split` and `emit_stats`.
+        """
+        with self._view.at(version) as view:
+            return _training.export(view, output_path, _training.Options(**options))
+
+    def _visible_row(self, view: Store, id: str | None, external_id: str | None) -> Record | None:
+        key = _id_of(view, id, external_id)
+        row = None if key is None else view[RECORDS].get(key, self._columns)
+        return row if row is not None and is_visible(row) else None
+
+    def _bulk(self, **wanted: bool) -> builtins.list[str]:
+        """Give the columns for a read of many records: no blobs, and none that is unwanted."""
+        hidden = ("links", *self._blobs)
+        return [name for name in self._columns if name not in hidden and wanted.get(name, True)]
+
+    def _scan(
+        self,
+        columns: Sequence[str],
+        condition: Condition,
+        limit: int | None,
+        offset: int,
+        include_retired: bool,
+    ) -> Records:
+        if min(offset, limit or 0) < 0:
+            raise InvalidError("limit and offset cannot be negative")
+        if include_retired:
+            # Marking a record as superseded moves it in scan order, but its id tells its place.
+            table = self._table.snapshot()
+            ids = table.scan(["id"], *condition).to_arrow()
+            rows = table.get_many(ids.sort_by("id").slice(offset, limit)["id"], columns)
+        else:
+            rows = self._table.scan(columns, *condition, limit, offset).to_arrow()
+        return [to_record(row) for row in rows.to_pylist()]
+
+    def _query(self, query: Any) -> Sequence[float]:
+        if isinstance(query, str):
+            if self._provider is None:
+                raise InvalidError("a text query needs an embedding_provider; or use retrieve")
+            [query] = self._provider.embed_texts([query])
+        return to_vector("the query", query, self._size)
+
+    def _distance(self, distance: float) -> float:
+        """Turn a table's distance into the Euclidean distance, or the negated dot product."""
+        if self._metric == "l2":
+            return math.sqrt(distance)
+        return distance - 1 if self._metric == "dot" else distance
+
+    # History and maintenance
+
+    def snapshot(self, label: str | None = None) -> str:
+        """Tag the version that reads see, and give the label, which `checkout` accepts."""
+        label = f"snapshot-{generate_id()}" if label is None else label
+        self._view.tag(label)
+        return label
+
+    def checkout(self, version_id: Ref) -> None:
+        """Read a version, snapshot or time from now on, or follow a branch, given its name."""
+        super().checkout(version_id)
+
+    def fork(self, branch_name: str) -> Self:
+        """Give a context on a new branch, which starts from what reads see and copies nothing."""
+        return type(self)(self._view.fork(branch_name), embedding_provider=self._provider)
+
+    def merge(self, branch: Context | str) -> int:
+        """Bring in what a fork changed, and give the version.
+
+        If both sides changed one record or took one external id, raise `ConflictError`.
+        """
+        return (
+            self._writable().merge(branch if isinstance(branch, str) else branch.branch()).version
+        )
+
+    def compact(
+        self, *, target_rows_per_fragment: int | None = None, materialize_deletions: bool = True
+    ) -> dict[str, int]:
+        """Flush and compact now, instead of in the background. The keywords have no effect."""
+        self._compacting = True
+        try:
+            flushed, compacted = self._head.flush(), self._head.compact()
+        finally:
+            self._compacting = False
+        self._compactions.append(datetime.now(UTC))
+        removed = compacted["segments_removed"]
+        added = flushed["segments_written"] + compacted["segments_written"]
+        return {
+            "fragments_removed": removed,
+            "fragments_added": added,
+            "files_removed": removed,
+            "files_added": added,
+        }
+
+    def compaction_stats(self) -> Record:
+        """Count the segments and this handle's calls of `compact`, and give any failure."""
+        stats = self._head.stats()
+        return {
+            "total_fragments": stats["segments"],
+            "is_compacting": self._compacting,
+            "last_compaction": time_text(self._compactions[-1]) if self._compactions else None,
+            "last_error": stats["maintenance_error"],
+            "total_compactions": len(self._compactions),
+        }
+
+
+def _open(uri: Location, storage_options: Fields | None, options: Record) -> Store:
+    settings = {name: options.pop(keyword, None) or None for keyword, name in _S3_KEYWORDS.items()}
+    options = {name: value for name, value in options.items() if name not in _IGNORED_KEYWORDS}
+    return open(uri, storage_options={**present(settings), **(storage_options or {})}, **options)
+
+
+def _gather(
+    role: str,
+    content: Any,
+    content_type: str | None,
+    data_type: str | None,
+    embedding: Sequence[float] | None,
+    fields: Mapping[str, object],
+) -> Record:
+    """Put the arguments of `add` in the form that `add_many` takes."""
+    types = {"content_type": content_type, "data_type": data_type}
+    return {"role": role, "content": content, "embedding": embedding, **types, **fields}
+
+
+def _id_of(view: Store, id: str | None, external_id: str | None) -> str | None:
+    if (id is None) == (external_id is None):
+        raise InvalidError("give exactly one of id and external_id")
+    return id if external_id is None else writes.holder(view, external_id)
+
+
+def _outcome(record: Record | None, version: int) -> Record:
+    replaced_id = record and record["supersedes_id"]
+    return {"replaced_id": replaced_id, "version": version, "record": record}
+
+
+def _fuse(
+    hits: dict[str, Record], channel: str, field: str, ranking: Iterable[tuple[str, float]]
+) -> None:
+    """Add one side's ranking to the hits, by reciprocal rank."""
+    for rank, (id, value) in enumerate(ranking, 1):
+        hit = hits.setdefault(
+            id, {"score": 0.0, "vector_distance": None, "text_score": None, "matched_channels": []}
+        )
+        hit["score"] += 1 / (_RANK_CONSTANT + rank)
+        hit[field] = value
+        hit["matched_channels"].append(channel)
