@@ -90,11 +90,8 @@ ramet_status ramet_file_write(struct ArrowArrayStream *rows, ramet_format format
     rt_format_writer *writer = NULL;
     status = write ? rt_callback_sink(write, context, &sink, err)
                    : rt_fail(err, RAMET_INVALID, "writing a file needs a callback");
-    if (status == RAMET_OK) {
-        status = format == RAMET_FORMAT_ARROW
-                     ? rt_ipc_export_open(&stream->schema, sink, &writer, err)
-                     : rt_format_writer_open(format, &stream->schema, sink, &writer, err);
-    }
+    if (status == RAMET_OK)
+        status = rt_format_export_open(format, &stream->schema, sink, &writer, err);
     if (status == RAMET_OK) status = write_rows(stream, writer, err);
     if (status == RAMET_OK) status = sink->ops->finish(sink, err);
     rt_unref(writer);

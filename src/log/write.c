@@ -154,18 +154,20 @@ static ramet_status put_file(rt_log *log, const rt_log_cursor *cursor, rt_bytes 
 }
 
 /* The size of a file that starts with `work`, or 0 if it is to hold nothing else. */
-static uint64_t plan_file(const rt_log *log, const rt_log_cursor *cursor, const batch *work) {
+static uint64_t plan_file(const rt_log *log, uint64_t filled, const batch *work) {
     if (!log->storage->disk || work->last_kind == RT_FRAME_END) return 0;
     if (work->bytes > MAX_FILE_BYTES / GROWTH) return 0;
     uint64_t size = MIN_FILE_BYTES;
-    while (size < MAX_FILE_BYTES && size < 2 * (cursor->offset + work->bytes)) size *= GROWTH;
+    while (size < MAX_FILE_BYTES && size < 2 * (filled + work->bytes)) size *= GROWTH;
     return size;
 }
 
-static ramet_status write_file(rt_log *log, rt_log_cursor *cursor, batch work, ramet_error *err) {
+/* `filled` is the size of the file before, if that was closed for lack of room. */
+static ramet_status write_file(rt_log *log, rt_log_cursor *cursor, batch work, uint64_t filled,
+                               ramet_error *err) {
     ramet_status status = rt_log_sync(log, cursor, err);
     if (status != RAMET_OK) return status;
-    uint64_t size = plan_file(log, cursor, &work);
+    uint64_t size = plan_file(log, filled, &work);
     if (size == 0 && work.last_kind == RT_FRAME_RECORD) work.last_kind = RT_FRAME_LAST_RECORD;
     rt_buf file = {0};
     if (!rt_buf_room(&file, RT_MAX(size, work.bytes + RT_FRAME_BYTES))) return rt_no_memory(err);
@@ -200,7 +202,8 @@ static ramet_status add(rt_log *log, rt_log_cursor *cursor, const batch *work, b
         status = write_in_place(log, file, &end, work, sync, err);
     } else {
         if (file) status = seal(log, file, cursor, err);
-        if (status == RAMET_OK) status = write_file(log, &end, *work, err);
+        if (status == RAMET_OK)
+            status = write_file(log, &end, *work, file ? cursor->offset : 0, err);
     }
     rt_unref(file);
     if (status != RAMET_OK) return status;

@@ -127,5 +127,6 @@ ramet_status rt_branch_end(rt_repo *repo, rt_id branch, ramet_error *err) {
     }
     rt_log_unlock(log);
     rt_unref(log);
-    return status == RAMET_NOT_FOUND ? RAMET_OK : status;
+    /* Either means that a cleanup has ended it first. */
+    return status == RAMET_NOT_FOUND || status == RAMET_EXPIRED ? RAMET_OK : status;
 }

@@ -10,6 +10,7 @@ typedef struct {
     const rt_table *before; /* Both are NULL if the earlier draft made the table itself. */
     const rt_table *after;
     rt_shift shift;
+    bool swept; /* A cleanup has run meanwhile, in a store with managed payloads. */
 } carry;
 
 static ramet_status key_conflict(const rt_bases *bases, const rt_schema *schema, const rt_run *run,
@@ -110,6 +111,11 @@ static ramet_status carry_delete(const carry *job, const rt_op *op, ramet_error 
             }
         }
     }
+    /* The rewrite may have been a repack, and the row's new version has the old descriptors. */
+    if (status == RAMET_OK && moved < total && job->swept) {
+        status = rt_fail(err, RAMET_CONFLICT,
+                         "a cleanup ran after the same rows were rewritten; try again");
+    }
     if (status == RAMET_OK && moved < total)
         status = find_again(job, now, rows + moved, total - moved, err);
     if (status == RAMET_OK) status = rt_draft_delete(job->draft, op->table, rows, total, NULL, err);
@@ -186,7 +192,9 @@ static ramet_status carry_table_step(rt_draft *draft, const rt_draft *earlier,
                  draft->snapshot->bases,
                  rt_snapshot_table(earlier->base, op->table),
                  rt_snapshot_table(draft->base, op->table),
-                 {0}};
+                 {0},
+                 draft->base->barrier != earlier->base->barrier &&
+                     draft->base->needs.reader & RT_CAN_MANAGED};
     if (!now) return rt_fail(err, RAMET_CONFLICT, "another commit dropped the table");
     if (!job.after || job.after->epoch != now->epoch) {
         job.before = job.after = NULL;

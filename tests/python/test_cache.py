@@ -132,7 +132,8 @@ def test_resident_memory_stays_near_the_budget_over_thousands_of_segments(tmp_pa
     script = """if True:
         import pathlib, random, re, sys, ramet
         def peak():
-            return int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+            status = pathlib.Path("/proc/self/status").read_text()
+            return int(re.search(r"VmHWM:\\s*(\\d+)", status)[1])
         ramet.set_cache_size(64 << 20)
         table = ramet.open(sys.argv[1])["t"]
         before = peak()

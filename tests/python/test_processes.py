@@ -120,7 +120,7 @@ def check_writer(store, writer, acknowledged, checked):
     """Checks the commits since number `checked`, and gives how many there are."""
     count = (store["counts"].get(writer) or {"n": 0})["n"]
     assert acknowledged <= count <= max(acknowledged, checked) + 1
-    rows = store["rows"].scan(KEY[1:] + ["v"], "writer = ? AND n >= ?", [writer, checked])
+    rows = store["rows"].scan(["n", "part", "v"], "writer = ? AND n >= ?", [writer, checked])
     assert rows.to_pylist() == [
         {"n": n, "part": part, "v": value_of(writer, n, part)}
         for n in range(checked, count)
