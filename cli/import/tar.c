@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { BLOCK = 512, MAX_EXTENSION_BYTES = 1 << 20 };
+enum { BLOCK = 512, MAX_EXTENSION_BYTES = 1 << 20, MAX_DEFLATE_RATIO = 1032 };
 /* Where the fields of a header lie. */
 enum {
     NAME_LEN = 100,
@@ -119,6 +119,11 @@ ramet_status cli_tar_next(cli_tar *tar, ramet_error *err) {
         char type = header[TYPE_AT];
         tar->size = parse_octal(header + SIZE_AT, SIZE_LEN);
         tar->unread = (tar->size + BLOCK - 1) / BLOCK * BLOCK;
+        /* Callers allocate by this size, so it must be one that the archive could hold. */
+        if (tar->size / (gzdirect(tar->stream.file) ? 1 : MAX_DEFLATE_RATIO) > tar->stream.size) {
+            return cli_fail(err, RAMET_INVALID,
+                            "the tar archive is cut short: a file in it is larger than the whole");
+        }
         if (type == '0' || type == '\0' || type == '7') {
             if (tar->name.len == 0) name_from_header(tar, header);
             return RAMET_OK;

@@ -1,5 +1,6 @@
 """Folders, shards, Parquet and Arrow in; files and folders out."""
 
+import gzip
 import io
 import os
 import resource
@@ -160,6 +161,13 @@ def test_damaged_shards(cli):
     assert "cut short" in cli.refusal(whole[:1536], name="a.tar")
     assert "damaged" in cli.refusal(whole.replace(b"b.bin", b"c.bin"), name="a.tar")
     assert "a.txt is not UTF-8" in cli.refusal(shard({"a.txt": b"\xff"}), name="a.tar")
+
+
+def test_shard_that_claims_a_huge_file(cli):
+    info = tarfile.TarInfo("a.bin")
+    info.size = 1 << 30
+    for content in (info.tobuf(), gzip.compress(info.tobuf())):
+        assert "larger than the whole" in cli.refusal(content, name="a.tar")
 
 
 def test_blob_column_of_paths(cli):
