@@ -137,7 +137,8 @@ ramet_status cli_compact(cli_call *call, ramet_error *err) {
 }
 
 ramet_status cli_repack(cli_call *call, ramet_error *err) {
-    return report_on(call, CLI_WRITE, ramet_store_repack, err);
+    reporter *repack = cli_given(call, OPT_FULL) ? ramet_store_repack_full : ramet_store_repack;
+    return report_on(call, CLI_WRITE, repack, err);
 }
 
 static ramet_status parse_age(const cli_call *call, cli_option_id id, int64_t *out_us,

@@ -38,6 +38,7 @@ typedef enum {
     OPT_OLDER_THAN,
     OPT_GRACE,
     OPT_DRY_RUN,
+    OPT_FULL,
     OPT_DEEP,
     OPT_MESSAGE,
     OPT_AUTHOR,

@@ -36,7 +36,7 @@ static PyObject *store_report(PyObject *self, PyObject *args) {
         {"tags", ramet_store_tags},     {"pins", ramet_store_pins},
         {"flush", ramet_store_flush},   {"compact", ramet_store_compact},
         {"repack", ramet_store_repack}, {"verify", ramet_store_verify},
-        {"du", ramet_store_du},
+        {"du", ramet_store_du},         {"repack_full", ramet_store_repack_full},
     };
     const char *name = NULL;
     if (!PyArg_ParseTuple(args, "s", &name)) return NULL;

@@ -304,9 +304,12 @@ class Store:
         """Merge small segments and drop deleted rows."""
         return self._report("compact")
 
-    def repack(self) -> Report:
-        """Rewrite the packs of payloads that are mostly dead, or tiny."""
-        return self._report("repack")
+    def repack(self, *, full: bool = False) -> Report:
+        """Rewrite the packs of payloads that are mostly dead, or tiny.
+
+        With `full`, also rewrite every pack that has any dead byte.
+        """
+        return self._report("repack_full" if full else "repack")
 
     def verify(self) -> Report:
         """Check every checksum, digest and reference. Damage raises `CorruptError`."""
