@@ -125,8 +125,9 @@ ramet_status rt_merge_output_combine(rt_merge_output *output, const rt_side_rows
 static ramet_status share_run(rt_merge_output *output, const rt_run *run, ramet_error *err) {
     const rt_row_list *taken = &output->taken;
     rt_row_list unwanted = {0};
-    if (!rt_vec_reserve(&unwanted, rt_run_live(run) - taken->count)) return rt_no_memory(err);
-    for (uint32_t row = 0, next = 0; unwanted.count + taken->count < rt_run_live(run); row++) {
+    size_t count = rt_run_live(run) - taken->count;
+    if (!rt_vec_reserve(&unwanted, count)) return rt_no_memory(err);
+    for (uint32_t row = 0, next = 0; unwanted.count < count; row++) {
         if (next < taken->count && taken->items[next] == row) {
             next++;
         } else if (!rt_bitmap_has(run->deleted, row)) {
