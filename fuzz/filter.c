@@ -20,10 +20,10 @@ static const char *const SEEDS[] = {
     "list_contains(xs, 3) OR length(xs) = 0 OR 'a' IN tags OR xs[1] = 2",
     "s.a = 1 AND \"s\".\"b\" IS NULL AND m['k'] = 1 AND z = X'00ff' AND w = 'abc'",
     "CAST(i AS VARCHAR) = '1' OR u::DOUBLE > 1 OR coalesce(i, l, 0) = 1 OR g::DECIMAL(9, 2) = 1",
-    "i = ANY(xs) OR isnan(g) OR i IN [1, 2] OR TRY_CAST(json AS TIMESTAMP_NS) < TIMESTAMPTZ "
-    "'2024-02-29 19:00:00+09'",
-    "json_type(json, '/a/0') = 'UBIGINT' OR json_contains(json, '{\"a\":[1]}') OR json->'$.a[#-1]' "
-    "= 1",
+    "i = ANY(xs) OR isnan(g) OR i IN [1, 2]",
+    "TRY_CAST(json AS TIMESTAMP_NS) < TIMESTAMPTZ '2024-02-29 19:00:00+09'",
+    "json_type(json, '/a/0') = 'UBIGINT' OR json->'$.a[#-1]' = 1",
+    "json_contains(json, '{\"a\":[1]}')",
     "json->>'$.a[0]' = '1' OR json_extract(json, '$.b') IS NULL OR json->'b'->>'c' = 'x'",
     "i = ? AND u = ? AND g < ? AND l IN ? AND b = ? AND c = ?",
 };
