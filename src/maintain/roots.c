@@ -5,16 +5,15 @@
 
 enum { IDLE_BARRIERS = 32 }; /* As many as an idle branch gathers before they are worth expiring. */
 
-/* The result is valid until the next call. */
+/* The result is valid until another point is added. */
 static rt_root *root_of(rt_roots *roots, rt_point point) {
+    uint64_t *index = rt_map_find(&roots->point_ids, rt_point_key(&point));
+    if (index) return &roots->points.items[*index];
     if (!rt_vec_reserve(&roots->points, roots->points.count + 1)) return NULL;
-    bool added;
-    uint64_t *index = rt_map_insert(&roots->point_ids, rt_point_key(&point), &added);
+    index = rt_map_insert(&roots->point_ids, rt_point_key(&point), NULL);
     if (!index) return NULL;
-    if (added) {
-        *index = roots->points.count++;
-        roots->points.items[*index] = (rt_root){.point = point};
-    }
+    *index = roots->points.count++;
+    roots->points.items[*index] = (rt_root){.point = point};
     return &roots->points.items[*index];
 }
 
