@@ -268,6 +268,9 @@ typedef struct {
     ramet_credentials_fn credentials;
     void *credentials_context;
     void (*credentials_release)(void *context); /* Called once, when no handle needs the context. */
+    /* A ref to fix the handle to, as ramet_store_at() would. The branch's head is not read, so this
+     * works past damage in a log; "0", the empty store, always does. Implies no_create. */
+    const char *at;
 } ramet_open_options;
 
 /* Opens a folder or "s3://bucket/prefix". */
@@ -366,7 +369,10 @@ RAMET_API ramet_status ramet_store_compact(ramet_store *store, char **report, ra
 RAMET_API ramet_status ramet_store_repack(ramet_store *store, char **report, ramet_error *err);
 /* Also rewrites every pack with any dead byte, as erasing a payload for good requires. */
 RAMET_API ramet_status ramet_store_repack_full(ramet_store *store, char **report, ramet_error *err);
-/* Checks every checksum, digest and reference. The report is also set on RAMET_CORRUPT. */
+/* Checks every checksum, digest and reference, of all branches. The report is also set on
+ * RAMET_CORRUPT. {records, checkpoints, files, payloads, external, unchecked, bytes,
+ *  branches: [{name, head_intact, intact_version, intact_ref}],
+ *  problems: [{file, message, branch, version, table, column, rows, keys}]} */
 RAMET_API ramet_status ramet_store_verify(ramet_store *store, char **report, ramet_error *err);
 /* Live, historical, shared and reclaimable bytes, by table and branch. */
 RAMET_API ramet_status ramet_store_du(ramet_store *store, char **report, ramet_error *err);
@@ -384,7 +390,8 @@ typedef struct {
  * versions_expired, files_removed, bytes_removed, kinds: [{kind, files, bytes}]} */
 RAMET_API ramet_status ramet_store_cleanup(ramet_store *store, const ramet_cleanup_options *options,
                                            char **report, ramet_error *err);
-/* Makes a new store at `dest` from what this handle sees. The report has `warnings`, a list. */
+/* Makes a new store at `dest` from what this handle sees; RAMET_EXISTS if anything is there.
+ * {uri, source_version, pin, files_copied, bytes_copied, warnings: [text...]} */
 RAMET_API ramet_status ramet_store_clone(ramet_store *store, const char *dest, bool deep,
                                          char **report, ramet_error *err);
 /* [{name, branch, version, time, note}]: what shallow clones hold here. */

@@ -21,7 +21,8 @@ static ramet_status split_settings(cli_call *call, cli_names *out, ramet_error *
     return RAMET_OK;
 }
 
-ramet_status cli_open_store(cli_call *call, cli_access access, ramet_error *err) {
+ramet_status cli_open_store_at(cli_call *call, cli_access access, const char *at,
+                               ramet_error *err) {
     cli_names settings = {0};
     ramet_status status = split_settings(call, &settings, err);
     ramet_open_options options = {.size = sizeof options,
@@ -29,16 +30,17 @@ ramet_status cli_open_store(cli_call *call, cli_access access, ramet_error *err)
                                   .no_create = access != CLI_CREATE,
                                   .read_only = access == CLI_READ,
                                   .storage_options = settings.items,
-                                  .allow_external = call->options[OPT_ALLOW_EXTERNAL].items};
+                                  .allow_external = call->options[OPT_ALLOW_EXTERNAL].items,
+                                  .at = at};
     if (status == RAMET_OK)
         status = ramet_store_open(cli_operand(call, 0), &options, &call->store, err);
     cli_names_free(&settings);
-    if (status != RAMET_OK || access != CLI_READ || !cli_given(call, OPT_AT)) return status;
-    ramet_store *head = call->store;
-    call->store = NULL;
-    status = ramet_store_at(head, cli_value(call, OPT_AT), &call->store, err);
-    ramet_store_close(head);
     return status;
+}
+
+ramet_status cli_open_store(cli_call *call, cli_access access, ramet_error *err) {
+    return cli_open_store_at(call, access, access == CLI_READ ? cli_value(call, OPT_AT) : NULL,
+                             err);
 }
 
 ramet_status cli_open_table(cli_call *call, cli_access access, ramet_error *err) {

@@ -50,6 +50,7 @@ typedef enum { CLI_READ, CLI_WRITE, CLI_CREATE } cli_access;
 
 /* With CLI_READ, the handle is fixed to --at if that was given. */
 ramet_status cli_open_store(cli_call *call, cli_access access, ramet_error *err);
+ramet_status cli_open_store_at(cli_call *call, cli_access access, const char *at, ramet_error *err);
 /* Opens the store too. With CLI_READ, the table is fixed to one version. */
 ramet_status cli_open_table(cli_call *call, cli_access access, ramet_error *err);
 ramet_status cli_describe_table(cli_call *call, ramet_error *err);

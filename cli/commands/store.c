@@ -125,7 +125,12 @@ ramet_status cli_du(cli_call *call, ramet_error *err) {
 }
 
 ramet_status cli_verify(cli_call *call, ramet_error *err) {
-    return report_on(call, CLI_READ, ramet_store_verify, err);
+    char *report = NULL;
+    ramet_status status = cli_open_store(call, CLI_READ, err);
+    /* Any handle verifies the whole store, and version 0 opens whatever became of the logs. */
+    if (status == RAMET_CORRUPT) status = cli_open_store_at(call, CLI_READ, "0", err);
+    if (status == RAMET_OK) status = ramet_store_verify(call->store, &report, err);
+    return print_any(call, status, report, err);
 }
 
 ramet_status cli_flush(cli_call *call, ramet_error *err) {
@@ -175,17 +180,12 @@ ramet_status cli_cleanup(cli_call *call, ramet_error *err) {
 
 ramet_status cli_clone(cli_call *call, ramet_error *err) {
     bool deep = cli_given(call, OPT_DEEP);
-    ramet_store *source = NULL;
     char *report = NULL;
     /* A shallow clone writes its pin to the source. */
-    ramet_status status = cli_open_store(call, deep ? CLI_READ : CLI_WRITE, err);
-    if (status == RAMET_OK && !deep && cli_given(call, OPT_AT)) {
-        status = ramet_store_at(call->store, cli_value(call, OPT_AT), &source, err);
-    }
+    ramet_status status =
+        cli_open_store_at(call, deep ? CLI_READ : CLI_WRITE, cli_value(call, OPT_AT), err);
     if (status == RAMET_OK) {
-        status = ramet_store_clone(source ? source : call->store, cli_operand(call, 1), deep,
-                                   &report, err);
+        status = ramet_store_clone(call->store, cli_operand(call, 1), deep, &report, err);
     }
-    ramet_store_close(source);
     return print_any(call, status, report, err);
 }

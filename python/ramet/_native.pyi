@@ -23,6 +23,7 @@ VERSION: str
 def open(
     uri: bytes,
     branch: str | None,
+    at: str | None,
     create: bool,
     read_only: bool,
     sync: bool,

@@ -31,7 +31,9 @@ class Options(NamedTuple):
     memory_bytes: int
     credentials: Credentials
 
-    def open(self, uri: Location, branch: str | None, *, create: bool = False) -> _native.Store:
+    def open(
+        self, uri: Location, branch: str | None, *, create: bool = False, at: str | None = None
+    ) -> _native.Store:
         """Open a store with these options."""
         settings = [
             text
@@ -42,6 +44,7 @@ class Options(NamedTuple):
         return _native.open(
             os.fsencode(uri),
             branch,
+            at,
             create,
             self.read_only,
             self.sync,

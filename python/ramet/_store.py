@@ -38,6 +38,7 @@ def open(
     uri: Location,
     *,
     branch: str = "main",
+    at: Ref | None = None,
     create: bool = True,
     read_only: bool = False,
     sync: bool = True,
@@ -54,6 +55,7 @@ def open(
     Args:
         uri: Where the store is.
         branch: The branch that the handle follows.
+        at: A ref to fix the handle to. Unlike `Store.at`, it works if the head is damaged.
         create: Whether to make a store that is not there.
         read_only: Refuse writes, and never make a store.
         sync: If false, a power cut may lose the newest commits, but never consistency.
@@ -79,7 +81,8 @@ def open(
         memory_bytes or 0,
         credentials,
     )
-    return Store(options.open(uri, branch, create=create), options)
+    ref = None if at is None else ref_text(at)
+    return Store(options.open(uri, branch, create=create, at=ref), options, fixed=at is not None)
 
 
 def _reopen(uri: str, options: Options, branch: str, ref: str | None) -> Store:

@@ -17,6 +17,45 @@ ramet_status rt_store_open_branch(rt_repo *repo, const char *name, bool fresh, r
     return status;
 }
 
+/* Resolves a ref through no handle, since opening one loads its branch's head. */
+static ramet_status resolve_alone(rt_repo *repo, const char *branch, const char *ref,
+                                  rt_snapshot **out, rt_id *on, ramet_error *err) {
+    if (strcmp(ref, "0") == 0) {
+        *on = repo->bases->own;
+        return rt_snapshot_empty(repo->bases, out, err);
+    }
+    rt_branch none = {.repo = repo};
+    char *on_branch = rt_format("%s@%s", branch, ref);
+    if (!on_branch) return rt_no_memory(err);
+    ramet_status status = rt_ref_resolve(&none, on_branch, out, on, err);
+    rt_free(on_branch);
+    /* What is no version or time needs no branch. */
+    return status == RAMET_INVALID ? rt_ref_resolve(&none, ref, out, on, err) : status;
+}
+
+static ramet_status open_fixed(rt_repo *repo, const char *name, const char *ref, ramet_store **out,
+                               ramet_error *err) {
+    rt_snapshot *state = NULL;
+    rt_refs *refs = NULL;
+    rt_branch *branch = NULL;
+    rt_id on;
+    ramet_status status = resolve_alone(repo, name, ref, &state, &on, err);
+    if (status == RAMET_OK) status = rt_catalog_read(repo->catalog, false, &refs, err);
+    if (status == RAMET_OK) {
+        const rt_branch_info *info = rt_refs_branch_by_id(refs, on);
+        /* A branch's log cannot go on from a state before its fork point. */
+        if (state->point.position < info->fork.position) {
+            info = rt_refs_branch_by_id(refs, state->point.branch);
+        }
+        status = rt_branch_open(repo, info, state, &branch, err);
+    }
+    if (status == RAMET_OK) status = rt_store_new(branch, NULL, state, out, err);
+    rt_unref(branch);
+    rt_unref(refs);
+    rt_unref(state);
+    return status;
+}
+
 ramet_status ramet_store_open(const char *uri, const ramet_open_options *options, ramet_store **out,
                               ramet_error *err) {
     ramet_open_options given;
@@ -29,9 +68,12 @@ ramet_status ramet_store_open(const char *uri, const ramet_open_options *options
     }
     const char *branch = given.branch ? given.branch : "main";
     /* A new store would have no such branch. */
-    given.no_create = given.no_create || strcmp(branch, "main") != 0;
+    given.no_create = given.no_create || given.at || strcmp(branch, "main") != 0;
     if (status == RAMET_OK) status = rt_repo_open(uri, &given, config, &repo, err);
-    if (status == RAMET_OK) status = rt_store_open_branch(repo, branch, false, out, err);
+    if (status == RAMET_OK) {
+        status = given.at ? open_fixed(repo, branch, given.at, out, err)
+                          : rt_store_open_branch(repo, branch, false, out, err);
+    }
     rt_unref(repo);
     rt_unref(config);
     return status;
