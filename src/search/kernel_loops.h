@@ -29,18 +29,16 @@ typedef struct {
 } totals;
 
 /* The last numbers of a vector, with zeros after them. */
-INLINE lanes load_rest(const void *src, size_t width, size_t count) {
 #ifdef HAS_PARTIAL_LOAD
-    return load_partial(src, width, count);
+#define load_rest load_partial
 #else
+/* It runs once for a row, and a copy in every variant would take minutes to compile. */
+TARGET static __attribute__((noinline)) lanes load_rest(const void *src, size_t width, size_t count) {
     double padded[LANES] = {0};
-#pragma GCC unroll 8
-    for (size_t i = 0; i < LANES - 1; i++) {
-        if (i < count) memcpy((char *)padded + i * width, (const char *)src + i * width, width);
-    }
+    memcpy(padded, src, count * width);
     return load(padded, width);
-#endif
 }
+#endif
 
 INLINE void accumulate(variant how, const void *const *rows, const float *queries,
                        size_t dimensions, size_t at, size_t count, totals *total) {
