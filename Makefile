@@ -70,7 +70,7 @@ test-ray: setup-ray release
 test-neon: setup-neon
 	scripts/test-neon.sh
 
-test-install: release
+test-install: setup-wheel release
 	$(PYTEST) -m install
 
 soak: release

@@ -17,15 +17,6 @@ set_target_properties(ramet_python PROPERTIES
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/ext/exports.map
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ramet)
 
-# A build that tolerates missing functions in programs tolerates them in the extension too.
-if(CMAKE_EXE_LINKER_FLAGS MATCHES "warn-unresolved-symbols")
-  add_custom_command(TARGET ramet_python PRE_LINK
-                     COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/partial_build.sh
-                             $<TARGET_FILE:ramet_internal> ${PROJECT_SOURCE_DIR}/include/ramet.h
-                             ${CMAKE_CURRENT_BINARY_DIR}/missing.o)
-  target_link_options(ramet_python PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/missing.o)
-endif()
-
 if(SKBUILD)
   install(TARGETS ramet_python LIBRARY DESTINATION ramet)
   return()

@@ -64,9 +64,8 @@ build) for_build ;;
 demo) for_build && system tuxpaint-stamps-default ;;
 test) for_test ;;
 bench) for_test && python_packages bench && python_packages torch ;;
-torch | ray | coverage) for_test && python_packages "$1" ;;
+torch | ray | coverage | wheel) for_test && python_packages "$1" ;;
 neon) system gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
 fuzz) for_test && system clang libclang-rt-dev llvm ;;
-wheel) for_test && system patchelf && python_packages wheel ;;
 *) sed -n '2,3s/^# //p' "$0" >&2 && exit 2 ;;
 esac

@@ -1,0 +1,88 @@
+"""Time per row and peak memory at two sizes. Each step runs in a process of its own."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import data
+import numpy as np
+import pyarrow as pa
+from harness import Result, clear
+
+import ramet
+
+BUDGET = 256 << 20
+"""Of the cache, and of a load or a rewrite."""
+ALLOWED_BYTES = 2 * BUDGET + 256 * 10**6
+STEPS = ("load", "scan", "compaction")
+
+
+def batches(kind: str, count: int, making: list[float]) -> Iterator[pa.Table]:
+    """Adds the time spent making them to `making`."""
+    size = 100_000 if kind == "rows" else 100
+    for first in range(0, count, size):
+        start = time.thread_time()
+        rng = np.random.default_rng(first)
+        columns = {"key": data.hex_strings(rng, size, 20), "n": rng.integers(0, 10, size)}
+        columns["data"] = rng.random(size) if kind == "rows" else data.payloads(size, first)
+        making.append(time.thread_time() - start)
+        yield pa.table(columns)
+
+
+def run_step(step: str, path: str, kind: str, count: int) -> dict[str, float]:
+    ramet.set_cache_size(BUDGET)
+    store = ramet.open(path, memory_bytes=BUDGET, auto_maintain=False)
+    making: list[float] = []
+    if step == "load":
+        schema = next(batches(kind, 1, [])).schema
+        store.create_table("t", schema, key="key", blobs=[] if kind == "rows" else ["data"])
+    if step == "compaction":
+        store["t"].delete(where="n = 0")
+    start = time.perf_counter()
+    if step == "load":
+        assert store["t"].insert(batches(kind, count, making)).rows == count
+    elif step == "scan":
+        assert sum(map(len, store["t"].scan(["key", "n", "data"]))) == count
+    else:
+        assert store.compact()["rows"] == len(store["t"])
+    seconds = time.perf_counter() - start - sum(making)
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return {"time": seconds / count, "peak": int(peak) * 1024}
+
+
+def measure(folder: Path, kind: str, count: int) -> dict[str, dict[str, float]]:
+    clear(folder)
+    command = [sys.executable, __file__, str(folder), kind, str(count)]
+    return {step: json.loads(subprocess.check_output([*command, step])) for step in STEPS}
+
+
+def growth(folder: Path) -> Iterator[Result]:
+    for kind, count, small, large in (
+        ("rows", 2_000_000, "2 million rows", "20 million rows with random string keys"),
+        ("payloads", 10_000, "1 GB", "10 GB of payloads"),
+    ):
+        runs = [measure(folder, kind, count) for _ in range(3)]
+        many = measure(folder, kind, 10 * count)
+        for step in STEPS:
+            few = sorted(run[step]["time"] for run in runs)[1]
+            work = f"{step.capitalize()} of {large}"
+            yield Result(f"{work}, per row", many[step]["time"], small, few, 1 / 1.5)
+            yield Result(
+                f"{work}, peak memory",
+                many[step]["peak"],
+                "budgets plus 256 MB",
+                ALLOWED_BYTES,
+                1,
+                "B",
+            )
+
+
+BENCHMARKS = [growth]
+
+if __name__ == "__main__":
+    path, kind, count, step = sys.argv[1:]
+    print(json.dumps(run_step(step, path, kind, int(count))))
