@@ -90,11 +90,31 @@ static ramet_status note_point(void *context, const rt_commit_info *commit, bool
     return RAMET_OK;
 }
 
+/* The earliest state with the version of `base` that forks tell of. Unlike the log, they outlast a
+ * cleanup. Going from the newest branch to the oldest meets each before those it descends from. */
+static rt_point earliest_forked(const rt_refs *refs, const rt_snapshot *base) {
+    rt_point point = base->version ? base->point : (rt_point){0};
+    for (size_t i = refs->branch_count; i-- > 0;) {
+        const rt_branch_info *info = refs->branches[i];
+        if (info->fork_version == base->version && rt_id_equal(info->id, point.branch)) {
+            point = info->fork;
+        }
+    }
+    for (size_t i = 0; i < refs->branch_count; i++) {
+        const rt_branch_info *info = refs->branches[i];
+        if (info->fork_version == base->version && rt_id_equal(info->fork.branch, point.branch)) {
+            point.position = RT_MIN(point.position, info->fork.position);
+        }
+    }
+    return point;
+}
+
 /* Maintenance takes positions too. A base that is ahead of another by nothing else adds nothing. */
-static ramet_status drop_redundant(rt_repo *repo, rt_snapshot_list *states, ramet_error *err) {
+static ramet_status drop_redundant(rt_repo *repo, const rt_refs *refs, rt_snapshot_list *states,
+                                   ramet_error *err) {
     for (size_t i = states->count; i-- > RT_BASE && states->count > RT_BASE + 1;) {
         const rt_snapshot *base = states->items[i];
-        rt_point committed = base->version ? base->point : (rt_point){0};
+        rt_point committed = earliest_forked(refs, base);
         ramet_status status = rt_repo_each_commit(repo, committed, note_point, &committed, err);
         if (status != RAMET_OK && status != RAMET_EXPIRED) return status;
         states->items[i] = states->items[--states->count];
@@ -139,7 +159,7 @@ ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_
     if (status == RAMET_OK && candidates.count == 0) {
         status = load_base(repo, (rt_point){0}, states, err);
     }
-    if (status == RAMET_OK) status = drop_redundant(repo, states, err);
+    if (status == RAMET_OK) status = drop_redundant(repo, refs, states, err);
     rt_free(candidates.items);
     rt_unref(refs);
     return status;

@@ -164,13 +164,15 @@ def test_changes_that_came_through_a_third_branch_count_once(db, fork):
     assert rows(db) == START | {0: (2, 0), 1: (9, 0)}
 
 
-def test_maintenance_makes_no_second_base(db, fork):
+@pytest.mark.parametrize("retention", [timedelta(days=1), timedelta(0)])
+def test_maintenance_makes_no_second_base(db, fork, retention):
     put(fork, 0, x=1)
     db.flush()
     late = db.fork("late")
     db.merge("fork")
     late.merge("fork")
     put(late, 0, x=2)
+    db.cleanup(older_than=retention)
     db.merge("late")
     assert rows(db)[0] == (2, 0)
 
