@@ -533,7 +533,8 @@ RAMET_API ramet_status ramet_table_delete(ramet_table *table, const ramet_select
 
 /* A write in two steps. Any process stages rows, which writes their files and commits nothing, and
  * gets a ticket (a RAMET_VALUE_BINARY's bytes, to be freed with ramet_free()). One process then
- * commits the tickets together. Cleanup removes the files of tickets that were never committed. */
+ * commits the tickets together, on the same branch. Cleanup removes the files of tickets that were
+ * never committed. */
 RAMET_API ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows,
                                          void **ticket, size_t *ticket_len, ramet_error *err);
 RAMET_API ramet_status ramet_table_commit_staged(ramet_table *table, ramet_write_mode mode,

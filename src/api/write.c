@@ -152,10 +152,10 @@ ramet_status ramet_table_write_rows(ramet_table *table, ramet_write_mode mode,
         if (status == RAMET_OK) status = rt_intake_values(&job.intake, rows, count, err);
         status = end_staging(&job, status, err);
         if (status == RAMET_OK) status = put(&job, options, commit, err);
-        bool again =
-            hasty &&
-            (status == RAMET_INVALID || status == RAMET_NOT_FOUND || status == RAMET_CONFLICT) &&
-            was_misled(&job);
+        bool refused =
+            status == RAMET_INVALID || status == RAMET_NOT_FOUND || status == RAMET_CONFLICT;
+        /* A stale head may also offer payloads to share that a cleanup has removed. */
+        bool again = hasty && (status == RAMET_EXPIRED || (refused && was_misled(&job)));
         release(&job);
         if (!again) return status;
     }
@@ -167,8 +167,13 @@ ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows
     rt_buf bytes = {0};
     ramet_status status = stage_stream(&job, table, RAMET_UPSERT, STAGE_FILES, rows, err);
     if (status == RAMET_OK) status = rt_store_check_writable(table->store, true, err);
+    /* The ticket outlives a power cut, so the state that it shares payloads with must too. */
+    if (status == RAMET_OK && job.staging.borrowed.entries.count > 0) {
+        status = rt_repo_make_durable(table->store->branch->repo, job.snapshot, err);
+    }
     if (status == RAMET_OK) {
-        status = rt_ticket_encode(job.snapshot, job.table, &job.intake, &job.staging, &bytes, err);
+        status = rt_ticket_encode(table->store->branch->id, job.snapshot, job.table, &job.intake,
+                                  &job.staging, &bytes, err);
     }
     if (status == RAMET_OK) {
         rt_staging_release(&job.staging);
@@ -192,8 +197,8 @@ ramet_status ramet_table_commit_staged(ramet_table *table, ramet_write_mode mode
         rt_bytes bytes = {0};
         if (ticket->kind == RAMET_VALUE_BINARY)
             bytes = (rt_bytes){ticket->as.bytes.data, ticket->as.bytes.len};
-        status = rt_ticket_redeem(bytes, job.snapshot, job.table, &job.intake, &job.staging,
-                                  &job.staged_at, err);
+        status = rt_ticket_redeem(bytes, table->store->branch->id, job.table, &job.intake,
+                                  &job.staging, &job.staged_at, err);
         if (status != RAMET_OK) rt_error_prefix(err, "ticket %zu", i);
     }
     status = end_staging(&job, status, err);

@@ -206,6 +206,8 @@ static ramet_status add(rt_log *log, rt_log_cursor *cursor, const batch *work, b
             status = write_file(log, &end, *work, file ? cursor->offset : 0, err);
     }
     rt_unref(file);
+    /* The caller will look in the log, and must find there whatever has landed. */
+    if (status == RAMET_IN_DOUBT) log->doubts++;
     if (status != RAMET_OK) return status;
     commit(log, &end, sync || !fits);
     *cursor = end;

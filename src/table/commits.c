@@ -39,25 +39,33 @@ static ramet_status emit(walk *job, const rt_commit_info *commit, ramet_error *e
     return job->visit(job->context, commit, &job->stop, err);
 }
 
-/* Visits the records from the checkpoint before `*position` up to it, and lowers it to there. */
-static ramet_status walk_window(walk *job, rt_log *log, uint64_t fork, uint64_t *position,
-                                ramet_error *err) {
+/* Collects the records from the checkpoint before `position` up to it, and says where that is. */
+static ramet_status fill_window(walk *job, rt_log *log, bool hinted, uint64_t fork,
+                                uint64_t position, uint64_t *start, ramet_error *err) {
     rt_target target = RT_NEWEST;
-    target.position = *position - 1;
+    target.position = position - 1;
     rt_checkpoint checkpoint;
     rt_log_cursor cursor = rt_log_start(fork);
     bool found;
-    ramet_status status =
-        rt_checkpoint_find(job->repo, log, job->branch, target, &checkpoint, &found, err);
+    ramet_status status = rt_checkpoint_find(job->repo, hinted ? log : NULL, job->branch, target,
+                                             &checkpoint, &found, err);
     if (status == RAMET_OK && found)
         status = rt_checkpoint_cursor(job->repo, &checkpoint, &cursor, err);
-    if (status == RAMET_NOT_FOUND) {
-        status = rt_checkpoint_find(job->repo, NULL, job->branch, target, &checkpoint, &found, err);
-        if (status == RAMET_OK && found)
-            status = rt_checkpoint_cursor(job->repo, &checkpoint, &cursor, err);
+    *start = cursor.position;
+    job->window.count = 0;
+    return status == RAMET_OK ? rt_log_read(log, &cursor, position, collect, job, NULL, err)
+                              : status;
+}
+
+/* Visits those, and lowers `*position` to the checkpoint. */
+static ramet_status walk_window(walk *job, rt_log *log, uint64_t fork, uint64_t *position,
+                                ramet_error *err) {
+    uint64_t start = 0;
+    ramet_status status = fill_window(job, log, true, fork, *position, &start, err);
+    /* The hint may be from before a cleanup. */
+    if (status == RAMET_NOT_FOUND || status == RAMET_EXPIRED) {
+        status = fill_window(job, log, false, fork, *position, &start, err);
     }
-    uint64_t start = cursor.position;
-    if (status == RAMET_OK) status = rt_log_read(log, &cursor, *position, collect, job, NULL, err);
     while (status == RAMET_OK && job->window.count > 0) {
         status = emit(job, &job->window.items[--job->window.count], err);
     }

@@ -18,11 +18,11 @@ static void encode_staging(const rt_staging *staging, rt_buf *out) {
     }
 }
 
-ramet_status rt_ticket_encode(const rt_snapshot *snapshot, const rt_table *table,
+ramet_status rt_ticket_encode(rt_id branch, const rt_snapshot *snapshot, const rt_table *table,
                               const rt_intake *intake, const rt_staging *staging, rt_buf *out,
                               ramet_error *err) {
     rt_put_id(out, snapshot->bases->own);
-    rt_put_id(out, snapshot->point.branch);
+    rt_put_id(out, branch);
     rt_put_varint(out, snapshot->point.position);
     rt_schema_encode(table->schema, out);
     encode_staging(staging, out);
@@ -77,7 +77,7 @@ static ramet_status check_schema(rt_in *in, const rt_schema *now, ramet_error *e
                : rt_fail(err, RAMET_INVALID, "it was staged for another table");
 }
 
-ramet_status rt_ticket_redeem(rt_bytes ticket, const rt_snapshot *snapshot, const rt_table *table,
+ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, const rt_table *table,
                               rt_intake *intake, rt_staging *staging, uint64_t *staged_at,
                               ramet_error *err) {
     size_t len = ticket.len - sizeof(uint64_t);
@@ -89,9 +89,11 @@ ramet_status rt_ticket_redeem(rt_bytes ticket, const rt_snapshot *snapshot, cons
     if (!rt_id_equal(rt_get_id(&in), staging->bases->own)) {
         return rt_fail(err, RAMET_INVALID, "it was staged in another store");
     }
-    bool same_branch = rt_id_equal(rt_get_id(&in), snapshot->point.branch);
+    if (!rt_id_equal(rt_get_id(&in), branch)) {
+        return rt_fail(err, RAMET_INVALID, "it was staged on another branch; commit it there");
+    }
     uint64_t position = rt_get_varint(&in);
-    *staged_at = same_branch ? RT_MIN(*staged_at, position) : 0;
+    *staged_at = RT_MIN(*staged_at, position);
     ramet_status status = check_schema(&in, table->schema, err);
     if (status == RAMET_OK) status = decode_staging(&in, staging, err);
     /* Even fresh ids can collide, when one ticket is given twice. */
