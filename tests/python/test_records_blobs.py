@@ -47,7 +47,9 @@ def check(memory, payloads):
         assert same == [True] * 3
 
 
-@pytest.mark.parametrize("size", [4, 5_000_000, 40_000_000, 120_000_000])
+@pytest.mark.parametrize(
+    "size", [4, 5_000_000, 40_000_000, pytest.param(120_000_000, marks=pytest.mark.long)]
+)
 def test_payloads_read_back_at_every_stage(tmp_path, size):
     noise = random.Random(size).randbytes(size)
     payloads = {"binary": noise, "text": "é" + noise[: size // 2 - 1].hex()}
