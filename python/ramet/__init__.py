@@ -15,6 +15,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._hooks import progress
+from ._lance import from_lance
 from ._native import VERSION
 from ._process import cache_stats, io_stats, read_file, set_cache_size, write_file
 from ._scan import Scan
@@ -78,6 +79,7 @@ __all__ = [
     "UnsupportedError",
     "cache_stats",
     "datagen_event_id",
+    "from_lance",
     "generate_id",
     "io_stats",
     "open",

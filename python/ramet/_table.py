@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from . import _input, _output
+from . import _input, _lance, _output
 from ._arguments import (
     blob_column,
     choice,
@@ -18,7 +18,7 @@ from ._arguments import (
     write_options,
 )
 from ._scan import Query, Scan
-from ._types import Blob, Columns, Commit, Data, Params, Ref, Report, WriteOptions
+from ._types import Blob, Columns, Commit, Data, Location, Params, Ref, Report, WriteOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -128,6 +128,10 @@ class Table:
         # A bad column, filter or limit fails here, and not in whatever library reads the scan.
         table._handle.scan(query._replace(limit=min(limit or 0, 0)))
         return Scan(table, query)
+
+    def to_lance(self, dest: Location, **options: Any) -> Any:
+        """Write all columns as a Lance dataset. `options` go to `lance.write_dataset`."""
+        return _lance.to_lance(self, dest, **options)
 
     def to_reader(self) -> pa.RecordBatchReader:
         """Read all columns but the blobs, batch by batch."""

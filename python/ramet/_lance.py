@@ -1,0 +1,244 @@
+"""Moving tables from and to Lance datasets, through pylance."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+from urllib.parse import unquote, urlsplit
+
+from ._arguments import blob_columns, require
+from ._errors import InvalidError, UnsupportedError
+from ._options import absolute
+from ._types import Blob, Location, WriteOptions
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ._store import Store
+    from ._table import Table
+
+# The kinds of a Lance blob descriptor.
+_INLINE, _PACKED, _DEDICATED, _EXTERNAL = range(4)
+_BATCH_ROWS = 8192
+_BATCH_BYTES = 64 << 20
+
+
+def from_lance(
+    source: Any,
+    store: Store,
+    table: str,
+    adopt: bool = False,
+    key: str | Sequence[str] | None = None,
+    blobs: str | Iterable[str] | Mapping[str, Blob] | None = None,
+    format: Literal["parquet", "arrow"] = "parquet",
+    **write: Unpack[WriteOptions],
+) -> Table:
+    """Make a table from a Lance dataset, in one commit.
+
+    Args:
+        source: A location, or a `lance.LanceDataset`.
+        store: The store, or a transaction.
+        table: The new table's name.
+        adopt: Take over Lance's packed and dedicated sidecars, and copy none of their bytes.
+        key: The key's columns. Without it the table gets the hidden key `_id`.
+        blobs: More columns to store as blobs, or limits. Lance's blob columns are blobs anyway.
+        format: The format of the table's segments.
+    """
+    lance = require("lance", "lance")
+    if not isinstance(source, lance.LanceDataset):
+        source = lance.dataset(os.fspath(source))
+    reader = _Import(source, adopt)
+    columns = blob_columns(reader.blob_names) | blob_columns(blobs)
+    made = store.create_table(table, reader.open(), key, columns, format, **write)
+    if not all(_was_linked(sidecar, links) for sidecar, links in reader.adopted.items()):
+        warnings.warn(
+            f"the blob files of {source.uri} could not be hard-linked, so table {table!r} refers "
+            "to them where they are; the dataset must keep them, or make a deep clone of the store",
+            stacklevel=2,
+        )
+    return made
+
+
+def to_lance(table: Table, dest: Location, **options: Any) -> Any:
+    """Write what a table holds now as a Lance dataset, with its blobs as blob v2 columns."""
+    lance = require("lance", "lance")
+    import pyarrow as pa
+
+    table = table.snapshot()
+    blobs = set(table.info()["blobs"])
+    schema = table.schema
+    for index, field in enumerate(schema):
+        if field.name in blobs:
+            schema = schema.set(index, lance.blob_field(field.name, nullable=field.nullable))
+
+    def convert(column: pa.Array, field: pa.Field) -> pa.Array:
+        if field.name not in blobs:
+            return column
+        parts = [
+            column.cast(part.type) if part.name == "data" else pa.nulls(len(column), part.type)
+            for part in field.type.storage_type
+        ]
+        storage = pa.StructArray.from_arrays(
+            parts, fields=list(field.type.storage_type), mask=column.is_null()
+        )
+        return pa.ExtensionArray.from_storage(field.type, storage)
+
+    batches = (
+        pa.record_batch(list(map(convert, batch.columns, schema)), schema=schema)
+        for batch in table.scan(columns=schema.names)
+    )
+    if blobs:
+        options.setdefault("data_storage_version", "2.2")
+    rows = pa.RecordBatchReader.from_batches(schema, batches)
+    return lance.write_dataset(rows, os.fspath(dest), **options)
+
+
+def _is_blob_v2(field: pa.Field) -> bool:
+    return getattr(field.type, "extension_name", None) == "lance.blob.v2"
+
+
+def _is_blob(field: pa.Field) -> bool:
+    return _is_blob_v2(field) or (field.metadata or {}).get(b"lance-encoding:blob") == b"true"
+
+
+def _holds_blob(kind: pa.DataType) -> bool:
+    children = map(kind.field, range(kind.num_fields))
+    return any(_is_blob(child) or _holds_blob(child.type) for child in children)
+
+
+def _location(uri: str) -> str:
+    """Give a local location as an absolute path, and leave others as they are."""
+    return unquote(urlsplit(uri).path) if uri.startswith("file:") else absolute(uri).rstrip("/")
+
+
+def _link_count(location: str) -> int:
+    return 0 if "://" in location else os.stat(location).st_nlink
+
+
+def _was_linked(location: str, links_before: int) -> bool:
+    return _link_count(location) > links_before
+
+
+class _Import:
+    """The rows of a dataset, with each blob as the struct that a blob column takes."""
+
+    def __init__(self, dataset: Any, adopt: bool) -> None:
+        import pyarrow as pa
+
+        self._dataset = dataset
+        self._adopt = adopt
+        self._root = _location(dataset.uri)
+        self._bases = dataset._ds.base_paths()  # Older releases have no public accessor.
+        text, number = pa.string(), pa.uint64()
+        self._type = pa.struct(
+            {"data": pa.large_binary(), "file": text, "uri": text, "adopt": text}
+            | {"position": number, "size": number}
+        )
+        self.adopted: dict[str, int] = {}
+        """The link count that each adopted sidecar had before."""
+        self.blob_names = [field.name for field in dataset.schema if _is_blob(field)]
+        fields = []
+        for field in dataset.schema:
+            if _holds_blob(field.type):
+                raise UnsupportedError(
+                    f"column {field.name!r} has blobs inside it, but only a whole column can hold "
+                    "blobs; move them to a column of their own"
+                )
+            if field.name in self.blob_names:
+                kept = (field.metadata or {}).items()
+                metadata = {name: value for name, value in kept if not name.startswith(b"lance-")}
+                field = pa.field(field.name, self._type, field.nullable, metadata or None)
+            fields.append(field)
+        self._schema = pa.schema(fields, dataset.schema.metadata)
+
+    def open(self) -> pa.RecordBatchReader:
+        """Start reading."""
+        import pyarrow as pa
+
+        return pa.RecordBatchReader.from_batches(self._schema, self._batches())
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        import pyarrow as pa
+
+        for fragment in self._dataset.get_fragments():
+            scanner = self._dataset.scanner(
+                fragments=[fragment],
+                with_row_address=True,
+                batch_size=_BATCH_ROWS,
+                batch_size_bytes=_BATCH_BYTES,
+                batch_readahead=1,
+            )
+            for whole in scanner.to_batches():
+                for batch in self._split(whole):
+                    columns = [
+                        self._blobs(fragment, name, batch)
+                        if name in self.blob_names
+                        else batch[name]
+                        for name in self._schema.names
+                    ]
+                    yield pa.record_batch(columns, schema=self._schema)
+
+    def _split(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        """Cut a batch of descriptors so that the payloads of each piece fit in memory."""
+        sizes = [batch[name].field("size").fill_null(0).to_pylist() for name in self.blob_names]
+        first = held = 0
+        for row, row_sizes in enumerate(zip(*sizes, strict=True)):
+            held += sum(row_sizes)
+            if held >= _BATCH_BYTES:
+                yield batch[first : row + 1]
+                first, held = row + 1, 0
+        if first < len(batch):
+            yield batch[first:]
+
+    def _blobs(self, fragment: Any, name: str, batch: pa.RecordBatch) -> pa.Array:
+        import pyarrow as pa
+
+        descriptors = batch[name].to_pylist()
+        kinds = [found and found.get("kind", _INLINE) for found in descriptors]
+        stored = _PACKED in kinds or _DEDICATED in kinds
+        sidecars = self._sidecar_folder(fragment, name) if stored else ("", "")
+        values = [found and self._reference(found, *sidecars) for found in descriptors]
+        rows = [row for row, found in enumerate(descriptors) if found and not values[row]]
+        addresses = batch["_rowaddr"].to_pylist()
+        if rows:
+            files = self._dataset.take_blobs(name, addresses=[addresses[row] for row in rows])
+            for row, file in zip(rows, files, strict=True):
+                values[row] = None if file is None else {"data": file.readall()}
+        return pa.array(values, self._type)
+
+    def _reference(self, found: dict[str, Any], root: str, folder: str) -> dict[str, Any] | None:
+        """Say where a payload lies, or give None if its bytes are to be read through Lance."""
+        kind = found.get("kind", _INLINE)
+        if kind == _INLINE:
+            return None
+        if kind == _EXTERNAL:
+            uri = found["blob_uri"]
+            if found["blob_id"]:
+                uri = f"{_location(self._bases[found['blob_id']].path)}/{uri}"
+            # Lance writes the size 0 for a whole object.
+            size = found["size"] or None
+            return {"uri": _location(uri), "position": found["position"], "size": size}
+        if kind not in (_PACKED, _DEDICATED):
+            raise UnsupportedError(f"{self._root} has a blob of the unknown kind {kind}")
+        path = f"{folder}/{format(found['blob_id'], '032b')[::-1]}.blob"
+        value = {"file": path, "position": found["position"], "size": found["size"]}
+        if not self._adopt:
+            return None if "://" in path else value
+        if path not in self.adopted:
+            self.adopted[path] = _link_count(path)
+        return value | {"adopt": root}
+
+    def _sidecar_folder(self, fragment: Any, name: str) -> tuple[str, str]:
+        """Give the root that holds a column's data file, and the folder of that file's sidecars."""
+        field = next(field for field in self._dataset.lance_schema.fields() if field.name() == name)
+        for file in fragment.data_files():
+            if field.id() not in file.fields:
+                continue
+            base = None if file.base_id is None else self._bases[file.base_id]
+            root = self._root if base is None else _location(base.path)
+            data = f"{root}/data" if base is None or base.is_dataset_root else root
+            return root, f"{data}/{PurePosixPath(file.path).stem}"
+        raise InvalidError(f"{self._root} has no data file for the blobs of column {name!r}")
