@@ -271,7 +271,7 @@ def test_each_branch_has_its_own_newest_intact_version(opened, folder):
         for branch in damage_of(store)["branches"]
     }
     assert found == {"main": (False, 4), "early": (True, 5), "late": (False, 4), "idle": (False, 4)}
-    with pytest.raises(ramet.CorruptError, match='branch "early" is 5 .its head'):
+    with pytest.raises(ramet.CorruptError, match=r'branch "early" is 5 \(its head'):
         store.branch("early").verify()
 
 
