@@ -28,5 +28,5 @@ void fuzz_one(rt_bytes input) {
     sim_storage *sim = fuzz_store_copy("/checkpoints/");
     sim_set(sim, newest, rt_buf_bytes(&file));
     rt_buf_release(&file);
-    fuzz_store_use(sim, write);
+    fuzz_store_use(sim, write, false);
 }

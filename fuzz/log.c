@@ -1,10 +1,10 @@
 /* The store's log and that of its branch. The first byte of an input says what the rest replaces,
- * and whether to write too. */
+ * whether to write too, and whether the store is on S3. */
 #include "log/frame.h"
 #include "log/refs.h"
 #include "support/store.h"
 
-enum { WRITE = 0x80, PART_MASK = 0x7f, SPARE_BYTES = 512 };
+enum { WRITE = 0x80, REMOTE = 0x40, PART_MASK = 0x3f, SPARE_BYTES = 512 };
 
 typedef enum { BODY, FILE_OF_FRAMES, SUMMARY } part_kind;
 
@@ -23,6 +23,7 @@ static void add_part(part added, rt_bytes content) {
     CHECK(parts.count <= PART_MASK);
     fuzz_seed_mode((uint8_t)parts.count, content);
     fuzz_seed_mode((uint8_t)parts.count | WRITE, content);
+    if (added.kind != BODY) fuzz_seed_mode((uint8_t)parts.count | REMOTE, content);
     CHECK(rt_vec_push(&parts, added));
 }
 
@@ -119,5 +120,5 @@ void fuzz_one(rt_bytes input) {
     sim_set(sim, target->file ? target->file->path : FUZZ_STORE "/refs/summary",
             rt_buf_bytes(&file));
     rt_buf_release(&file);
-    fuzz_store_use(sim, mode & WRITE);
+    fuzz_store_use(sim, mode & WRITE, mode & REMOTE);
 }

@@ -35,12 +35,14 @@ for target in $targets; do
     parquet) length=24000 others=../shared/corpus/parquet ;;
     ipc) length=24000 others=../shared/corpus/arrow ;;
     filter | csv) length=1024 ;;
+    checkpoint) length=2048 ;;
+    log | tar) length=6144 ;;
     *) length=12000 ;;
     esac
     [ -d "$others" ] || others=
     if RAMET_FUZZ_SEEDS=$run/corpus "$build/fuzz/fuzz_$target" -max_total_time="$seconds" \
         -max_len=$length -timeout=10 -rss_limit_mb=1024 -malloc_limit_mb=256 -close_fd_mask=2 \
-        -entropic=0 -print_final_stats=1 -artifact_prefix="$run/" \
+        -entropic=0 -len_control=0 -keep_seed=1 -print_final_stats=1 -artifact_prefix="$run/" \
         "$run/corpus" $others >"$run/log" 2>&1; then
         echo "$target: $(grep DONE "$run/log")"
     else

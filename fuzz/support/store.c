@@ -7,11 +7,10 @@
 static rt_arena arena;
 static RT_VEC(fuzz_file) files;
 
-static ramet_status open_store(bool writable, ramet_store **out) {
+static ramet_status open_store(const char *uri, bool writable, ramet_store **out) {
     return ramet_store_open(
-        FUZZ_STORE,
-        RAMET_OPTIONS(ramet_open_options, .read_only = !writable, .no_auto_maintain = true), out,
-        &test_err);
+        uri, RAMET_OPTIONS(ramet_open_options, .read_only = !writable, .no_auto_maintain = true),
+        out, &test_err);
 }
 
 static struct ArrowSchema exported(const char *description) {
@@ -62,6 +61,17 @@ static void write_checkpoint(ramet_store *store) {
     rt_unref(snapshot);
 }
 
+static void merge_side(ramet_store *store) {
+    ramet_store *side;
+    ramet_table *table;
+    CHECK_OK(ramet_store_branch(store, "side", &side, &test_err));
+    CHECK_OK(ramet_table_open(side, "t", &table, &test_err));
+    upsert(table, RAMET_INSERT, "[{\"k\":7,\"n\":4}]");
+    ramet_table_close(table);
+    ramet_store_close(side);
+    CHECK_OK(ramet_store_merge(store, "side", RAMET_MERGE_ERROR, NULL, NULL, NULL, &test_err));
+}
+
 static void write_history(ramet_store *store) {
     static const char *const KEY[] = {"k"};
     static const ramet_blob_column BLOB = {"b", true, 4, 16, false};
@@ -88,9 +98,14 @@ static void write_history(ramet_store *store) {
     CHECK_OK(ramet_store_rename_table(store, "u", "w", NULL, NULL, &test_err));
     ramet_table_close(create(store, "x", "+s(n=i)", NULL));
     CHECK_OK(ramet_store_drop_table(store, "x", NULL, NULL, &test_err));
+    merge_side(store);
     write_checkpoint(store);
     CHECK_OK(delete_where(t, "k = 9"));
     upsert(u, RAMET_INSERT, "[{\"n\":3}]");
+    CHECK_OK(ramet_store_tag(store, "late", NULL, &test_err));
+    CHECK_OK(delete_where(t, "k = 3"));
+    CHECK_OK(ramet_store_restore(store, "late", NULL, NULL, &test_err));
+    CHECK_OK(ramet_store_cleanup(store, NULL, NULL, &test_err));
     ramet_table_close(t);
     ramet_table_close(u);
 }
@@ -98,7 +113,7 @@ static void write_history(ramet_store *store) {
 const fuzz_file *fuzz_store_make(size_t *count) {
     sim_storage *sim = sim_new(1);
     ramet_store *store;
-    CHECK_OK(open_store(true, &store));
+    CHECK_OK(open_store(FUZZ_STORE, true, &store));
     write_history(store);
     ramet_store_close(store);
     for (const char *path; (path = sim_path(sim, FUZZ_STORE, files.count));) {
@@ -160,10 +175,12 @@ static void use_reports(ramet_store *store) {
     for (size_t i = 0; i < RT_COUNT(reports); i++) ramet_free(reports[i]);
 }
 
-void fuzz_store_use(sim_storage *sim, bool write) {
+void fuzz_store_use(sim_storage *sim, bool write, bool remote) {
+    const char *uri = remote ? "s3://simulated/store" : FUZZ_STORE;
+    if (remote) sim_copy(sim, FUZZ_STORE, uri);
     ramet_store *store;
     uint64_t version;
-    if (open_store(write, &store) == RAMET_OK) {
+    if (open_store(uri, write, &store) == RAMET_OK) {
         if (ramet_store_version(store, &version, &test_err) == RAMET_OK) {
             use_table(store, "t", write);
             use_table(store, "w", write);

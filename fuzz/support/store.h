@@ -17,7 +17,8 @@ typedef struct {
 const fuzz_file *fuzz_store_make(size_t *count);
 /* A disk with those of the files whose paths do not hold `without`. */
 sim_storage *fuzz_store_copy(const char *without);
-/* Reads the store in every way, perhaps writes to it, and frees the disk. */
-void fuzz_store_use(sim_storage *sim, bool write);
+/* Reads the store in every way, perhaps writes to it, and frees the disk. A `remote` store is first
+ * copied to the simulated S3. */
+void fuzz_store_use(sim_storage *sim, bool write, bool remote);
 
 #endif

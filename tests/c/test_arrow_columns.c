@@ -7,6 +7,7 @@
 #include "arrow/pack.h"
 #include "arrow/select.h"
 #include "base/env.h"
+#include "base/text.h"
 #include "support/check.h"
 #include "support/columns.h"
 #include "support/literals.h"
@@ -407,8 +408,24 @@ static void test_a_failed_stream_keeps_failing(void **state) {
     rt_unref(stream);
 }
 
+static void the_check_of_a_text_column_agrees_with_that_of_one_text(void **state) {
+    (void)state;
+    static const uint8_t EDGES[] = {'a',  0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc0, 0xc1,
+                                    0xc2, 0xdf, 0xe0, 0xed, 0xef, 0xf0, 0xf4, 0xf5};
+    const size_t n = RT_COUNT(EDGES);
+    rt_column *column = test_column("u", "[\"abcdefgh\"]");
+    for (size_t i = 0; i < n * n * n * n * 3; i++) {
+        uint8_t *text = memset(column->values.data, 'a', 8);
+        for (size_t k = 0, rest = i / 3; k < 4; k++, rest /= n)
+            text[i % 3 * 2 + k] = EDGES[rest % n];
+        CHECK((rt_column_check(column, NULL) == RAMET_OK) == rt_utf8_valid((rt_bytes){text, 8}));
+    }
+    rt_unref(column);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_check_of_a_text_column_agrees_with_that_of_one_text),
         cmocka_unit_test(test_import_makes_odd_arrays_canonical),
         cmocka_unit_test(test_view_layout_does_not_count),
         cmocka_unit_test(test_import_refuses_broken_arrays),
