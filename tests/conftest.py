@@ -40,7 +40,7 @@ def run_command(ramet_command, back_end):
     def run(*arguments):
         command = [ramet_command, *map(str, arguments)]
         return subprocess.check_output(
-            command, env=os.environ | getattr(back_end, "environment", {})
+            command, env=os.environ | back_end.environment
         )
 
     return run

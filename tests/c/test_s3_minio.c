@@ -70,7 +70,7 @@ static rt_storage *open_at(const char *uri, ramet_open_options options) {
 static int start_minio(void **state) {
     (void)state;
     const char *program = getenv("RAMET_MINIO");
-    if (!program || !*program) return 0;
+    if (!program || access(program, X_OK) != 0) return 0;
     test_s3_isolate();
     CHECK(test_folder_setup(&minio.folder) == 0);
     char *certificate = rt_format("%s/public.crt", (char *)minio.folder);

@@ -7,19 +7,31 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
+from s3_server import Proxy, start_server
 
 import ramet
 
-BACK_ENDS = ["disk"]
+BACK_ENDS = ["disk", "s3"]
 """Each name needs a fixture `<name>_back_end` that gives a `BackEnd`."""
 
 
 @dataclass
 class BackEnd:
-    """An empty place for one test's stores, and the keywords that `ramet.open` needs there."""
+    """An empty place for one test's stores.
+
+    `options` are the keywords that `ramet.open` needs there, and `environment` the same as
+    variables, for the command and other child processes.
+    """
 
     root: str
     options: dict = field(default_factory=dict)
+    environment: dict = field(default_factory=dict)
+
+
+def pytest_generate_tests(metafunc):
+    if "back_end" in metafunc.fixturenames:
+        disk_only = metafunc.definition.get_closest_marker("disk_only")
+        metafunc.parametrize("back_end", ["disk"] if disk_only else BACK_ENDS, indirect=True)
 
 
 @pytest.fixture
@@ -27,7 +39,22 @@ def disk_back_end(tmp_path):
     return BackEnd(str(tmp_path))
 
 
-@pytest.fixture(params=BACK_ENDS)
+@pytest.fixture(scope="session")
+def s3_server():
+    with start_server() as server:
+        yield server
+
+
+@pytest.fixture
+def s3_back_end(s3_server, monkeypatch):
+    # With these, even a handle that is opened without the options stays on loopback.
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    options = {"storage_options": s3_server.storage_options}
+    return BackEnd(f"s3://{s3_server.make_bucket()}", options, s3_server.environment)
+
+
+@pytest.fixture
 def back_end(request):
     return request.getfixturevalue(f"{request.param}_back_end")
 
@@ -59,3 +86,28 @@ def ramet_command():
     if command is None:
         pytest.fail("the ramet command is not built; build it, or set RAMET_COMMAND")
     return os.path.abspath(command)
+
+
+@pytest.fixture
+def s3_uri(s3_back_end):
+    """A location on the S3 server that holds no store yet."""
+    return f"{s3_back_end.root}/store"
+
+
+@pytest.fixture
+def proxy(s3_server):
+    """Stands before the S3 server, and behaves until it is given faults."""
+    with Proxy(s3_server) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def open_s3(s3_uri, s3_server):
+    """Like `open_store`, of `s3_uri`, on the server or `via` a proxy."""
+    with contextlib.ExitStack() as handles:
+
+        def open_s3(uri=s3_uri, via=s3_server, settings=None, **options):
+            settings = via.storage_options | (settings or {})
+            return handles.enter_context(ramet.open(uri, storage_options=settings, **options))
+
+        yield open_s3

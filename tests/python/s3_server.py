@@ -123,16 +123,26 @@ class Server(Endpoint):
         super().__init__(port)
         self.kind = kind
 
+    def sync(self, source, destination):
+        """Makes one folder or s3:// prefix a copy of another, with rclone."""
+        remote = {"TYPE": "s3", "PROVIDER": "Minio", "ENDPOINT": self.url, "REGION": REGION}
+        remote |= {"ACCESS_KEY_ID": ACCESS_KEY, "SECRET_ACCESS_KEY": SECRET_KEY}
+        variables = {f"RCLONE_CONFIG_SERVER_{name}": value for name, value in remote.items()}
+        places = [str(place).replace("s3://", "server:") for place in (source, destination)]
+        command = [shutil.which("rclone"), "sync", "--quiet", "--config", "", *places]
+        subprocess.run(command, env=self.environment | variables, check=True)
+
 
 def _choose_server(port):
-    minio = os.environ.get("RAMET_MINIO") or shutil.which("minio")
+    wanted = os.environ.get("RAMET_MINIO") or "minio"
+    minio = shutil.which(wanted)
     if minio:
         address = f"{HOST}:{port}"
-        program = os.path.abspath(shutil.which(minio) or minio)
+        program = os.path.abspath(minio)
         return "minio", [program, "server", "--quiet", "--address", address, "-S", ".", "data"]
     if not importlib.util.find_spec("moto"):
         raise NoServerError("no S3 server: set RAMET_MINIO to MinIO's program, or install moto")
-    warnings.warn("MinIO was not found, so S3 is played by moto", stacklevel=4)
+    warnings.warn(f"MinIO was not found as {wanted}, so S3 is played by moto", stacklevel=4)
     return "moto", [sys.executable, "-m", "moto.server", "-H", HOST, "-p", str(port)]
 
 
@@ -152,6 +162,8 @@ def start_server():
     with socket.create_server((HOST, 0)) as spare:
         port = spare.getsockname()[1]
     kind, command = _choose_server(port)
+    if setpriv := shutil.which("setpriv"):  # The server then ends even if this process crashes.
+        command = [setpriv, "--pdeathsig", "KILL", *command]
     with tempfile.TemporaryDirectory(prefix="ramet-s3-") as folder:
         variables = {
             "PATH": os.defpath,

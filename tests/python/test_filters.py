@@ -15,6 +15,8 @@ import pytest
 
 import ramet
 
+pytestmark = pytest.mark.disk_only
+
 SEED = int(os.environ.get("RAMET_TEST_SEED", "1"))
 ROWS = 26000  # Several pages, even of the narrowest column.
 UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

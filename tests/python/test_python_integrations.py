@@ -20,6 +20,8 @@ import pytest
 
 import ramet
 
+pytestmark = pytest.mark.disk_only
+
 col = pl.col
 
 AWKWARD = pa.table(

@@ -21,6 +21,8 @@ import pytest
 
 import ramet
 
+pytestmark = pytest.mark.disk_only
+
 SCHEMA = pa.schema({"id": pa.int64(), "data": pa.binary()})
 
 

@@ -18,6 +18,8 @@ import pytest
 
 import ramet
 
+pytestmark = pytest.mark.disk_only
+
 PARIS = ZoneInfo("Europe/Paris")
 ID = uuid.UUID("12345678-1234-5678-1234-567812345678")
 

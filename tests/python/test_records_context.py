@@ -15,6 +15,8 @@ from PIL import Image
 
 import ramet
 
+pytestmark = pytest.mark.disk_only
+
 
 @pytest.fixture
 def open_context(back_end, store_uri):

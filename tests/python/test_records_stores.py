@@ -8,6 +8,8 @@ import pytest
 
 import ramet
 
+pytestmark = pytest.mark.disk_only
+
 RUN = {"run_id": "run", "writer_epoch": "epoch"}
 STEP = {"step_name": "ask", "step_kind": "leaf", "index": 0}
 KEY = {"id": {"type": "string", "nullable": False}}

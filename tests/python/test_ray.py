@@ -1,0 +1,184 @@
+"""Ray Data jobs on a local cluster of two workers, with their tables on S3."""
+
+import os
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import ramet
+
+pytestmark = pytest.mark.ray
+
+ROWS = 400
+PHOTOS = pa.schema([("id", pa.int64()), ("photo", pa.large_binary())])
+
+
+@pytest.fixture(scope="module")
+def ray():
+    with (
+        tempfile.TemporaryDirectory(prefix="ray") as folder,  # Short, for the paths of sockets.
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        # Without this file, Ray asks the metadata services of three clouds where it runs, even
+        # with its usage statistics off.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        variables = {
+            "HOME": folder,
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system: keep to loopback.
+            "RAY_memory_monitor_refresh_ms": "0",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        assert "ray" not in sys.modules, "Ray reads these variables when it is imported"
+        import ray
+        import ray.cloudpickle
+
+        ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+        ray.init(
+            address="local",
+            num_cpus=2,
+            num_gpus=0,
+            resources={"TPU": 0},  # A TPU's type would come from a metadata service.
+            include_dashboard=False,
+            object_store_memory=200 << 20,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=folder,
+        )
+        try:
+            assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+@pytest.fixture
+def jobs(ray):
+    import ramet.ray
+
+    return ramet.ray
+
+
+def photo(key):
+    return f"photo {key};".encode() * 1000
+
+
+def create_photos(store):
+    table = store.create_table("photos", PHOTOS, key="id", blobs=["photo"])
+    quarters = [range(start, start + ROWS // 4) for start in range(0, ROWS, ROWS // 4)]
+    tickets = [table.stage([{"id": k, "photo": photo(k)} for k in keys]) for keys in quarters]
+    table.commit_staged(tickets)
+    return table
+
+
+def by_id(rows):
+    return sorted(rows, key=lambda row: row["id"])
+
+
+def die_once(marker):
+    """Kills the worker that first gets here."""
+    try:
+        marker.touch(exist_ok=False)
+    except FileExistsError:
+        return
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("key", ["id", None])
+def test_a_job_transforms_payloads_in_one_commit_and_survives_killed_workers(
+    jobs, open_s3, tmp_path, key
+):
+    store = open_s3(auto_maintain=False)
+    source = create_photos(store)
+    target = store.create_table("loud", PHOTOS, key=key, blobs=["photo"])
+    version = store.version
+
+    def shout(row):
+        if row["id"] == 250:
+            die_once(tmp_path / "transforming")
+        # The worker's first stage then writes all its files, but never reports them.
+        stage = ramet.Table.stage
+        if stage.__module__.startswith("ramet"):
+            ramet.Table.stage = lambda *given: (stage(*given), die_once(marker_of_staging()))[0]
+        os.environ["STAGING_MARKER"] = str(tmp_path / "staged")
+        return row | {"photo": row["photo"].upper()}
+
+    def marker_of_staging():
+        return Path(os.environ["STAGING_MARKER"])
+
+    dataset = jobs.read_ramet(source, ["id", "photo"], override_num_blocks=4).map(shout)
+    commit = jobs.write_ramet(dataset, target, message="Shout")
+
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["staged", "transforming"]
+    fresh = open_s3()
+    assert (commit.rows, commit.version, fresh.version) == (ROWS, version + 1, version + 1)
+    assert fresh.log()[0]["message"] == "Shout"
+    assert by_id(fresh["loud"].scan(PHOTOS.names).to_pylist()) == [
+        {"id": key, "photo": photo(key).upper()} for key in range(ROWS)
+    ]
+    fresh.verify()
+
+
+def test_a_later_projection_and_filter_spare_the_payloads_that_they_drop(jobs, open_s3, proxy):
+    from ray.data.expressions import col
+
+    def payload_bytes():
+        return sum(r.reply_bytes for r in proxy.take_requests() if "/_blobs/" in r.path)
+
+    create_photos(open_s3())
+    dataset = jobs.read_ramet(
+        open_s3(via=proxy)["photos"], ["id", "photo"], "id != ?", [8], override_num_blocks=2
+    )
+    assert len(dataset.select_columns(["id"]).take_all()) == dataset.count() == ROWS - 1
+    assert payload_bytes() == 0
+    few = dataset.filter(expr=(col("id") > 6) & (col("id") < 10)).select_columns(["photo"])
+    assert sorted(row["photo"] for row in few.take_all()) == [photo(7), photo(9)]
+    assert 0 < payload_bytes() <= 3 * len(photo(7))
+
+
+def test_filters_keep_the_rows_that_ray_keeps(ray, jobs, open_s3):
+    from ray.data.expressions import col
+
+    data = pa.table(
+        {"id": range(5), "x": [1.0, None, float("nan"), -2.0, 7.0], "s": [*"abc", None, "Ee"]}
+    )
+    table = open_s3().create_table("t", data, key="id")
+    dataset = jobs.read_ramet(table, override_num_blocks=1)
+    table.delete(keys=[0])  # The dataset is fixed to the version before.
+    for condition in [
+        ~(col("x") > 0.0),
+        col("s").is_in(["a", "c"]) | col("x").is_null(),
+        (col("id") % 2 == 0) & (col("s").str.len() == 1),
+    ]:
+        wanted = ray.data.from_arrow(data).filter(expr=condition).select_columns(["id"])
+        assert dataset.filter(expr=condition).select_columns(["id"]).take_all() == wanted.take_all()
+
+
+def test_numpy_vectors_are_upserted_as_lists(jobs, open_s3):
+    schema = pa.schema([("id", pa.int64()), ("v", pa.list_(pa.float32(), 2))])
+    table = open_s3().create_table("t", schema, key="id")
+    table.insert([{"id": 1}, {"id": 2}])
+    dataset = jobs.read_ramet(table, ["id"], override_num_blocks=1).map_batches(
+        lambda batch: batch | {"v": batch["id"][:, None] * [0.5, 2]}
+    )
+    jobs.write_ramet(dataset, table, "upsert")
+    assert open_s3()["t"].scan().to_pylist() == [{"id": 1, "v": [0.5, 2]}, {"id": 2, "v": [1, 4]}]
+
+
+def test_a_job_that_fails_or_has_no_rows_commits_nothing(ray, jobs, open_s3):
+    store = open_s3()
+    table = store.create_table("t", pa.schema([("id", pa.int64())]), key="id")
+    assert jobs.write_ramet(jobs.read_ramet(table), table).rows == 0
+    numbers = ray.data.range(4, override_num_blocks=2)
+    with pytest.raises(ramet.ExistsError):
+        jobs.write_ramet(numbers.map(lambda row: {"id": row["id"] % 2}), table)
+    with pytest.raises(Exception, match="by zero"):
+        jobs.write_ramet(numbers.map(lambda row: {"id": 6 // (3 - int(row["id"]))}), table)
+    with pytest.raises(ramet.InvalidError, match="mode"):
+        jobs.write_ramet(numbers, table, "replace")
+    assert (open_s3().version, len(table)) == (1, 0)
