@@ -5,6 +5,7 @@
 enum {
     NAME_DIGITS = 20,
     FETCH_FILES = 256,
+    LOOK_BACK_POSITIONS = 16, /* A file with several records is named by its first. */
     FETCH_BYTES = 32 << 20,
     FIRST_WINDOW_BYTES = 2 << 10, /* Most reads are of a few small records. */
     MAX_WINDOW_BYTES = 128 << 10
@@ -41,6 +42,15 @@ ramet_status rt_log_list(rt_log *log, uint64_t from, size_t limit, rt_log_listin
     listing->from = from;
     listing->complete = limit == 0 || job.keys < limit;
     return RAMET_OK;
+}
+
+void rt_log_list_ahead(rt_log *log, uint64_t first, uint64_t last) {
+    if (log->storage->disk) return;
+    if (!log->ahead) log->ahead = rt_calloc(1, sizeof *log->ahead);
+    if (!log->ahead) return;
+    uint64_t from = first > LOOK_BACK_POSITIONS ? first - LOOK_BACK_POSITIONS : 1;
+    size_t limit = RT_MIN(last - from, (uint64_t)RT_LOG_LISTING_KEYS - 1) + 1;
+    (void)rt_log_list(log, from, limit, log->ahead, NULL);
 }
 
 void rt_log_listing_release(rt_log_listing *listing) {

@@ -11,7 +11,7 @@ typedef struct {
 } rt_log_entry;
 
 /* The files from position `from` on. All zero says nothing. */
-typedef struct {
+typedef struct rt_log_listing {
     RT_VEC(rt_log_entry) files;
     uint64_t from;
     bool complete; /* No file followed these. */

@@ -49,6 +49,8 @@ struct rt_log {
     _Atomic uint64_t file_end; /* On S3, a position that was found to be the last of its file. */
     atomic_bool poisoned;
 
+    struct rt_log_listing *ahead; /* For the next read; see rt_log_list_ahead(). */
+
     rt_lock guard; /* Of the newest file that was opened. */
     rt_disk_file *newest;
     uint64_t newest_first;

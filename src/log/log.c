@@ -1,11 +1,13 @@
 /* A log's handle: its names, its lock and the page that it shares with other processes. */
 #include <stdio.h>
 
-#include "log/handle.h"
+#include "log/files.h"
 
 static void destroy(void *object) {
     rt_log *log = object;
     rt_unref(log->newest);
+    if (log->ahead) rt_log_listing_release(log->ahead);
+    rt_free(log->ahead);
     rt_unref(log->lock);
     rt_unref(log->storage);
     rt_lock_destroy(&log->guard);

@@ -53,6 +53,11 @@ typedef ramet_status (*rt_log_visit_fn)(void *context, const rt_log_record *reco
 ramet_status rt_log_read(rt_log *log, rt_log_cursor *cursor, uint64_t last, rt_log_visit_fn visit,
                          void *context, bool *ended, ramet_error *err);
 
+/* On S3, lists the files around positions `first` to `last` for the next rt_log_read(), which then
+ * takes one round trip less and sees no later commit. For a handle that one thread has to itself.
+ * It only saves time, so it reports no failure. */
+void rt_log_list_ahead(rt_log *log, uint64_t first, uint64_t last);
+
 /* Shuts out the writers of all other handles and processes. On S3 it does nothing. */
 ramet_status rt_log_lock(rt_log *log, ramet_error *err);
 void rt_log_unlock(rt_log *log);

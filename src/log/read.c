@@ -236,7 +236,12 @@ static ramet_status run(reader *self, rt_log_cursor *cursor, visitor *to, ramet_
 ramet_status rt_log_read(rt_log *log, rt_log_cursor *cursor, uint64_t last, rt_log_visit_fn visit,
                          void *context, bool *ended, ramet_error *err) {
     visitor to = {.visit = visit, .context = context};
-    ramet_status status = run(&(reader){.log = log, .last = last}, cursor, &to, err);
+    reader self = {.log = log, .last = last};
+    if (log->ahead) {
+        self.listing = *log->ahead;
+        *log->ahead = (rt_log_listing){0};
+    }
+    ramet_status status = run(&self, cursor, &to, err);
     if (status == RAMET_OK && ended) *ended = to.ended;
     return status;
 }

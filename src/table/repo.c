@@ -79,6 +79,22 @@ ramet_status rt_snapshot_replay(rt_snapshot **snapshot, rt_log *log, rt_id branc
     return rt_log_read(log, &cursor, target.position, replay_record, &job, ended, err);
 }
 
+typedef struct {
+    rt_repo *repo;
+    const rt_checkpoint *checkpoint;
+    rt_log *log;
+    uint64_t last;
+    rt_snapshot **out;
+} loading;
+
+/* A checkpoint's name says where the replay begins, so the log is listed while it is read. */
+static ramet_status load_step(void *context, size_t index, ramet_error *err) {
+    const loading *job = context;
+    if (index == 0) return rt_checkpoint_read(job->repo, job->checkpoint, job->out, err);
+    rt_log_list_ahead(job->log, job->checkpoint->position, job->last);
+    return RAMET_OK;
+}
+
 /* Reads the newest checkpoint within `target` that can be read; NULL if there is none. `damage`
  * gets the error of any that was passed over as damaged. */
 static ramet_status read_nearest(rt_repo *repo, rt_log *hinted, rt_id branch, rt_target target,
@@ -91,7 +107,10 @@ static ramet_status read_nearest(rt_repo *repo, rt_log *hinted, rt_id branch, rt
         ramet_status status =
             rt_checkpoint_find(repo, hinted, branch, target, &checkpoint, &found, err);
         if (status != RAMET_OK || !found) return status;
-        status = rt_checkpoint_read(repo, &checkpoint, out, &cause);
+        bool ahead = hinted && repo->storage->remote && checkpoint.position < target.position;
+        loading job = {repo, &checkpoint, hinted, target.position, out};
+        status = ahead ? rt_parallel(RT_POOL_IO, 2, load_step, &job, &cause)
+                       : rt_checkpoint_read(repo, &checkpoint, out, &cause);
         if (status == RAMET_OK) return RAMET_OK;
         if (status != RAMET_CORRUPT && status != RAMET_NOT_FOUND) {
             return rt_fail(err, status, "%s", cause.message);

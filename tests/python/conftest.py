@@ -28,10 +28,12 @@ class BackEnd:
     environment: dict = field(default_factory=dict)
 
 
-def pytest_generate_tests(metafunc):
-    if "back_end" in metafunc.fixturenames:
-        disk_only = metafunc.definition.get_closest_marker("disk_only")
-        metafunc.parametrize("back_end", ["disk"] if disk_only else BACK_ENDS, indirect=True)
+def pytest_collection_modifyitems(items):
+    def is_wanted(item):
+        back_end = item.callspec.params.get("back_end") if hasattr(item, "callspec") else None
+        return back_end in (None, "disk") or not item.get_closest_marker("disk_only")
+
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture
@@ -54,7 +56,7 @@ def s3_back_end(s3_server, monkeypatch):
     return BackEnd(f"s3://{s3_server.make_bucket()}", options, s3_server.environment)
 
 
-@pytest.fixture
+@pytest.fixture(params=BACK_ENDS)
 def back_end(request):
     return request.getfixturevalue(f"{request.param}_back_end")
 

@@ -203,6 +203,7 @@ def test_a_fill_writes_no_other_columns_bytes(open_store, io_delta):
     }
 
 
+@pytest.mark.disk_only  # On S3, reads take in the gaps between ranges to save requests.
 def test_a_secondary_index_is_used_kept_current_and_inherited(open_store, io_delta):
     count = 200_000
     store = open_store()

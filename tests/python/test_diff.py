@@ -97,6 +97,7 @@ def test_diff_spans_many_batches(db):
     ]
 
 
+@pytest.mark.disk_only  # On S3, reads take in the gaps between ranges to save requests.
 def test_diff_reads_only_what_changed(open_store):
     db = open_store(auto_maintain=False)
     count = 200_000

@@ -610,7 +610,9 @@ class Run:
             assert found.drop_columns(["_time", "_author", "_message"]).to_pylist() == expected
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "seed", [SEEDS[0], *(pytest.param(seed, marks=pytest.mark.disk_only) for seed in SEEDS[1:])]
+)
 def test_store_matches_model(seed, open_store):
     run = Run(seed, open_store)
     for _ in range(STEPS):
