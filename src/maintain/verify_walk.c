@@ -34,12 +34,14 @@ static ramet_status refresh(rt_verify *job, ramet_error *err) {
     return RAMET_OK;
 }
 
-/* Notes why the state at `point` could not be loaded, unless it has expired meanwhile. */
-static ramet_status blame(rt_verify *job, rt_point point, bool *expired, ramet_error *err) {
+/* Notes why the state at `point` could not be loaded, unless it has expired meanwhile. A tag or a fork
+ * keeps a state, but not the records after it, which a walk `goes_on` to. */
+static ramet_status blame(rt_verify *job, rt_point point, bool goes_on, bool *expired, ramet_error *err) {
     ramet_error cause = *err;
     ramet_status status = refresh(job, err);
     if (status != RAMET_OK) return status;
-    *expired = !rt_refs_retains(job->refs, point);
+    *expired = !rt_refs_retains(job->refs, point) ||
+               (goes_on && point.position < rt_refs_branch_by_id(job->refs, point.branch)->horizon);
     if (*expired) return RAMET_OK;
     char folder[64];
     (void)snprintf(folder, sizeof folder, "branches/%s/log/", rt_id_format(point.branch).text);
@@ -155,7 +157,7 @@ static ramet_status walk_branch(walk *self, ramet_error *err) {
         /* A cleanup takes the record at the horizon too, once a checkpoint stands for it. */
         bool expired;
         uint64_t needed = position == start ? start : position - 1;
-        status = blame(job, (rt_point){self->id, needed}, &expired, err);
+        status = blame(job, (rt_point){self->id, needed}, true, &expired, err);
         if (status != RAMET_OK) break;
         position =
             expired ? first_retained(self) : checkpoint_from(self, RT_MAX(position, start + 1));
@@ -178,7 +180,7 @@ static ramet_status visit_held(rt_verify *job, rt_point point, rt_state_fn visit
     ramet_status status = rt_repo_load_point(job->repo, point, &state, err);
     if (status == RAMET_OK) status = visit(job, state, NULL, err);
     rt_unref(state);
-    return rt_is_damage(status) ? blame(job, point, &expired, err) : status;
+    return rt_is_damage(status) ? blame(job, point, false, &expired, err) : status;
 }
 
 ramet_status rt_verify_walk(rt_verify *job, bool first, rt_state_fn visit, ramet_error *err) {

@@ -1,11 +1,11 @@
 /* Writing checkpoints. */
 #include "table/checkpoint_format.h"
 
-enum {
-    PART_BYTES = 16 << 10, /* A smaller group stays in the checkpoint. */
-    GROUP_SEGMENTS = 128   /* On average. A segment's id decides whether a group ends after it, so a
-                              change to one group leaves the others as they were. */
-};
+size_t rt_checkpoint_part_bytes = 16 << 10;
+
+/* On average. A segment's id decides whether a group ends after it, so a change to one group leaves
+ * the others as they were. */
+enum { GROUP_SEGMENTS = 128 };
 
 typedef struct {
     rt_repo *repo;
@@ -65,7 +65,7 @@ static ramet_status add_part(writing *job, rt_bytes group, ramet_error *err) {
 static ramet_status end_group(writing *job, rt_buf *group, bool logged, ramet_error *err) {
     rt_bytes bytes = rt_buf_bytes(group);
     group->len = 0;
-    if (bytes.len >= PART_BYTES && !logged && !job->self_contained)
+    if (bytes.len >= rt_checkpoint_part_bytes && !logged && !job->self_contained)
         return add_part(job, bytes, err);
     if (bytes.len == 0) return RAMET_OK;
     rt_put_varint(&job->body, RT_GROUP_INLINE);
@@ -82,7 +82,7 @@ static ramet_status encode_table(writing *job, const rt_table *table, ramet_erro
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < table->runs.count && status == RAMET_OK; i++) {
         const rt_run *run = table->runs.items[i];
-        bool alone = run->logged || rt_bitmap_count(run->deleted) >= PART_BYTES / 2;
+        bool alone = run->logged || rt_bitmap_count(run->deleted) >= rt_checkpoint_part_bytes / 2;
         if (alone) status = end_group(job, &group, false, err);
         rt_put_varint(&group, run->serial);
         if (status == RAMET_OK) status = rt_run_encode(run, table->schema, &group, err);

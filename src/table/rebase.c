@@ -220,9 +220,9 @@ static ramet_status carry_table_step(rt_draft *draft, const rt_draft *earlier,
 }
 
 static ramet_status carry_steps(rt_draft *draft, const rt_draft *earlier, ramet_error *err) {
-    /* Another merge moves the common state, even if it changes no row. */
-    if (earlier->has_source && earlier->base->absorbed != draft->base->absorbed) {
-        return rt_fail(err, RAMET_CONFLICT, "another merge came first; try again");
+    /* A merge also rests on the rows that it leaves alone, and on what had been merged before. */
+    if (earlier->has_source && earlier->base->version != draft->base->version) {
+        return rt_fail(err, RAMET_CONFLICT, "another commit came first; try again");
     }
     ramet_status status = rt_draft_bind(draft, earlier->snapshot->bases, err);
     for (size_t i = 0; i < earlier->steps.count && status == RAMET_OK; i++) {

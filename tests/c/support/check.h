@@ -39,6 +39,13 @@ static inline uint64_t test_below(uint64_t *state, uint64_t bound) {
     return bound ? test_random(state) % bound : 0;
 }
 
+static inline void test_fill(uint64_t *state, void *dst, size_t len) {
+    for (size_t at = 0; at < len; at += sizeof(uint64_t)) {
+        uint64_t word = test_random(state);
+        memcpy((uint8_t *)dst + at, &word, RT_MIN(len - at, sizeof word));
+    }
+}
+
 /* A cmocka set-up and tear-down whose state is the path of a new, empty folder. */
 int test_folder_setup(void **state);
 int test_folder_teardown(void **state);

@@ -6,6 +6,7 @@
 #include "maintain/maintainer.h"
 #include "support/sim_run.h"
 #include "table/barrier.h"
+#include "table/checkpoint.h"
 
 enum { ACTIONS = 70, MAX_TURNS = 2000000 };
 
@@ -15,12 +16,7 @@ static int64_t read_clock(void) { return active->now_us += 1 + (int64_t)sim_belo
 
 static void pass_time(int64_t duration) { active->now_us += duration; }
 
-static void fill_randomly(void *dst, size_t len) {
-    for (size_t at = 0; at < len; at += sizeof(uint64_t)) {
-        uint64_t word = test_random(&active->rng);
-        memcpy((uint8_t *)dst + at, &word, RT_MIN(len - at, sizeof word));
-    }
-}
+static void fill_randomly(void *dst, size_t len) { test_fill(&active->rng, dst, len); }
 
 void sim_note(sim_run *run, const char *what, const char *detail, uint64_t number) {
     int process = run->current ? run->current->process : -1;
@@ -134,6 +130,7 @@ static void play(sim_run *run) {
                                              .remote_checkpoint_records = 2 + sim_below(run, 12),
                                              .flush_rows = 1 + sim_below(run, 24),
                                              .flush_bytes = 256 << sim_below(run, 6)};
+    if (sim_one_in(run, 2)) rt_checkpoint_part_bytes = 64 << sim_below(run, 3);
     for (int i = 0; i < SIM_ACTORS; i++) {
         run->actors[i] = (sim_actor){.run = run, .process = i, .caches = rt_caches_new()};
         CHECK(run->actors[i].caches);
@@ -153,6 +150,7 @@ static void play(sim_run *run) {
 sim_result sim_simulate(uint64_t seed, sim_sabotage sabotage, bool trace) {
     const rt_environment real = rt_env;
     const rt_maintenance_limits limits = rt_maintenance;
+    const size_t part_bytes = rt_checkpoint_part_bytes;
     sim_run *run = active = calloc(1, sizeof *run);
     CHECK(run);
     run->rng = test_random(&seed);
@@ -182,6 +180,7 @@ sim_result sim_simulate(uint64_t seed, sim_sabotage sabotage, bool trace) {
     result.counts[SIM_COUNT_OPERATIONS] = storage->operations;
     rt_env = real;
     rt_maintenance = limits;
+    rt_checkpoint_part_bytes = part_bytes;
     rt_barrier_checks = true;
     sim_free(storage);
     rt_arena_release(&run->model.arena);
