@@ -409,6 +409,7 @@ typedef struct {
     uint64_t inline_bytes; /* Payloads up to this size lie in the segment. */
     uint64_t packed_bytes; /* Those up to this size share a pack; larger ones get an object each. */
     bool no_dedup;
+    uint64_t reserved[2]; /* Zero. These come in arrays, so the struct cannot grow. */
 } ramet_blob_column;
 
 typedef struct {

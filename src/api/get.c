@@ -122,5 +122,8 @@ ramet_status ramet_table_get(ramet_table *table, const ramet_value *key,
     getting job = {.key = key, .out = out};
     ramet_status status = key ? rt_options(options, &job.options, err)
                               : rt_fail(err, RAMET_INVALID, "the key is missing");
+    if (status == RAMET_OK && job.options.where) {
+        status = rt_fail(err, RAMET_INVALID, "a fetch by key takes no filter");
+    }
     return status == RAMET_OK ? rt_table_read(table, get, &job, err) : status;
 }

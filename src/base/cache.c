@@ -171,17 +171,17 @@ static void trim_and_unlock(rt_cache *cache, uint64_t budget) {
     }
 }
 
-static void *hit(rt_cache *cache, entry *item) {
-    item->used = true;
+static void *hit(rt_cache *cache, entry *item, bool again) {
+    if (!again) item->used = true;
     cache->counts.hits++;
     return rt_ref(item->object);
 }
 
-void *rt_cache_find(rt_cache *cache, rt_cache_key key) {
+void *rt_cache_find(rt_cache *cache, rt_cache_key key, bool again) {
     if (cache->budget == 0) return NULL;
     rt_lock_take(&cache->lock);
     entry *item = *slot_of(cache, key);
-    void *object = item && item->in != LOADING ? hit(cache, item) : NULL;
+    void *object = item && item->in != LOADING ? hit(cache, item, again) : NULL;
     rt_lock_drop(&cache->lock);
     return object;
 }
@@ -192,7 +192,7 @@ ramet_status rt_cache_get(rt_cache *cache, rt_cache_key key, rt_cache_load_fn lo
     entry *item;
     while ((item = *slot_of(cache, key)) && item->in == LOADING) rt_lock_wait(&cache->lock);
     if (item) {
-        *object = hit(cache, item);
+        *object = hit(cache, item, false);
         rt_lock_drop(&cache->lock);
         return RAMET_OK;
     }

@@ -35,8 +35,9 @@ typedef ramet_status (*rt_cache_load_fn)(void *context, void **object, size_t *b
 /* A new reference to the entry, loading it on a miss. Threads that miss together load it once. */
 ramet_status rt_cache_get(rt_cache *cache, rt_cache_key key, rt_cache_load_fn load, void *context,
                           void **object, ramet_error *err);
-/* A new reference to the entry, or NULL. Absence is not counted as a miss. */
-void *rt_cache_find(rt_cache *cache, rt_cache_key key);
+/* A new reference to the entry, or NULL. Absence is not counted as a miss. `again` says that the
+ * same read has just used it, which is no sign of steady use. */
+void *rt_cache_find(rt_cache *cache, rt_cache_key key, bool again);
 /* Says that an entry, if it is there, now holds `bytes`. */
 void rt_cache_recharge(rt_cache *cache, rt_cache_key key, size_t bytes);
 

@@ -55,15 +55,15 @@ rt_environment rt_env = {
     .random = system_random,
 };
 
-static _Thread_local ramet_progress_fn progress_fn;
-static _Thread_local void *progress_context;
+static _Thread_local rt_watcher watcher;
 
-void rt_progress_set(ramet_progress_fn progress, void *context) {
-    progress_fn = progress;
-    progress_context = context;
+rt_watcher rt_progress_set(ramet_progress_fn progress, void *context) {
+    rt_watcher before = watcher;
+    watcher = (rt_watcher){progress, context};
+    return before;
 }
 
 ramet_status rt_progress(const char *stage, uint64_t done, uint64_t total, ramet_error *err) {
-    if (!progress_fn || progress_fn(progress_context, stage, done, total) == 0) return RAMET_OK;
+    if (!watcher.report || watcher.report(watcher.context, stage, done, total) == 0) return RAMET_OK;
     return rt_fail(err, RAMET_CANCELLED, "cancelled during %s", stage);
 }

@@ -25,6 +25,13 @@ static inline uint64_t rt_random64(void) {
 
 /* Reports to this thread's progress callback. Call it once per batch of a long job. */
 ramet_status rt_progress(const char *stage, uint64_t done, uint64_t total, ramet_error *err);
-void rt_progress_set(ramet_progress_fn progress, void *context);
+
+typedef struct {
+    ramet_progress_fn report;
+    void *context;
+} rt_watcher;
+
+/* Sets this thread's progress callback, and gives the one before. */
+rt_watcher rt_progress_set(ramet_progress_fn progress, void *context);
 
 #endif

@@ -111,6 +111,8 @@ const char *rt_bases_find(const rt_bases *bases, rt_id id) {
     return NULL;
 }
 
+uint64_t rt_bases_serial(const rt_bases *bases) { return bases->reach->serial; }
+
 const rt_storage_config *rt_bases_config(const rt_bases *bases) { return bases->reach->config; }
 
 bool rt_bases_is_remote(const rt_bases *bases, rt_id base) {

@@ -29,6 +29,8 @@ ramet_status rt_bases_bind(const rt_bases *bases, rt_id id, const char *location
                            ramet_error *err);
 /* The location, or NULL. */
 const char *rt_bases_find(const rt_bases *bases, rt_id id);
+/* Differs between the stores that were opened, each of which has its own keys and permissions. */
+uint64_t rt_bases_serial(const rt_bases *bases);
 const rt_storage_config *rt_bases_config(const rt_bases *bases);
 
 /* No scheme, leading slash or zero byte, and no empty, "." or ".." part. */

@@ -1,5 +1,6 @@
 #include "maintain/compact.h"
 
+#include "segment/file.h"
 #include "table/checkpoint.h"
 #include "table/payloads.h"
 
@@ -69,6 +70,11 @@ static size_t choose_tier(const rt_schema *schema, rt_run *const *runs, size_t c
 /* Whether a segment holds anything that no longer counts, or is spread over several files. */
 static bool is_untidy(const rt_schema *schema, const rt_run *run) {
     if (run->logged || run->deleted || run->segment->file_count > 1) return true;
+    for (size_t i = 0; i < run->segment->sidecar_count; i++) {
+        const rt_column_sidecar *sidecar = &run->segment->sidecars[i];
+        const rt_column_def *column = rt_schema_by_id(schema, sidecar->column);
+        if (!column || !(rt_sidecar_kinds(column) & 1U << sidecar->kind)) return true;
+    }
     const rt_segment_file *file = run->segment->files;
     for (size_t i = 0; i < file->column_count; i++) {
         if (!rt_schema_by_id(schema, file->column_ids[i])) return true;

@@ -43,6 +43,14 @@ ramet_status rt_schema_find(const rt_schema *schema, const char *name, ramet_sta
     return missing == RAMET_INVALID ? RAMET_INVALID : RAMET_NOT_FOUND;
 }
 
+bool rt_schema_accepts(const rt_schema *now, const rt_schema *then) {
+    for (size_t i = 0; now != then && i < then->count; i++) {
+        const rt_column_def *column = rt_schema_by_id(now, then->columns[i].id);
+        if (column && !rt_type_widens(then->columns[i].field.type, column->field.type)) return false;
+    }
+    return now->table_id == then->table_id;
+}
+
 bool rt_schema_is_key(const rt_schema *schema, const rt_column_def *column) {
     for (size_t i = 0; i < schema->key_count; i++) {
         if (schema->key_ids[i] == column->id) return true;

@@ -136,10 +136,13 @@ static ramet_status add_column(const rt_schema *schema, const rt_alteration *cha
                    column->field.name);
 }
 
-/* The ordered encoding, which sidecars hold, is the same only within a family of numbers. */
-static int number_family(const rt_type *type) {
+typedef enum { INTEGERS, FLOATS, OTHERS } family;
+
+/* The ordered encoding, which sidecars hold, is the same only within a family of types. A secondary
+ * index can also answer for its integers as floats. */
+static family number_family(const rt_type *type) {
     if (type->child_count > 0) return number_family(type->children[0].type);
-    return rt_is_integer(type->id) ? 1 : rt_is_float(type->id) ? 2 : 0;
+    return rt_is_integer(type->id) ? INTEGERS : rt_is_float(type->id) ? FLOATS : OTHERS;
 }
 
 static ramet_status widen_column(rt_column_def *column, bool is_key, const rt_type *type,
@@ -148,7 +151,7 @@ static ramet_status widen_column(rt_column_def *column, bool is_key, const rt_ty
     bool recodes = number_family(old) != number_family(type);
     const char *obstacle = !rt_type_widens(old, type) ? "that is no widening, and could lose values"
                            : recodes && is_key        ? "a key's integers stay integers"
-                           : recodes && column->indexes ? "drop its index first"
+                           : recodes && column->indexes && number_family(type) != FLOATS ? "drop its index first"
                                                         : NULL;
     if (obstacle) {
         return rt_fail(err, RAMET_INVALID, "column \"%s\" cannot go from %s to %s: %s",

@@ -24,6 +24,7 @@ ramet_status rt_branch_open(rt_repo *repo, const rt_branch_info *info, const rt_
     branch->repo = rt_ref(repo);
     branch->id = info->id;
     branch->name = rt_strdup(info->name);
+    if (start && start->point.position < info->fork.position) start = NULL;
     branch->head = rt_ref(start);
     uint64_t checkpoint = info->fork.position;
     ramet_status status = branch->name

@@ -16,6 +16,7 @@ typedef struct rt_waiter {
     rt_draft draft;
     rt_buf body; /* Its record; empty if it has nothing to commit. */
     rt_snapshot *after;
+    bool leads;
     bool done;
     ramet_status status;
     ramet_error *err;
@@ -125,7 +126,11 @@ static void plan_group(const rt_branch *branch, waiter *first, rt_snapshot *head
     for (waiter *commit = first; commit; commit = commit->next) {
         rt_draft_discard(&commit->draft);
         rt_buf_release(&commit->body);
+        /* The leader's callback may cancel its own write, and no other. */
+        rt_watcher watcher = rt_progress_set(NULL, NULL);
+        if (commit->leads) rt_progress_set(watcher.report, watcher.context);
         commit->status = plan_locked(branch, commit, planned->last);
+        rt_progress_set(watcher.report, watcher.context);
         rt_log_record record = {commit->id, rt_buf_bytes(&commit->body)};
         bool recorded = commit->status == RAMET_OK && record.body.len > 0;
         if (recorded && !rt_vec_push(&planned->records, record)) {
@@ -225,10 +230,10 @@ static ramet_status queue_and_wait(rt_branch *branch, waiter *commit) {
     commit->next = branch->waiting;
     branch->waiting = commit;
     while (!commit->done && branch->leading) rt_lock_wait(&branch->lock);
-    bool leads = !commit->done;
-    branch->leading = branch->leading || leads;
+    commit->leads = !commit->done;
+    branch->leading = branch->leading || commit->leads;
     rt_lock_drop(&branch->lock);
-    if (leads) lead(branch);
+    if (commit->leads) lead(branch);
     return commit->status;
 }
 

@@ -54,6 +54,7 @@ typedef struct {
     rt_column **values;
     rt_run_writer *writer;
     rt_id next_id;
+    bool loose; /* Each row may give any of the optional columns. */
 } feed;
 
 /* 48 bits of milliseconds, 12 of their fraction and 36 random ones name a write; 32 count its rows.
@@ -78,11 +79,16 @@ static ramet_status make_ids(feed *rows, const rt_type *type, size_t count, rt_c
     return status;
 }
 
+/* Whether leaving it out of a new row is the same as giving a null. */
+static bool is_optional(const rt_schema *schema, const rt_column_def *column) {
+    return column->field.nullable && !column->fallback && !rt_schema_is_key(schema, column);
+}
+
 /* Decides whether a column that the input leaves out is made, left out, or an error. */
 static ramet_status leave_out(feed *rows, const rt_column_def *column, ramet_error *err) {
     const rt_schema *schema = rows->intake->destination->schema;
-    if (column->hidden) {
-        rows->sources[rows->columns.count] = SIZE_MAX;
+    if (column->hidden || (rows->loose && is_optional(schema, column))) {
+        rows->sources[rows->columns.count] = column->hidden ? SIZE_MAX : 0;
         rows->columns.items[rows->columns.count++] = column;
     } else if (rt_schema_is_key(schema, column)) {
         return rt_fail(err, RAMET_INVALID, "row %" PRIu64 " lacks the key column \"%s\"",
@@ -98,10 +104,10 @@ static ramet_status leave_out(feed *rows, const rt_column_def *column, ramet_err
 
 typedef const char *(*name_fn)(const void *input, size_t index);
 
-static ramet_status feed_start(feed *rows, rt_intake *intake, const void *input, size_t width,
+static ramet_status feed_start(feed *rows, rt_intake *intake, bool loose, const void *input, size_t width,
                                name_fn name_of, ramet_error *err) {
     const rt_schema *schema = intake->destination->schema;
-    *rows = (feed){.intake = intake,
+    *rows = (feed){.intake = intake, .loose = loose,
                    .sources = rt_calloc(schema->count, sizeof *rows->sources),
                    .values = rt_calloc(schema->count, sizeof *rows->values)};
     if (!rows->sources || !rows->values || !rt_vec_reserve(&rows->columns, schema->count)) {
@@ -193,7 +199,7 @@ ramet_status rt_intake_stream(rt_intake *intake, rt_stream *rows, ramet_error *e
         rt_column *batch = NULL;
         status = rows->next(rows, &batch, err);
         if (!batch) break;
-        if (!started) status = feed_start(&input, intake, type, type->child_count, field_name, err);
+        if (!started) status = feed_start(&input, intake, false, type, type->child_count, field_name, err);
         started = true;
         if (status == RAMET_OK) status = feed_columns(&input, batch, err);
         rt_unref(batch);
@@ -219,13 +225,20 @@ static const ramet_value *find_item(const ramet_value *row, const char *name, si
     return NULL;
 }
 
-/* Whether a row gives exactly the columns of `model`, whose names are distinct. */
-static bool has_same_columns(const ramet_value *row, const ramet_value *model) {
-    if (row->kind != RAMET_VALUE_STRUCT || row->as.list.count != model->as.list.count) return false;
-    for (size_t i = 0; i < model->as.list.count; i++) {
-        if (!find_item(row, item_name(model, i), i)) return false;
+/* Whether a row gives the columns of the feed, each once, and no others. */
+static bool fits_feed(const feed *rows, const ramet_value *row) {
+    if (row->kind != RAMET_VALUE_STRUCT) return false;
+    size_t given = 0;
+    for (size_t i = 0; i < rows->columns.count; i++) {
+        const rt_column_def *column = rows->columns.items[i];
+        if (rows->sources[i] == SIZE_MAX) continue;
+        if (find_item(row, column->field.name, rows->sources[i])) {
+            given++;
+        } else if (!rows->loose || !is_optional(rows->intake->destination->schema, column)) {
+            return false;
+        }
     }
-    return true;
+    return given == row->as.list.count;
 }
 
 static ramet_status feed_values(feed *rows, const ramet_value *input, size_t count,
@@ -246,11 +259,11 @@ static ramet_status feed_values(feed *rows, const ramet_value *input, size_t cou
     return feed_batch(rows, count, status, err);
 }
 
-/* How many of `rows` make the next batch of those that are like `model`. */
-static size_t batch_length(const ramet_value *rows, size_t count, const ramet_value *model) {
+/* How many of `rows` make the next batch of a feed. */
+static size_t batch_length(const feed *input, const ramet_value *rows, size_t count) {
     size_t length = 0;
     for (size_t bytes = 0; length < count && length < RT_GROUP_ROWS && bytes < RT_GROUP_BYTES;) {
-        if (&rows[length] != model && !has_same_columns(&rows[length], model)) break;
+        if (!fits_feed(input, &rows[length])) break;
         if (count > 1) bytes += rt_value_bytes(&rows[length]);
         length++;
     }
@@ -265,10 +278,12 @@ ramet_status rt_intake_values(rt_intake *intake, const ramet_value *rows, size_t
         if (model->kind != RAMET_VALUE_STRUCT) {
             return rt_fail(err, RAMET_INVALID, "row %zu has no column names", done);
         }
+        /* New rows that differ in their optional columns would otherwise make a run each. */
+        bool loose = done > 0 && intake->mode == RAMET_INSERT;
         feed input;
-        status = feed_start(&input, intake, model, model->as.list.count, item_name, err);
+        status = feed_start(&input, intake, loose, model, model->as.list.count, item_name, err);
         for (size_t length;
-             status == RAMET_OK && (length = batch_length(rows + done, count - done, model));
+             status == RAMET_OK && (length = batch_length(&input, rows + done, count - done));
              done += length) {
             status = feed_values(&input, rows + done, length, err);
             if (status == RAMET_OK && done + length < count) {

@@ -43,6 +43,7 @@ static ramet_status read_column(void *context, size_t index, ramet_error *err) {
     const scanner *scan = work->scan;
     rt_run_reader reader =
         rt_run_reader_of(scan->bases, scan->table->runs.items[work->stretch.run]);
+    reader.again = rt_selector_reads(scan->selector, scan->columns.items[index]);
     ramet_status status = rt_stretch_read(&work->stretch, &reader, scan->columns.items[index],
                                           &work->batch->children[index], err);
     rt_run_reader_release(&reader);

@@ -39,6 +39,8 @@ ramet_status rt_selector_next(rt_selector *selector, rt_stretch *out, bool *foun
                               ramet_error *err);
 /* Narrows a stretch to its rows that are live and match. Thread-safe. */
 ramet_status rt_selector_refine(const rt_selector *selector, rt_stretch *stretch, ramet_error *err);
+/* Whether its filter reads that column. */
+bool rt_selector_reads(const rt_selector *selector, const rt_column_def *column);
 /* The stored values of a stretch's chosen rows, of which there is at least one. */
 ramet_status rt_stretch_read(const rt_stretch *stretch, rt_run_reader *reader,
                              const rt_column_def *column, rt_column **out, ramet_error *err);

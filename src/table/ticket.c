@@ -1,7 +1,5 @@
 #include "table/ticket.h"
 
-#include "arrow/shape.h"
-
 enum { MANAGED = 1, EXTERNAL = 2 };
 
 static void encode_staging(const rt_staging *staging, rt_buf *out) {
@@ -62,19 +60,25 @@ static ramet_status decode_staging(rt_in *in, rt_staging *staging, ramet_error *
     return status;
 }
 
-/* Another branch may have widened a column that this one has not. */
 static ramet_status check_schema(rt_in *in, const rt_schema *now, ramet_error *err) {
     rt_schema *then = NULL;
     ramet_status status = rt_schema_decode(in, &then, err);
-    bool fits = status == RAMET_OK && then->table_id == now->table_id;
-    for (size_t i = 0; fits && i < then->count; i++) {
-        const rt_column_def *column = rt_schema_by_id(now, then->columns[i].id);
-        fits = !column || rt_type_widens(then->columns[i].field.type, column->field.type);
-    }
+    bool fits = status == RAMET_OK && rt_schema_accepts(now, then);
     rt_unref(then);
     return status != RAMET_OK || fits
                ? status
                : rt_fail(err, RAMET_INVALID, "it was staged for another table");
+}
+
+/* A ticket that was committed before may since have had its files compacted and cleaned away. */
+static ramet_status check_exists(rt_storage *root, const rt_file_ref *ref, ramet_error *err) {
+    rt_file *file = NULL;
+    uint64_t size;
+    ramet_status status = root->ops->open(root, rt_file_path_of(ref->kind, ref->id).text, &file, err);
+    if (status == RAMET_OK) status = file->ops->size(file, &size, err);
+    rt_unref(file);
+    if (status != RAMET_NOT_FOUND) return status;
+    return rt_fail(err, RAMET_EXPIRED, "a cleanup has removed its files; stage the rows again");
 }
 
 ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, const rt_table *table,
@@ -105,6 +109,7 @@ ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, const rt_table *tab
         run->stamp = intake->stamp;
         intake->rows += run->rows;
         status = rt_run_list_add(&intake->runs, run, err);
+        if (status == RAMET_OK) status = check_exists(staging->bases->storage, &run->segment->files[0].file, err);
     }
     return status == RAMET_OK ? rt_in_status(&in, "it", err) : status;
 }

@@ -221,3 +221,20 @@ def test_a_secondary_index_is_used_kept_current_and_inherited(open_store, io_del
             assert fresh.count("u BETWEEN 7919 AND 7921") == 5
         assert used["index_read_bytes"] > 0
         assert used["data_read_bytes"] < fresh.info()["bytes"] / 5
+
+
+def test_a_version_before_a_fork_still_leads_to_the_forks_head(store):
+    store.fork("dev")["t"].delete(keys=[1])
+    assert values(store.at("dev@1").at("dev")) == [2, 3]
+
+
+def test_compaction_and_cleanup_free_a_dropped_index(tmp_path):
+    store = ramet.open(tmp_path)
+    table = store.create_table("t", pa.table({"id": range(5000), "x": range(5000)}), key="id")
+    table.create_index("x")
+    assert len(list(tmp_path.glob("index/*.btree"))) == 1
+    table.drop_index("x")
+    store.compact()
+    store.cleanup(older_than=datetime.timedelta(0))
+    assert list(tmp_path.glob("index/*.btree")) == []
+    assert ramet.open(tmp_path)["t"].count("x < 10") == 10

@@ -41,7 +41,7 @@ def test_forks_and_versions_share_data_and_sidecars(open_store, io_delta):
     for i in range(3):
         store["t"].insert({"key": f"k{i}+", "n": -1})
     with io_delta() as rest:
-        for handle in [*forks, open_store(branch="fork7"), store.at(3), store.at(4), store]:
+        for handle in [*forks, store.branch("fork7"), store.at(3), store.at(4), store]:
             read_everything(handle, rows)
     assert (rest["data_read_bytes"], rest["index_read_bytes"]) == (0, 0)
     assert rows.nbytes < ramet.cache_stats()["bytes"] <= 1.05 * one_branch
@@ -96,7 +96,8 @@ def test_recreated_tables_and_branches_show_only_their_new_rows(open_store):
         store.delete_branch("f")
 
 
-def test_a_large_scan_does_not_evict_the_hot_rows(open_store, io_delta):
+@pytest.mark.parametrize("where", [None, "v >= 0"])
+def test_a_large_scan_does_not_evict_the_hot_rows(open_store, io_delta, where):
     store = open_store()
     rng = np.random.default_rng(5)
     hot = store.create_table("hot", sample(), key="key")
@@ -104,7 +105,7 @@ def test_a_large_scan_does_not_evict_the_hot_rows(open_store, io_delta):
     ramet.set_cache_size(8 << 20)
     for _ in range(2):
         hot.scan().to_arrow()
-    assert sum(map(len, cold.scan())) == 3_000_000
+    assert sum(map(len, cold.scan(where=where))) == 3_000_000
     with io_delta() as used:
         hot.scan().to_arrow()
     assert used["data_read_bytes"] == 0

@@ -128,13 +128,12 @@ def test_a_target_is_never_copied_changed_or_deleted(open_store, store_uri, targ
     assert clone.verify()["external"] == 4
 
 
-def test_a_target_in_the_root_of_the_store_is_not_cleaned_away(tmp_path):
+def test_a_target_inside_the_store_is_refused(tmp_path):
     with ramet.open(tmp_path / "store") as store:
         target = tmp_path / "store/clip.bin"
         target.write_bytes(CONTENT)
-        refer(store, target).delete(where="id >= 0")
-        purge(store)
-    assert target.read_bytes() == CONTENT
+        with pytest.raises(ramet.InvalidError, match="inside the store"):
+            refer(store, target)
 
 
 def test_a_replaced_target_is_read_as_it_is_now(open_store, target):

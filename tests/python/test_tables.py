@@ -335,3 +335,10 @@ def test_gigabytes_in_a_plain_binary_column_do_not_overflow(tmp_path):
     for rows in (fresh.scan().to_arrow(), fresh.take(range(2099, -1, -1))):
         assert len(rows) == 2100
         assert all(v.as_py() == value(i.as_py()) for i, v in zip(*rows.columns, strict=True))
+
+
+def test_rows_that_differ_in_their_optional_columns_load_together(open_store, table):
+    rows = [{"id": i, "x": i} if i % 2 else {"id": i, "text": "t"} for i in range(16_000)]
+    table.insert(rows)
+    assert table.info()["log_rows"] == 1
+    assert open_store()["t"].scan().to_pylist() == [{"x": None, "text": None} | row for row in rows]

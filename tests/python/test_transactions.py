@@ -1,5 +1,7 @@
 """Transactions, and writes that overlap other commits."""
 
+import datetime
+
 import pyarrow as pa
 import pytest
 
@@ -182,3 +184,42 @@ def test_staged_writes_commit_together_with_their_keys_enforced(open_store, stor
         store["b"].commit_staged([tickets[0][1:]])
     assert store["b"].commit_staged(tickets, mode="upsert").version == 3
     assert contents(open_store()["b"]) == {1: 1, 2: 2, 3: 2}
+
+
+def test_a_load_is_refused_if_a_restore_narrows_its_column(open_store):
+    store = open_store()
+    table = store.create_table("t", SCHEMA.set(1, pa.field("x", pa.int32())), key="id")
+    table.widen_column("x", pa.int64())
+
+    def batches():
+        yield rows(range(6000), 2**40)
+        open_store().restore(1)
+
+    with pytest.raises(ramet.ConflictError, match="schema changed"):
+        table.insert(batches())
+    assert open_store()["t"].scan().to_pylist() == []
+
+
+def test_a_long_transaction_stops_holding_its_rows_in_memory(open_store):
+    store = open_store(memory_bytes=1 << 20, auto_maintain=False)
+    values = [bytes([i]) * 100_000 for i in range(10)]
+    with store.transaction() as tx:
+        table = tx.create_table("t", pa.schema([("v", pa.binary())]), blobs=["v"])
+        for value in values:
+            table.insert({"v": value})
+    fresh = open_store()
+    assert fresh.stats()["backlog_bytes"] < 400_000
+    assert fresh["t"].scan(["v"]).to_arrow()["v"].to_pylist() == values
+
+
+def test_a_ticket_whose_files_were_cleaned_away_is_refused(open_store):
+    store = open_store()
+    table = store.create_table("t", SCHEMA, key="id")
+    ticket = table.stage(rows([1, 2]))
+    table.commit_staged([ticket])
+    table.delete(where="true")
+    store.compact()
+    store.cleanup(older_than=datetime.timedelta(0))
+    with pytest.raises(ramet.ExpiredError, match="stage the rows again"):
+        table.commit_staged([ticket])
+    assert contents(open_store()["t"]) == {}
