@@ -39,8 +39,6 @@ def run_command(ramet_command, back_end):
 
     def run(*arguments):
         command = [ramet_command, *map(str, arguments)]
-        return subprocess.check_output(
-            command, env=os.environ | back_end.environment
-        )
+        return subprocess.check_output(command, env=os.environ | back_end.environment)
 
     return run

@@ -31,7 +31,8 @@ static ramet_status begin(writing *job, ramet_table *handle, ramet_write_mode mo
     ramet_store *store = handle->store;
     /* A transaction holds all that it logs in memory, and copies it to commit. */
     size_t logged = store->transaction ? store->transaction->draft.encoded.len : 0;
-    bool may_log = style != STAGE_FILES && logged <= RT_MIN(store->branch->repo->memory_bytes / 4, (uint64_t)1 << 30);
+    bool may_log = style != STAGE_FILES &&
+                   logged <= RT_MIN(store->branch->repo->memory_bytes / 4, (uint64_t)1 << 30);
     *job = (writing){
         .handle = handle, .id = rt_store_commit_id(store), .stale = style == STAGE_HASTILY};
     if (mode != RAMET_INSERT && mode != RAMET_UPSERT)
@@ -72,8 +73,10 @@ static bool has_same_schema(const writing *job, const rt_snapshot *snapshot) {
 static ramet_status plan_put(void *context, rt_draft *draft, ramet_error *err) {
     writing *job = context;
     const rt_table *now = rt_snapshot_table(draft->snapshot, job->handle->id);
-    if (job->stale ? !has_same_schema(job, draft->snapshot) : now && !rt_schema_accepts(now->schema, job->table->schema)) {
-        return rt_fail(err, RAMET_CONFLICT, "the table's schema changed during the write; write again");
+    if (job->stale ? !has_same_schema(job, draft->snapshot)
+                   : now && !rt_schema_accepts(now->schema, job->table->schema)) {
+        return rt_fail(err, RAMET_CONFLICT,
+                       "the table's schema changed during the write; write again");
     }
     return rt_plan_put(&job->plan, draft, err);
 }

@@ -64,6 +64,7 @@ rt_watcher rt_progress_set(ramet_progress_fn progress, void *context) {
 }
 
 ramet_status rt_progress(const char *stage, uint64_t done, uint64_t total, ramet_error *err) {
-    if (!watcher.report || watcher.report(watcher.context, stage, done, total) == 0) return RAMET_OK;
+    if (!watcher.report || watcher.report(watcher.context, stage, done, total) == 0)
+        return RAMET_OK;
     return rt_fail(err, RAMET_CANCELLED, "cancelled during %s", stage);
 }

@@ -41,7 +41,8 @@ ramet_status rt_refer_external(rt_blob_writer *writer, const rt_reference *refer
         status = rt_fail(err, RAMET_INVALID, "%s names no object", reference->location);
     } else if (rt_location_within(location, writer->staging->bases->storage->uri)) {
         /* Cleanup could not tell it from a payload that is no longer needed. */
-        status = rt_fail(err, RAMET_INVALID, "%s is inside the store; an external object lies outside it", location);
+        status = rt_fail(err, RAMET_INVALID,
+                         "%s is inside the store; an external object lies outside it", location);
     } else {
         status = bind_object(writer->staging, location, folder, &writer->scratch, &blob, err);
     }

@@ -34,9 +34,10 @@ static ramet_status refresh(rt_verify *job, ramet_error *err) {
     return RAMET_OK;
 }
 
-/* Notes why the state at `point` could not be loaded, unless it has expired meanwhile. A tag or a fork
- * keeps a state, but not the records after it, which a walk `goes_on` to. */
-static ramet_status blame(rt_verify *job, rt_point point, bool goes_on, bool *expired, ramet_error *err) {
+/* Notes why the state at `point` could not be loaded, unless it has expired meanwhile. A tag or a
+ * fork keeps a state, but not the records after it, which a walk `goes_on` to. */
+static ramet_status blame(rt_verify *job, rt_point point, bool goes_on, bool *expired,
+                          ramet_error *err) {
     ramet_error cause = *err;
     ramet_status status = refresh(job, err);
     if (status != RAMET_OK) return status;

@@ -33,7 +33,8 @@ typedef struct {
 #define load_rest load_partial
 #else
 /* It runs once for a row, and a copy in every variant would take minutes to compile. */
-TARGET static __attribute__((noinline)) lanes load_rest(const void *src, size_t width, size_t count) {
+TARGET static __attribute__((noinline)) lanes load_rest(const void *src, size_t width,
+                                                        size_t count) {
     double padded[LANES] = {0};
     memcpy(padded, src, count * width);
     return load(padded, width);

@@ -25,7 +25,9 @@ static rt_cache_key file_key(const rt_run_reader *reader) {
     const rt_bases *bases = reader->bases;
     const char *uri = bases->storage->uri;
     bool shared = !bases->storage->remote && rt_id_equal(ref->base, bases->own);
-    return (rt_cache_key){ref->seal.digest, shared ? rt_hash64(uri, strlen(uri), 0) : rt_bases_serial(bases), rt_load64(ref->id.bytes + 8)};
+    return (rt_cache_key){ref->seal.digest,
+                          shared ? rt_hash64(uri, strlen(uri), 0) : rt_bases_serial(bases),
+                          rt_load64(ref->id.bytes + 8)};
 }
 
 static ramet_status load_file(void *context, void **object, size_t *bytes, ramet_error *err) {
@@ -180,7 +182,9 @@ static ramet_status shape(const rt_run *run, const rt_column_def *column, rt_col
 
 /* A reference to all the rows of a column that are in memory already, or NULL. */
 static rt_column *at_hand(const rt_run *run, const rt_column_def *column, const place *at) {
-    if (at->from) return rt_cache_find(rt_content_cache(), (rt_cache_key){at->digest, 0, at->rows}, at->from->again || at->from->once);
+    if (at->from)
+        return rt_cache_find(rt_content_cache(), (rt_cache_key){at->digest, 0, at->rows},
+                             at->from->again || at->from->once);
     if (!run->logged || (column->id == 0 && run->stamp)) return NULL;
     return rt_ref(rt_log_rows_find(run->logged, column->id));
 }

@@ -11,7 +11,7 @@
 typedef struct {
     const rt_bases *bases;
     const rt_run *run;
-    bool once; /* The rows will not be wanted again, so a miss adds nothing to the cache. */
+    bool once;  /* The rows will not be wanted again, so a miss adds nothing to the cache. */
     bool again; /* A filter has just read the same rows. */
     const rt_segment_file *file;
     rt_format_reader *reader;

@@ -46,7 +46,8 @@ ramet_status rt_schema_find(const rt_schema *schema, const char *name, ramet_sta
 bool rt_schema_accepts(const rt_schema *now, const rt_schema *then) {
     for (size_t i = 0; now != then && i < then->count; i++) {
         const rt_column_def *column = rt_schema_by_id(now, then->columns[i].id);
-        if (column && !rt_type_widens(then->columns[i].field.type, column->field.type)) return false;
+        if (column && !rt_type_widens(then->columns[i].field.type, column->field.type))
+            return false;
     }
     return now->table_id == then->table_id;
 }

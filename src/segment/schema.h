@@ -66,8 +66,8 @@ const rt_column_def *rt_schema_by_id(const rt_schema *schema, uint64_t id);
 /* Fails with `missing`, and the near names, if there is none. */
 ramet_status rt_schema_find(const rt_schema *schema, const char *name, ramet_status missing,
                             const rt_column_def **out, ramet_error *err);
-/* Whether rows that were stored under `then` can be read under `now`. A restore or another branch may
- * have a narrower column. */
+/* Whether rows that were stored under `then` can be read under `now`. A restore or another branch
+ * may have a narrower column. */
 bool rt_schema_accepts(const rt_schema *now, const rt_schema *then);
 bool rt_schema_is_key(const rt_schema *schema, const rt_column_def *column);
 

@@ -151,8 +151,9 @@ static ramet_status widen_column(rt_column_def *column, bool is_key, const rt_ty
     bool recodes = number_family(old) != number_family(type);
     const char *obstacle = !rt_type_widens(old, type) ? "that is no widening, and could lose values"
                            : recodes && is_key        ? "a key's integers stay integers"
-                           : recodes && column->indexes && number_family(type) != FLOATS ? "drop its index first"
-                                                        : NULL;
+                           : recodes && column->indexes && number_family(type) != FLOATS
+                               ? "drop its index first"
+                               : NULL;
     if (obstacle) {
         return rt_fail(err, RAMET_INVALID, "column \"%s\" cannot go from %s to %s: %s",
                        column->field.name, rt_type_name(old).text, rt_type_name(type).text,

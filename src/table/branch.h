@@ -19,8 +19,8 @@ typedef struct {
     bool leading;              /* A thread is committing a group. */
 } rt_branch;
 
-/* `start`, if not NULL, is a state of the branch or of an ancestor. From the fork point on, it saves
- * loading one. */
+/* `start`, if not NULL, is a state of the branch or of an ancestor. From the fork point on, it
+ * saves loading one. */
 ramet_status rt_branch_open(rt_repo *repo, const rt_branch_info *info, const rt_snapshot *start,
                             rt_branch **out, ramet_error *err);
 /* The newest state, or unless `fresh` the newest that this handle has seen. RAMET_NOT_FOUND once

@@ -104,10 +104,11 @@ static ramet_status leave_out(feed *rows, const rt_column_def *column, ramet_err
 
 typedef const char *(*name_fn)(const void *input, size_t index);
 
-static ramet_status feed_start(feed *rows, rt_intake *intake, bool loose, const void *input, size_t width,
-                               name_fn name_of, ramet_error *err) {
+static ramet_status feed_start(feed *rows, rt_intake *intake, bool loose, const void *input,
+                               size_t width, name_fn name_of, ramet_error *err) {
     const rt_schema *schema = intake->destination->schema;
-    *rows = (feed){.intake = intake, .loose = loose,
+    *rows = (feed){.intake = intake,
+                   .loose = loose,
                    .sources = rt_calloc(schema->count, sizeof *rows->sources),
                    .values = rt_calloc(schema->count, sizeof *rows->values)};
     if (!rows->sources || !rows->values || !rt_vec_reserve(&rows->columns, schema->count)) {
@@ -199,7 +200,8 @@ ramet_status rt_intake_stream(rt_intake *intake, rt_stream *rows, ramet_error *e
         rt_column *batch = NULL;
         status = rows->next(rows, &batch, err);
         if (!batch) break;
-        if (!started) status = feed_start(&input, intake, false, type, type->child_count, field_name, err);
+        if (!started)
+            status = feed_start(&input, intake, false, type, type->child_count, field_name, err);
         started = true;
         if (status == RAMET_OK) status = feed_columns(&input, batch, err);
         rt_unref(batch);

@@ -74,7 +74,8 @@ static ramet_status check_schema(rt_in *in, const rt_schema *now, ramet_error *e
 static ramet_status check_exists(rt_storage *root, const rt_file_ref *ref, ramet_error *err) {
     rt_file *file = NULL;
     uint64_t size;
-    ramet_status status = root->ops->open(root, rt_file_path_of(ref->kind, ref->id).text, &file, err);
+    ramet_status status =
+        root->ops->open(root, rt_file_path_of(ref->kind, ref->id).text, &file, err);
     if (status == RAMET_OK) status = file->ops->size(file, &size, err);
     rt_unref(file);
     if (status != RAMET_NOT_FOUND) return status;
@@ -109,7 +110,8 @@ ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, const rt_table *tab
         run->stamp = intake->stamp;
         intake->rows += run->rows;
         status = rt_run_list_add(&intake->runs, run, err);
-        if (status == RAMET_OK) status = check_exists(staging->bases->storage, &run->segment->files[0].file, err);
+        if (status == RAMET_OK)
+            status = check_exists(staging->bases->storage, &run->segment->files[0].file, err);
     }
     return status == RAMET_OK ? rt_in_status(&in, "it", err) : status;
 }

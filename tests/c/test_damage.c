@@ -19,7 +19,8 @@ typedef struct {
 } answers;
 
 static ramet_status note(answers *got, ramet_status status) {
-    if (status != RAMET_OK && status != RAMET_CORRUPT && !got->error.message[0]) got->error = test_err;
+    if (status != RAMET_OK && status != RAMET_CORRUPT && !got->error.message[0])
+        got->error = test_err;
     return status;
 }
 
@@ -37,7 +38,8 @@ static answers ask(const char *uri) {
     sample_close(&session);
     /* The empty version opens whatever has become of a branch's log. */
     ramet_store *store = NULL;
-    got.verified = ramet_store_open(uri, RAMET_OPTIONS(ramet_open_options, .read_only = true, .at = "0"), &store, &test_err);
+    got.verified = ramet_store_open(
+        uri, RAMET_OPTIONS(ramet_open_options, .read_only = true, .at = "0"), &store, &test_err);
     if (got.verified == RAMET_OK) got.verified = ramet_store_verify(store, NULL, &test_err);
     note(&got, got.verified);
     ramet_store_close(store);
@@ -55,7 +57,8 @@ static const char *judge(const answers *got, const answers *right) {
             return SAMPLE_READS[i].name;
         }
     }
-    return got->verified == RAMET_CORRUPT || (got->verified == RAMET_OK && !failed) ? NULL : "verify";
+    return got->verified == RAMET_CORRUPT || (got->verified == RAMET_OK && !failed) ? NULL
+                                                                                    : "verify";
 }
 
 typedef struct {
@@ -74,7 +77,8 @@ static stretch last_frame(const sample_file *file) {
     return last;
 }
 
-static answers ask_without(sim_storage *sim, const char *uri, const sample_file *file, stretch lost) {
+static answers ask_without(sim_storage *sim, const char *uri, const sample_file *file,
+                           stretch lost) {
     uint8_t *bytes = rt_memdup(file->bytes.data, file->bytes.len);
     CHECK(bytes);
     memset(bytes + lost.start, 0, lost.end - lost.start);
@@ -104,7 +108,8 @@ static void damage_file(trial *job, const sample_file *file) {
     size_t len = file->bytes.len;
     for (size_t i = 0; i < (job->every_byte ? len : RT_MIN(len, (size_t)SAMPLES_PER_FILE)); i++) {
         /* Most of a log file on a disk is spare room, so samples favour its frames. */
-        size_t byte = job->every_byte ? i : test_below(&job->rng, last.end && i > 1 ? last.end : len);
+        size_t byte =
+            job->every_byte ? i : test_below(&job->rng, last.end && i > 1 ? last.end : len);
         uint64_t bit = 8 * byte + test_below(&job->rng, 8);
         sim_flip(job->sim, file->path, bit);
         answers got = ask(job->uri);
@@ -115,31 +120,37 @@ static void damage_file(trial *job, const sample_file *file) {
         if (wrong && byte >= last.start && byte < last.end && !judge(&got, &torn)) {
             job->torn++;
         } else if (wrong && job->wrong++ < 20) {
-            print_error("bit %" PRIu64 " of %s spoils \"%s\". %s\n", bit, file->path, wrong, got.error.message);
+            print_error("bit %" PRIu64 " of %s spoils \"%s\". %s\n", bit, file->path, wrong,
+                        got.error.message);
         }
     }
 }
 
 static void expect_every_kind_of_file(const sample *store) {
-    static const char *const KINDS[] = {"ramet.json", "/refs/0",  "/log/0", "/checkpoints/f", ".parquet", ".arrow", ".keys",
-                                        ".btree", ".text", ".payloads", ".part", ".blob"};
+    static const char *const KINDS[] = {"ramet.json", "/refs/0",   "/log/0", "/checkpoints/f",
+                                        ".parquet",   ".arrow",    ".keys",  ".btree",
+                                        ".text",      ".payloads", ".part",  ".blob"};
     for (size_t kind = 0; kind < RT_COUNT(KINDS); kind++) {
         size_t count = 0;
-        for (size_t i = 0; i < store->files.count; i++) count += strstr(store->files.items[i].path, KINDS[kind]) != NULL;
+        for (size_t i = 0; i < store->files.count; i++)
+            count += strstr(store->files.items[i].path, KINDS[kind]) != NULL;
         /* A pack, and an object of its own. */
-        if (count < (strcmp(KINDS[kind], ".blob") == 0 ? 2U : 1U)) fail_msg("the store lacks %s", KINDS[kind]);
+        if (count < (strcmp(KINDS[kind], ".blob") == 0 ? 2U : 1U))
+            fail_msg("the store lacks %s", KINDS[kind]);
     }
 }
 
 static void flip_bits(const char *uri) {
     sample store = sample_make(uri);
     expect_every_kind_of_file(&store);
-    trial job = {sample_load(&store), uri, .rng = test_seed(1), .every_byte = getenv("RAMET_TEST_EVERY_BYTE") != NULL};
+    trial job = {sample_load(&store), uri, .rng = test_seed(1),
+                 .every_byte = getenv("RAMET_TEST_EVERY_BYTE") != NULL};
     job.right = ask(uri);
     CHECK(job.right.opened == RAMET_OK && job.right.verified == RAMET_OK);
     for (size_t i = 0; i < MAX_READS; i++) CHECK_OK(job.right.statuses[i]);
     for (size_t i = 0; i < store.files.count; i++) damage_file(&job, &store.files.items[i]);
-    print_message("%" PRIu64 " bits in %zu files: verify noticed %" PRIu64 ", %" PRIu64 " passed for a torn write\n",
+    print_message("%" PRIu64 " bits in %zu files: verify noticed %" PRIu64 ", %" PRIu64
+                  " passed for a torn write\n",
                   job.flips, store.files.count, job.noticed, job.torn);
     sim_free(job.sim);
     sample_release(&store);

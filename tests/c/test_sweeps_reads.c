@@ -13,7 +13,8 @@ static void every_read_path(void **state) {
 
 static ramet_status open_again(sample_session *session) {
     ramet_store *store;
-    ramet_status status = ramet_store_open(ramet_store_uri(session->store), NULL, &store, &test_err);
+    ramet_status status =
+        ramet_store_open(ramet_store_uri(session->store), NULL, &store, &test_err);
     if (status != RAMET_OK) return status;
     sample_digest_value(session, &(ramet_value){.name = ramet_store_branch_name(store)});
     ramet_store_close(store);
@@ -79,7 +80,8 @@ static int write_to(void *file, const void *src, size_t len) {
 static ramet_status export_to(sample_session *session, ramet_write_fn write, void *context) {
     struct ArrowArrayStream rows;
     ramet_status status = ramet_table_scan(session->table, NULL, &rows, &test_err);
-    return status == RAMET_OK ? ramet_file_write(&rows, file_format, write, context, &test_err) : status;
+    return status == RAMET_OK ? ramet_file_write(&rows, file_format, write, context, &test_err)
+                              : status;
 }
 
 static ramet_status write_and_read_a_file(sample_session *session) {
@@ -115,8 +117,10 @@ static void fail_each_write(void) {
 
 static void plain_files(void **state) {
     (void)snprintf(file_path, sizeof file_path, "%s/file", (const char *)*state);
-    for (file_format = RAMET_FORMAT_PARQUET; file_format <= RAMET_FORMAT_ARROW_STREAM; file_format++) {
-        sweep((sample_operation[]){{"a plain file", write_and_read_a_file, NULL}, {NULL, NULL, NULL}});
+    for (file_format = RAMET_FORMAT_PARQUET; file_format <= RAMET_FORMAT_ARROW_STREAM;
+         file_format++) {
+        sweep((sample_operation[]){{"a plain file", write_and_read_a_file, NULL},
+                                   {NULL, NULL, NULL}});
         fail_each_write();
     }
 }
@@ -140,7 +144,7 @@ static bool mentions(const char *text, const char *name, size_t len) {
 static void no_public_function_is_left_out(void **state) {
     (void)state;
     static const char *const SWEPT[] = {
-        "tests/c/test_sweeps_reads.c",  "tests/c/test_sweeps_writes.c",
+        "tests/c/test_sweeps_reads.c", "tests/c/test_sweeps_writes.c",
         "tests/c/test_sweeps_upkeep.c", "tests/c/support/sample_reads.c"};
     rt_buf header = {0};
     rt_buf sources = {0};
@@ -156,7 +160,8 @@ static void no_public_function_is_left_out(void **state) {
         const char *end = at = strchr(at, '(');
         const char *name = end;
         while (is_in_name(name[-1])) name--;
-        if (!mentions(swept, name, (size_t)(end - name))) fail_msg("no sweep calls %.*s", (int)(end - name), name);
+        if (!mentions(swept, name, (size_t)(end - name)))
+            fail_msg("no sweep calls %.*s", (int)(end - name), name);
     }
     print_message("%zu functions\n", functions);
     assert_true(functions > 80);
@@ -166,8 +171,8 @@ static void no_public_function_is_left_out(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_public_function_is_left_out),
-                                       cmocka_unit_test(every_read_path),
-                                       cmocka_unit_test(calls_around_a_store), FOLDER_TEST(plain_files)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_public_function_is_left_out), cmocka_unit_test(every_read_path),
+        cmocka_unit_test(calls_around_a_store), FOLDER_TEST(plain_files)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -27,7 +27,8 @@ static ramet_status restore(sample_session *session) {
 }
 
 static ramet_status merge(sample_session *session) {
-    return ramet_store_merge(session->store, "side", RAMET_MERGE_ERROR, NULL, NULL, NULL, &test_err);
+    return ramet_store_merge(session->store, "side", RAMET_MERGE_ERROR, NULL, NULL, NULL,
+                             &test_err);
 }
 
 static void branches(void **state) {
@@ -41,24 +42,35 @@ static void branches(void **state) {
                                {NULL, NULL, NULL}});
 }
 
-static ramet_status with_report(ramet_status (*call)(ramet_store *, char **, ramet_error *), sample_session *session) {
+static ramet_status with_report(ramet_status (*call)(ramet_store *, char **, ramet_error *),
+                                sample_session *session) {
     char *report = NULL;
     ramet_status status = call(session->store, &report, &test_err);
     ramet_free(report);
     return status;
 }
 
-static ramet_status flush(sample_session *session) { return with_report(ramet_store_flush, session); }
+static ramet_status flush(sample_session *session) {
+    return with_report(ramet_store_flush, session);
+}
 
-static ramet_status compact(sample_session *session) { return with_report(ramet_store_compact, session); }
+static ramet_status compact(sample_session *session) {
+    return with_report(ramet_store_compact, session);
+}
 
-static ramet_status repack(sample_session *session) { return with_report(ramet_store_repack, session); }
+static ramet_status repack(sample_session *session) {
+    return with_report(ramet_store_repack, session);
+}
 
-static ramet_status repack_full(sample_session *session) { return with_report(ramet_store_repack_full, session); }
+static ramet_status repack_full(sample_session *session) {
+    return with_report(ramet_store_repack_full, session);
+}
 
 static ramet_status du(sample_session *session) { return with_report(ramet_store_du, session); }
 
-static ramet_status verify(sample_session *session) { return with_report(ramet_store_verify, session); }
+static ramet_status verify(sample_session *session) {
+    return with_report(ramet_store_verify, session);
+}
 
 static void make_garbage(sample_session *session) {
     CHECK_OK(delete_branch(session));
@@ -68,7 +80,10 @@ static void make_garbage(sample_session *session) {
 
 static ramet_status cleanup(sample_session *session) {
     char *report = NULL;
-    ramet_status status = ramet_store_cleanup(session->store, RAMET_OPTIONS(ramet_cleanup_options, .set_older_than = true, .set_grace = true), &report, &test_err);
+    ramet_status status = ramet_store_cleanup(
+        session->store,
+        RAMET_OPTIONS(ramet_cleanup_options, .set_older_than = true, .set_grace = true), &report,
+        &test_err);
     ramet_free(report);
     return status;
 }
@@ -94,7 +109,8 @@ static ramet_status create_store(sample_session *session) {
 
 static ramet_status clone_store(sample_session *session, bool deep) {
     char *report = NULL;
-    ramet_status status = ramet_store_clone(session->store, sweep_other_uri(session), deep, &report, &test_err);
+    ramet_status status =
+        ramet_store_clone(session->store, sweep_other_uri(session), deep, &report, &test_err);
     ramet_free(report);
     return status;
 }
@@ -128,6 +144,7 @@ static void stores(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(branches), cmocka_unit_test(maintenance), cmocka_unit_test(stores)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(branches), cmocka_unit_test(maintenance),
+                                       cmocka_unit_test(stores)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,10 +11,13 @@ static void prepare_rows(sample_session *session) {
 }
 
 static ramet_status upsert_into(sample_session *session, ramet_table *table) {
-    return ramet_table_write_rows(table, RAMET_UPSERT, session->value.as.list.items, 2, NULL, NULL, &test_err);
+    return ramet_table_write_rows(table, RAMET_UPSERT, session->value.as.list.items, 2, NULL, NULL,
+                                  &test_err);
 }
 
-static ramet_status write_rows(sample_session *session) { return upsert_into(session, session->table); }
+static ramet_status write_rows(sample_session *session) {
+    return upsert_into(session, session->table);
+}
 
 static ramet_status write_stream(sample_session *session) {
     return ramet_table_write(session->table, RAMET_UPSERT, &session->rows, NULL, NULL, &test_err);
@@ -32,10 +35,12 @@ static ramet_status write_and_maintain(sample_session *session) {
 static ramet_status stage_and_commit(sample_session *session) {
     ramet_value ticket = {.kind = RAMET_VALUE_BINARY};
     void *bytes = NULL;
-    ramet_status status = ramet_table_stage(session->table, &session->rows, &bytes, &ticket.as.bytes.len, &test_err);
+    ramet_status status =
+        ramet_table_stage(session->table, &session->rows, &bytes, &ticket.as.bytes.len, &test_err);
     ticket.as.bytes.data = bytes;
     if (status == RAMET_OK) {
-        status = ramet_table_commit_staged(session->table, RAMET_UPSERT, &ticket, 1, NULL, NULL, &test_err);
+        status = ramet_table_commit_staged(session->table, RAMET_UPSERT, &ticket, 1, NULL, NULL,
+                                           &test_err);
     }
     ramet_free(bytes);
     return status;
@@ -58,10 +63,13 @@ static ramet_status delete_rows(sample_session *session) {
 static ramet_status transact(sample_session *session) {
     ramet_store *transaction = NULL;
     ramet_table *table = NULL;
-    ramet_status status = ramet_store_begin(session->store, RAMET_OPTIONS(ramet_write_options, .message = "why"), &transaction, &test_err);
+    ramet_status status =
+        ramet_store_begin(session->store, RAMET_OPTIONS(ramet_write_options, .message = "why"),
+                          &transaction, &test_err);
     if (status == RAMET_OK) status = ramet_table_open(transaction, "t", &table, &test_err);
     if (status == RAMET_OK) status = upsert_into(session, table);
-    if (status == RAMET_OK) status = ramet_store_drop_table(transaction, "a", NULL, NULL, &test_err);
+    if (status == RAMET_OK)
+        status = ramet_store_drop_table(transaction, "a", NULL, NULL, &test_err);
     if (status == RAMET_OK) status = ramet_store_commit(transaction, NULL, &test_err);
     ramet_table_close(table);
     ramet_store_close(transaction);
@@ -81,7 +89,8 @@ static void rows(void **state) {
 }
 
 static ramet_status create_table(sample_session *session) {
-    return ramet_store_create_table(session->store, "new", &session->schema, NULL, NULL, NULL, &test_err);
+    return ramet_store_create_table(session->store, "new", &session->schema, NULL, NULL, NULL,
+                                    &test_err);
 }
 
 static ramet_status drop_table(sample_session *session) {
@@ -98,7 +107,8 @@ static void prepare_field(sample_session *session) {
 }
 
 static ramet_status add_column(sample_session *session) {
-    return ramet_table_add_column(session->table, session->schema.children[0], &session->value, NULL, NULL, NULL, &test_err);
+    return ramet_table_add_column(session->table, session->schema.children[0], &session->value,
+                                  NULL, NULL, NULL, &test_err);
 }
 
 static ramet_status drop_column(sample_session *session) {
@@ -110,7 +120,8 @@ static ramet_status rename_column(sample_session *session) {
 }
 
 static ramet_status widen_column(sample_session *session) {
-    return ramet_table_widen_column(session->table, "x", session->schema.children[0], NULL, NULL, &test_err);
+    return ramet_table_widen_column(session->table, "x", session->schema.children[0], NULL, NULL,
+                                    &test_err);
 }
 
 static ramet_status copy_input(void *context, struct ArrowSchema *schema, struct ArrowArray *batch,
@@ -129,7 +140,8 @@ static ramet_status copy_input(void *context, struct ArrowSchema *schema, struct
 
 static ramet_status fill_column(sample_session *session) {
     const char *input = "x";
-    return ramet_table_fill_column(session->table, "y", &input, 1, copy_input, NULL, NULL, NULL, &test_err);
+    return ramet_table_fill_column(session->table, "y", &input, 1, copy_input, NULL, NULL, NULL,
+                                   &test_err);
 }
 
 static ramet_status create_index(sample_session *session) {

@@ -33,7 +33,12 @@ def every_type():
     numbers = [pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint16(), pa.uint32()]
     numbers += [pa.uint64(), pa.float16(), pa.float32(), pa.float64()]
     times = [pa.time32("ms"), pa.time64("ns"), pa.timestamp("us", "Asia/Tokyo"), pa.duration("s")]
-    texts = [pa.string(), pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string(), True)]
+    texts = [
+        pa.string(),
+        pa.large_string(),
+        pa.string_view(),
+        pa.dictionary(pa.int8(), pa.string(), True),
+    ]
     binaries = [pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(16), pa.uuid()]
     lists = [pa.list_(pa.int8()), pa.large_list(pa.int8()), pa.list_(pa.float32(), 2)]
     columns = [
@@ -45,7 +50,10 @@ def every_type():
         *(column([b"0123456789abcdef", bytes(16)], kind) for kind in binaries),
         *(column([[1, 2], [3, None]], kind) for kind in lists),
         *(column([day, day], kind) for kind in (pa.date32(), pa.date64())),
-        *(column([decimal.Decimal("-1.25"), 0], kind(30, 2)) for kind in (pa.decimal128, pa.decimal256)),
+        *(
+            column([decimal.Decimal("-1.25"), 0], kind(30, 2))
+            for kind in (pa.decimal128, pa.decimal256)
+        ),
         column([[], []], pa.list_(pa.int8(), 0)),
         column([{"a": [1]}, {"a": None}], pa.struct([("a", pa.list_(pa.int8()))])),
         column([[("k", 1)], []], pa.map_(pa.string(), pa.int8())),
@@ -55,13 +63,20 @@ def every_type():
 
 def document(number):
     body = [None, b"", b"tiny", b"packed " * 5, b"dedicated " * 20][number % 5]
-    return {"name": f"doc-{number * 7 % 10}", "part": number, "text": f"word{number} both", "body": body}
+    return {
+        "name": f"doc-{number * 7 % 10}",
+        "part": number,
+        "text": f"word{number} both",
+        "body": body,
+    }
 
 
 def write_store(path, scratch):
     """It starts as a deep clone, so that it has a binding under its own root."""
     source = ramet.open(scratch / "source", auto_maintain=False)
-    documents = source.create_table("docs", [document(i) for i in range(5)], key=["name", "part"], blobs={"body": BLOB})
+    documents = source.create_table(
+        "docs", [document(i) for i in range(5)], key=["name", "part"], blobs={"body": BLOB}
+    )
     documents.create_index("part")
     documents.create_index("text", "text")
     source.flush()
@@ -75,12 +90,16 @@ def write_store(path, scratch):
     store.flush()
     store.cleanup(older_than=datetime.timedelta(0))
 
-    many = store.create_table("many", pa.table({"id": pa.array(range(0, 2 * MANY, 2), pa.int16())}), key="id")
+    many = store.create_table(
+        "many", pa.table({"id": pa.array(range(0, 2 * MANY, 2), pa.int16())}), key="id"
+    )
     many.delete(where="id % 6 = 0")
     many.fill_column("half", lambda rows: [i // 2 for i in rows["id"].to_pylist()], ["id"])
     many.widen_column("id", pa.int64())
     many.add_column("label", pa.string(), default="old")
-    store.create_table("counting", pa.table({"n": range(150_000)}), key="n").delete(where="n % 3 = 0")
+    store.create_table("counting", pa.table({"n": range(150_000)}), key="n").delete(
+        where="n % 3 = 0"
+    )
     store.flush()
     store.tag("flushed")
 
@@ -91,7 +110,9 @@ def write_store(path, scratch):
     store.delete_branch("gone")
     store.drop_table("arrow")
     store.restore(store.version - 1)
-    store["docs"].insert({"name": "outside", "part": -1, "body": ramet.External(str(LICENCES / "GPL-3"), 20, 26)})
+    store["docs"].insert(
+        {"name": "outside", "part": -1, "body": ramet.External(str(LICENCES / "GPL-3"), 20, 26)}
+    )
     store.close()
     for lock in path.rglob("lock"):
         lock.unlink()
@@ -130,7 +151,12 @@ def check_store(store):
 
 def test_the_store_of_format_1_reads_whole(old_store):
     check_store(old_store)
-    assert [commit["operation"] for commit in old_store.log(limit=4)] == ["insert", "restore", "drop table", "merge"]
+    assert [commit["operation"] for commit in old_store.log(limit=4)] == [
+        "insert",
+        "restore",
+        "drop table",
+        "merge",
+    ]
 
 
 def test_it_also_takes_writes_and_maintenance(old_store):
@@ -142,7 +168,9 @@ def test_it_also_takes_writes_and_maintenance(old_store):
 
 
 def c_symbols(library, *options):
-    listing = subprocess.check_output(["nm", "--defined-only", *options, BUILD / library], text=True)
+    listing = subprocess.check_output(
+        ["nm", "--defined-only", *options, BUILD / library], text=True
+    )
     return sorted(re.findall(r"^\w+ [A-Z] (\S+)$", listing, re.M))
 
 
@@ -170,7 +198,10 @@ def python_names():
 
 def command_flags():
     completion = subprocess.check_output([BUILD / "ramet", "completion", "fish"], text=True)
-    return [" --".join(pair) for pair in re.findall(r"subcommand_from (\w+)\W.* -l ([\w-]+)", completion)]
+    return [
+        " --".join(pair)
+        for pair in re.findall(r"subcommand_from (\w+)\W.* -l ([\w-]+)", completion)
+    ]
 
 
 LISTS = {

@@ -54,7 +54,8 @@ static void upsert(sample_session *session, ramet_table *table, const char *json
 static void fill(sample_session *session) {
     const ramet_blob_column blob = {"v", true, 4, 24, false};
     ramet_store *store = session->store;
-    ramet_table *table = session->table = create(store, "t", "+s(id=l! x=i s=u e=+w:2(f) v=u)",
+    ramet_table *table = session->table =
+        create(store, "t", "+s(id=l! x=i s=u e=+w:2(f) v=u)",
                (ramet_table_options){.blobs = &blob, .blob_count = 1});
     CHECK_OK(ramet_table_create_index(table, "x", RAMET_INDEX_BTREE, NULL, NULL, &test_err));
     CHECK_OK(ramet_table_create_index(table, "s", RAMET_INDEX_TEXT, NULL, NULL, &test_err));
@@ -63,7 +64,8 @@ static void fill(sample_session *session) {
            " {\"id\": 1, \"x\": 10, \"s\": \"red hen\", \"e\": [0, 1], \"v\": \"packed\"},"
            " {\"id\": 2, \"x\": 20, \"s\": \"old dog\", \"e\": [1, 1], \"v\": \"packed, to die\"},"
            " {\"id\": 5, \"x\": 50, \"e\": [2, 2], \"v\": \"enough for an object of its own\"}]");
-    ramet_table *arrow = create(store, "a", "+s(id=l! s=u)", (ramet_table_options){.format = RAMET_FORMAT_ARROW});
+    ramet_table *arrow =
+        create(store, "a", "+s(id=l! s=u)", (ramet_table_options){.format = RAMET_FORMAT_ARROW});
     upsert(session, arrow, "[{\"id\": 1, \"s\": \"one\"}, {\"id\": 2}]");
     ramet_table_close(arrow);
     CHECK_OK(ramet_store_compact(store, NULL, &test_err));
@@ -77,8 +79,10 @@ static void fill(sample_session *session) {
     ramet_table_close(on_side);
     ramet_store_close(side);
 
-    CHECK_OK(ramet_table_delete(table, RAMET_OPTIONS(ramet_selection, .where = "id = 2"), NULL, NULL, &test_err));
-    upsert(session, table, "[{\"id\": 4, \"x\": 40, \"s\": \"red ant\", \"e\": [3, 1], \"v\": \"in the log\"}]");
+    CHECK_OK(ramet_table_delete(table, RAMET_OPTIONS(ramet_selection, .where = "id = 2"), NULL,
+                                NULL, &test_err));
+    upsert(session, table,
+           "[{\"id\": 4, \"x\": 40, \"s\": \"red ant\", \"e\": [3, 1], \"v\": \"in the log\"}]");
 }
 
 sample sample_make(const char *uri) {
@@ -140,7 +144,8 @@ ramet_status sample_open(sample_session *session, const char *uri, bool read_onl
     ramet_status status = ramet_store_open(
         uri, RAMET_OPTIONS(ramet_open_options, .no_create = true, .read_only = read_only),
         &session->store, &test_err);
-    return status == RAMET_OK ? ramet_table_open(session->store, "t", &session->table, &test_err) : status;
+    return status == RAMET_OK ? ramet_table_open(session->store, "t", &session->table, &test_err)
+                              : status;
 }
 
 void sample_close(sample_session *session) {
@@ -161,14 +166,17 @@ void sample_digest_value(sample_session *session, const ramet_value *value) {
     switch (value->kind) {
     case RAMET_VALUE_NULL: break;
     case RAMET_VALUE_STRING:
-    case RAMET_VALUE_BINARY: digest_bytes(session, value->as.bytes.data, value->as.bytes.len); break;
+    case RAMET_VALUE_BINARY:
+        digest_bytes(session, value->as.bytes.data, value->as.bytes.len);
+        break;
     case RAMET_VALUE_NUMBERS:
         CHECK(value->as.numbers.format == 'f');
         digest_bytes(session, value->as.numbers.data, value->as.numbers.count * sizeof(float));
         break;
     case RAMET_VALUE_LIST:
     case RAMET_VALUE_STRUCT:
-        for (size_t i = 0; i < value->as.list.count; i++) sample_digest_value(session, &value->as.list.items[i]);
+        for (size_t i = 0; i < value->as.list.count; i++)
+            sample_digest_value(session, &value->as.list.items[i]);
         break;
     default: digest_bytes(session, &value->as.integer, sizeof value->as.integer);
     }
@@ -210,7 +218,9 @@ ramet_status sample_digest_table(sample_session *session, ramet_store *store, co
             digest_bytes(session, schema.children[i]->format, strlen(schema.children[i]->format));
         }
         struct ArrowArrayStream rows;
-        status = ramet_table_scan(table, RAMET_OPTIONS(ramet_read_options, .columns = columns, .column_count = count), &rows, &test_err);
+        status = ramet_table_scan(
+            table, RAMET_OPTIONS(ramet_read_options, .columns = columns, .column_count = count),
+            &rows, &test_err);
         status = sample_digest_rows(session, status, &rows);
         schema.release(&schema);
     }

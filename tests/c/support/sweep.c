@@ -9,7 +9,8 @@ const char *sweep_other_uri(const sample_session *session) {
 }
 
 /* The names in a report, which is a list of names or of things that have one. */
-static json_t *names_in(ramet_status (*report)(ramet_store *, char **, ramet_error *), ramet_store *store) {
+static json_t *names_in(ramet_status (*report)(ramet_store *, char **, ramet_error *),
+                        ramet_store *store) {
     char *text;
     CHECK_OK(report(store, &text, &test_err));
     json_t *list = json_loads(text, 0, NULL);
@@ -112,7 +113,8 @@ static const char *judge(const outcome *got, failing what, const outcome *old, c
 /* Adds to `runs`, and says whether all were sound. */
 static bool sweep_one(const sample *store, const sample_operation *operation, failing what,
                       uint64_t *runs) {
-    const outcome old = try_once(store, &(sample_operation){.prepare = operation->prepare}, NOTHING, 0);
+    const outcome old =
+        try_once(store, &(sample_operation){.prepare = operation->prepare}, NOTHING, 0);
     const outcome new = try_once(store, operation, NOTHING, 0);
     if (new.status != RAMET_OK) fail_msg("%s: %s", operation->name, new.error.message);
     for (uint64_t successes = 0;; successes++) {
@@ -142,7 +144,8 @@ void sweep(const sample_operation *operations) {
         }
         sample_release(&store);
     }
-    print_message("failed %" PRIu64 " allocations, %" PRIu64 " I/Os on the disk and %" PRIu64 " on S3\n",
+    print_message("failed %" PRIu64 " allocations, %" PRIu64 " I/Os on the disk and %" PRIu64
+                  " on S3\n",
                   runs[0], runs[1], runs[2]);
     assert_int_equal(unsound, 0);
     assert_true(runs[0] > 0);
