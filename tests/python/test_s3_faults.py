@@ -103,6 +103,6 @@ def test_a_server_that_ignores_conditions_is_read_but_not_written(open_s3, s3_se
     open_s3().create_table("t", {"id": 1})
     with Proxy(s3_server, ignore_conditions=True) as proxy:
         table = open_s3(via=proxy)["t"]
-        with pytest.raises(ramet.Error, match="If-None-Match|conditional"):
+        with pytest.raises(ramet.Error, match=r"If-None-Match|conditional"):
             table.insert({"id": 2})
         assert table.scan().to_pylist() == [{"id": 1}]
