@@ -145,6 +145,22 @@ def test_schema_changes_touch_no_data(open_store, store, io_delta, flushed):
         assert values(fresh.at(3)) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("flushed", [False, True])
+def test_a_column_added_under_a_dropped_name_is_null(open_store, store, flushed):
+    table = store["t"]
+    table.create_index("x")
+    if flushed:
+        store.flush()
+    assert (values(store), table.count("x = 1")) == ([1, 2, 3], 1)
+    table.drop_column("x")
+    table.add_column("x", pa.int64())
+    for step in (lambda: None, store.flush, store.compact):
+        step()
+        fresh = open_store()
+        assert (values(fresh), fresh["t"].get(1)["x"]) == ([None] * 3, None)
+        assert (fresh["t"].count("x = 1"), fresh["t"].count("x IS NULL")) == (0, 3)
+
+
 def test_a_widened_key_still_finds_its_rows(open_store):
     rows = pa.table({"id": pa.array([i * 7919 % 30011 for i in range(9000)], pa.int16())})
     table = open_store().create_table("t", rows, key="id")

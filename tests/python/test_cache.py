@@ -79,6 +79,24 @@ def test_parquet_and_arrow_share_entries(open_store, io_delta):
     assert used["data_reads"] == 1  # The footer.
 
 
+@pytest.mark.parametrize("kind", [pa.string_view(), pa.binary_view()], ids=str)
+def test_views_that_are_laid_out_differently_share_entries(open_store, kind):
+    texts = [f"longer than a view holds: {i}" for i in range(5000)]
+    plain = pa.array(texts, kind)
+    scattered = pa.concat_arrays(
+        [pa.array(["unused, and just as long", *half], kind)[1:] for half in (texts[:9], texts[9:])]
+    )
+    store = open_store()
+    counts = []
+    for name, views in (("plain", plain), ("scattered", scattered)):
+        rows = pa.table({"v": views, "lists": pa.ListArray.from_arrays(range(5001), views)})
+        store.create_table(name, rows)
+        assert open_store()[name].scan().to_pylist() == rows.to_pylist()
+        counts.append(ramet.cache_stats())
+    assert counts[1]["entries"] == counts[0]["entries"] > 0
+    assert counts[1]["misses"] == counts[0]["misses"]
+
+
 def test_hits_copy_nothing(open_store):
     table = open_store().create_table("t", sample(), key="key")
     first, second = (table.scan().to_arrow()["n"].chunk(0) for _ in range(2))

@@ -113,6 +113,7 @@ def test_no_step_changes_a_retained_version(open_store, store):
     for x in range(4):
         store["t"].upsert(rows(range(x * 10, x * 10 + 25), x))
         store["t"].delete(keys=[x * 10 + 1])
+    ramet.set_cache_size(0)
     versions = range(1, store.version + 1)
     wanted = [read(store.at(version)) for version in versions]
     for step in (store.flush, store.compact, store.repack, store.cleanup):

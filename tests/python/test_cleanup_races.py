@@ -1,11 +1,12 @@
 """Cleanup beside other work, and cut short. Progress reports give the moments."""
 
 import itertools
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from test_cleanup import NOW, create, overwrite, read, rows
+from test_cleanup import NOW, create, overwrite, read, removed, rows
 
 import ramet
 
@@ -156,7 +157,7 @@ def test_a_borrowed_payload_that_was_cleaned_away_fails_the_commit(new_store):
     assert read(reopen()) == rows(range(30), 3)
 
 
-def test_a_paused_scan_gives_the_right_rows_or_says_that_they_expired(open_store):
+def test_a_paused_scan_gives_the_right_rows_or_says_that_they_expired(open_store, run_command):
     store = open_store(auto_maintain=False)
     table = store.create_table("t", pa.schema([("id", pa.int64()), ("x", pa.int64())]), key="id")
     for first in range(0, 200_000, 5000):
@@ -165,7 +166,8 @@ def test_a_paused_scan_gives_the_right_rows_or_says_that_they_expired(open_store
     seen = [next(batches)]
     table.update({"x": -1}, where="id >= 0")
     store.compact()
-    store.cleanup(NOW)
+    report = json.loads(run_command("cleanup", store.uri, "--older-than", "0s", "--json"))
+    assert removed(report, "segments") >= 40
     try:
         seen.extend(batches)
         expected = 200_000

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-from cli_runner import CONFLICT, INVALID, NOT_FOUND, USAGE, Cli
+from cli_runner import CONFLICT, CORRUPT, INVALID, NOT_FOUND, USAGE, Cli
 
 
 @pytest.fixture
@@ -299,3 +299,13 @@ def test_unreadable_file_makes_no_store(cli):
     (cli.folder / cli.write("in/d/private", "x")).chmod(0)
     assert "cannot read d/private" in cli.error(1, "import", "s", "t", "in")
     assert not (cli.folder / "s").exists()
+
+
+@pytest.mark.parametrize("name", ["in.parquet", "in.arrow"])
+def test_a_truncated_file_is_named_and_changes_nothing(cli, name):
+    cli.load("id\n1\n2\n")
+    cli.run("export", "s", "t", name)
+    whole = (cli.folder / name).read_bytes()
+    for size in (len(whole) // 2, len(whole) - 1):
+        assert name in cli.refusal(whole[:size], name=name, code=CORRUPT)
+    assert cli.column("id") == [1, 2]

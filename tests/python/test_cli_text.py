@@ -2,10 +2,15 @@
 
 import gzip
 import json
+import shutil
+import subprocess
+import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 from cli_runner import CONFLICT, INVALID, NOT_FOUND, USAGE, Cli
 
@@ -332,3 +337,34 @@ def test_existing_table_keeps_its_types_and_survives_failures(cli):
     assert_clean(cli)
     cli.load("id,zip\n3,12345\n", "--upsert")
     assert cli.table().to_pylist() == [*ROWS[:2], ROWS[2] | {"zip": "12345"}]
+
+
+@pytest.mark.long
+def test_ten_times_the_input_takes_ten_times_as_long_in_the_same_memory(cli):
+    # A child's peak memory starts at its parent's, so a small process runs the command.
+    script = """if True:
+        import resource, subprocess, sys
+        subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+    """
+    rng = np.random.default_rng(1)
+    count = 1_000_000
+    notes = [rng.bytes(60).hex() + "x" for _ in range(count)]
+    costs = []
+    for scale in (1, 10):
+        with open(cli.folder / "in.csv", "wb") as file:
+            for first in range(0, scale * count, count):
+                rows = {"id": range(first, first + count), "x": rng.random(count), "note": notes}
+                options = pyarrow.csv.WriteOptions(include_header=first == 0)
+                pyarrow.csv.write_csv(pa.table(rows), file, options)
+        command = [cli.command, "import", "s", "t", "in.csv", "--key", "id"]
+        printed = subprocess.check_output([sys.executable, "-c", script, *command], cwd=cli.folder)
+        costs.append([float(number) for number in printed.split()])
+        assert int(cli.text("scan", "s", "t", "--count")) == scale * count
+        shutil.rmtree(cli.folder / "s")
+        (cli.folder / "in.csv").unlink()
+    print(f"processor seconds and peak kilobytes: {costs}")
+    (small_seconds, small_peak), (large_seconds, large_peak) = costs
+    assert large_seconds < 15 * small_seconds
+    assert large_peak < min(1.5 * small_peak, 256 << 10)

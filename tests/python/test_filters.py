@@ -1,6 +1,7 @@
 """Filters give DuckDB's answers, wherever the rows lie, with pruning on and off."""
 
 import datetime as dt
+import itertools
 import json
 import math
 import os
@@ -408,13 +409,46 @@ def test_an_overwritten_value_matches_at_no_tier(open_store, indexed):
         assert chosen(fresh, "x = 2") == [1]
 
 
+@pytest.fixture(params=["0", "1"], ids=["pruned", "unpruned"])
+def pruning(request, monkeypatch):
+    monkeypatch.setenv("RAMET_NO_PRUNING", request.param)
+
+
+@pytest.mark.usefixtures("pruning")
 def test_odd_column_names(open_store):
     names = ["a b", 'say "hi"', "select", "not", "a.b", "名前", "Case", "case", "date", "?", "1"]
     rows = [{"id": i} | {name: int(i == n) for n, name in enumerate(names)} for i in range(11)]
-    table = open_store().create_table("t", rows, key="id")
-    for i, name in enumerate(names):
-        assert chosen(table, '"' + name.replace('"', '""') + '" = 1') == [i]
-    assert chosen(table, "名前 = 1 OR Case = 1 OR DATE = 1") == [5, 6, 8]
+    db = open_store(auto_maintain=False)
+    db.create_table("t", rows, key="id")
+    for step in (lambda: None, db.flush):
+        step()
+        table = open_store()["t"]
+        for i, name in enumerate(names):
+            assert chosen(table, '"' + name.replace('"', '""') + '" = 1') == [i]
+        assert chosen(table, "名前 = 1 OR Case = 1 OR DATE = 1") == [5, 6, 8]
+
+
+@pytest.mark.usefixtures("pruning")
+@pytest.mark.parametrize("zone", ["UTC", "America/New_York", "Asia/Kathmandu", "-03:30"])
+def test_every_unit_in_other_zones_agrees_with_duckdb(open_store, zone):
+    ticks = {unit: instants(unit) for unit in UNITS}
+    ticks["ns"] = [1000 * tick for tick in ticks["us"]]  # DuckDB's zoned times hold no more.
+    columns = {f"at_{unit}": pa.array(ticks[unit], pa.timestamp(unit, zone)) for unit in UNITS}
+    rows = pa.table({"id": range(7), **columns})
+    db = open_store(auto_maintain=False, sync=False)
+    table = db.create_table("t", rows.schema, key="id")
+    for first in range(0, 7, 2):
+        table.insert(rows.slice(first, 2))
+        db.flush()
+    fresh = open_store()["t"]
+    moments = ["TIMESTAMPTZ '2024-02-28 19:00:00-05'", "TIMESTAMP '1970-01-01'", "'2024-02-29'"]
+    with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as peer:
+        peer.execute("SET TimeZone = 'UTC'")
+        peer.from_arrow(rows).create("t")
+        for parts in itertools.product(columns, ["<", "=", ">="], moments):
+            where = " ".join(parts)
+            answer = peer.execute(f"SELECT id FROM t WHERE {where} ORDER BY id").fetchall()
+            assert chosen(fresh, where) == [key for (key,) in answer] != [], where
 
 
 def test_statistics_of_a_narrower_type_still_hold(open_store):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from datetime import timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -91,10 +92,12 @@ def test_bytes_rewritten_follow_the_new_data(tmp_path):
     assert peaks[-1] - peaks[0] < 64_000
 
 
-def test_compaction_finishes_under_continuous_deletes(open_store):
+def test_compaction_finishes_in_bounded_space_under_continuous_deletes(open_store):
     count = 300_000
     store = open_store(auto_maintain=False)
-    table = store.create_table("t", pa.table({"id": range(count), "x": range(count)}), key="id")
+    rows = pa.table({"id": range(count), "x": np.random.default_rng(1).random(count)})
+    table = store.create_table("t", rows, key="id")
+    loaded_bytes = table.info()["bytes"]
     table.delete(keys=[0])
     deleted = [0]
     stop = threading.Event()
@@ -112,6 +115,9 @@ def test_compaction_finishes_under_continuous_deletes(open_store):
         while len(reports) < 5:
             if table.info()["deleted_rows"]:
                 reports.append(store.compact())
+                store.cleanup(timedelta(0))
+                usage = store.du()
+                assert usage["total_bytes"] - usage["metadata_bytes"] < 2 * loaded_bytes
     finally:
         stop.set()
         thread.join()
@@ -136,6 +142,31 @@ def test_failing_maintenance_shows_and_bounds_the_backlog(tmp_path):
     fresh = ramet.open(tmp_path)
     assert fresh.stats()["backlog_bytes"] < 8 << 20
     assert fresh["t"].scan(["id"]).to_arrow()["id"].to_pylist() == list(range(written))
+
+
+@pytest.mark.parametrize("flushes_again", [False, True])
+def test_a_failed_flush_and_then_a_crash_lose_no_row(tmp_path, flushes_again):
+    script = """if True:
+        import os, pathlib, signal, sys, ramet
+        store = ramet.open(sys.argv[1], auto_maintain=False)
+        table = store.create_table("t", [{"id": i} for i in range(100)], key="id")
+        obstacle = pathlib.Path(sys.argv[1], "data")
+        obstacle.touch()
+        try:
+            store.flush()
+        except ramet.Error:
+            obstacle.unlink()
+            table.insert([{"id": i} for i in range(100, 200)])
+            if sys.argv[2] == "True":
+                store.flush()
+            table.insert({"id": 200})
+            os.kill(os.getpid(), signal.SIGKILL)
+    """
+    ended = subprocess.run([sys.executable, "-c", script, tmp_path, str(flushes_again)])
+    assert ended.returncode == -signal.SIGKILL
+    with ramet.open(tmp_path) as fresh:
+        assert fresh["t"].info()["log_rows"] == (1 if flushes_again else 201)
+        assert fresh["t"].scan().to_pylist() == [{"id": i} for i in range(201)]
 
 
 @pytest.mark.parametrize("count", [400, 4000], ids=["log", "segment"])

@@ -93,16 +93,16 @@ def random_scalar(rng, kind):
     return rng.randbytes(kind.byte_width if fixed else rng.randrange(30))
 
 
-def random_table(kind):
+def random_table(kind, rows=ROWS):
     """Columns of `kind` with nulls, without them, and with few distinct values."""
     print("seed", SEED)
     rng = random.Random(SEED)
-    full = [random_value(rng, kind, 0) for _ in range(ROWS)]
+    full = [random_value(rng, kind, 0) for _ in range(rows)]
     columns = {
-        "sparse": [random_value(rng, kind, 0.2) for _ in range(ROWS)],
+        "sparse": [random_value(rng, kind, 0.2) for _ in range(rows)],
         "required": full,
-        "repeating": rng.choices(full[:5], k=ROWS),
-        "absent": [None] * ROWS,
+        "repeating": rng.choices(full[:5], k=rows),
+        "absent": [None] * rows,
     }
     fields = [pa.field(name, kind, name != "required" or kind == pa.null()) for name in columns]
     return pa.table(columns, pa.schema(fields, {"origin": "test"}))
@@ -112,6 +112,15 @@ def written(table, folder):
     path = folder / "ours.parquet"
     ramet.write_file(table, path, format="parquet")
     return path
+
+
+def assert_duckdb_reads(duck, path, table, folder):
+    """DuckDB lacks some types, so it is held to what it makes of pyarrow's own file."""
+    theirs = folder / "theirs.parquet"
+    pq.write_table(table, theirs)
+    got, wanted = (duck.read_parquet(str(p)).to_arrow_table() for p in (path, theirs))
+    assert got.num_rows == table.num_rows
+    assert got.select(table.column_names).to_pydict() == wanted.to_pydict()
 
 
 def assert_imports_as_pyarrow_reads(path):
@@ -148,12 +157,19 @@ def test_other_engines_read_every_type(kind, tmp_path, duck):
     assert imported.schema.equals(table.schema, check_metadata=True)
     assert imported.to_pydict() == table.to_pydict()
 
-    # DuckDB lacks some of these types, so it is held to what it makes of pyarrow's own file.
-    theirs = tmp_path / "theirs.parquet"
-    pq.write_table(read, theirs)
-    got, wanted = (duck.read_parquet(str(p)).to_arrow_table() for p in (path, theirs))
-    assert got.num_rows == ROWS
-    assert got.to_pydict() == wanted.to_pydict()
+    assert_duckdb_reads(duck, path, read, tmp_path)
+
+
+@pytest.mark.parametrize("kind", TYPES, ids=str)
+def test_other_engines_read_the_segments_of_a_table(kind, tmp_path, duck):
+    table = random_table(kind)
+    with ramet.open(tmp_path / "store", sync=False) as store:
+        store.create_table("t", table)
+        store.flush()
+    (path,) = tmp_path.glob("store/data/*.parquet")
+    read = pq.read_table(path, columns=table.column_names, page_checksum_verification=True)
+    assert read.to_pydict() == table.to_pydict()
+    assert_duckdb_reads(duck, path, read, tmp_path)
 
 
 def test_pyarrow_restores_types_and_the_order_of_a_dictionary(tmp_path):

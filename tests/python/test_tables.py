@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pyarrow as pa
 import pytest
+from test_parquet_interop import TYPES, random_table
 
 import ramet
 
@@ -252,6 +253,31 @@ def test_a_stream_that_fails_adds_nothing(tmp_path, first_batch):
         store.create_table("t", SCHEMA, key="id").insert(batches())
     assert len(ramet.open(tmp_path)["t"]) == 0
     assert list(tmp_path.glob("data/*")) == []
+
+
+@pytest.mark.disk_only
+@pytest.mark.parametrize("format", ["parquet", "arrow"])
+@pytest.mark.parametrize("kind", TYPES, ids=str)
+def test_slices_of_every_type_store_their_own_values(open_store, kind, format):
+    column = random_table(kind, 40)["sparse"].chunk(0)
+    # The lists have no offset of their own, but their first items are not at 0.
+    rows = [
+        pa.table(
+            {
+                "sliced": column.slice(offset, 10),
+                "lists": pa.ListArray.from_arrays(range(offset, offset + 22, 2), column),
+                "both": pa.ListArray.from_arrays(range(21), column[offset:]).slice(offset, 10),
+            }
+        )
+        for offset in (1, 7, 9)
+    ]
+    store = open_store(auto_maintain=False, sync=False)
+    table = store.create_table("t", rows[0].schema, format=format)
+    for part in rows:
+        table.insert(part)
+    for step in (lambda: None, store.flush):
+        step()
+        assert open_store()["t"].scan().to_pylist() == pa.concat_tables(rows).to_pylist()
 
 
 def test_logged_rows_do_not_share_the_callers_memory(table):
