@@ -35,6 +35,12 @@ def overwrite(store, x):
     store.compact()
 
 
+def purge(store):
+    store.compact()
+    store.repack()
+    store.cleanup(NOW, grace=NOW)
+
+
 def files(root, *folders):
     """The size of each file under those folders, or in the whole store."""
     tops = [root / folder for folder in folders] or [root]

@@ -5,11 +5,11 @@ import shutil
 import signal
 import subprocess
 import sys
-from datetime import timedelta
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from test_cleanup import purge
 
 import ramet
 
@@ -38,12 +38,6 @@ def make(store, format="parquet"):
     table.delete(keys=[7])
     add(store, [8, 9, 10])
     return [0, 1, 2, 3, 4, 5, 6, 8, 9, 10]
-
-
-def purge(store):
-    store.compact()
-    store.repack()
-    store.cleanup(timedelta(0), grace=timedelta(0))
 
 
 def overwrite(store):

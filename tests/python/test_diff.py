@@ -106,12 +106,8 @@ def test_diff_reads_only_what_changed(open_store):
     t.update({"x": -1}, keys=[5, 100_000])
 
     def diff_cold():
-        budget = ramet.cache_stats()["budget"]
         ramet.set_cache_size(0)
-        try:
-            assert changes(t, 1, ["x"]) == [(5, -1, "update"), (100_000, -1, "update")]
-        finally:
-            ramet.set_cache_size(budget)
+        assert changes(t, 1, ["x"]) == [(5, -1, "update"), (100_000, -1, "update")]
 
     assert counted("data_read_bytes", diff_cold) < t.info()["bytes"] / 20
 

@@ -1,10 +1,10 @@
 """External references: followed only where allowed, and never copied or deleted."""
 
 import shutil
-from datetime import timedelta
 
 import pyarrow as pa
 import pytest
+from test_cleanup import purge
 
 import ramet
 
@@ -34,12 +34,6 @@ def refer(store, target):
     values = [whole, part, ramet.External(target, len(CONTENT)), None, b"own"]
     rows = [{"id": key, "data": value} for key, value in enumerate(values)]
     return store.create_table("t", rows, key="id")
-
-
-def purge(store):
-    store.compact()
-    store.repack()
-    store.cleanup(timedelta(0), grace=timedelta(0))
 
 
 @pytest.mark.parametrize("flushed", [False, True])

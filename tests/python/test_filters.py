@@ -379,19 +379,15 @@ def test_pruning_reads_less_and_answers_the_same(tmp_path, monkeypatch, file_for
     with ramet.open(tmp_path / "store", auto_maintain=False) as db:
         table = db.create_table("t", pa.table(rows), key="id", format=file_format)
         db.flush()
-        budget = ramet.cache_stats()["budget"]
         ramet.set_cache_size(0)
-        try:
-            for where in ("x BETWEEN 70000 AND 70010", "name LIKE '07000_-%' AND x > 70000"):
-                read = {}
-                for off in "01":
-                    monkeypatch.setenv("RAMET_NO_PRUNING", off)
-                    before = ramet.io_stats()["data_read_bytes"]
-                    assert chosen(table, where) == list(range(70000, 70010))
-                    read[off] = ramet.io_stats()["data_read_bytes"] - before
-                assert read["0"] * 3 < read["1"]
-        finally:
-            ramet.set_cache_size(budget)
+        for where in ("x BETWEEN 70000 AND 70010", "name LIKE '07000_-%' AND x > 70000"):
+            read = {}
+            for off in "01":
+                monkeypatch.setenv("RAMET_NO_PRUNING", off)
+                before = ramet.io_stats()["data_read_bytes"]
+                assert chosen(table, where) == list(range(70000, 70010))
+                read[off] = ramet.io_stats()["data_read_bytes"] - before
+            assert read["0"] * 3 < read["1"]
 
 
 @pytest.mark.parametrize("indexed", [False, True])

@@ -68,10 +68,8 @@ def wide(db):
     rows = pa.table({"id": np.arange(200_000), **dict(zip("abcd", noise, strict=True))})
     table = db.create_table("wide", rows, key="id")
     db.flush()
-    budget = ramet.cache_stats()["budget"]
     ramet.set_cache_size(0)
-    yield table
-    ramet.set_cache_size(budget)
+    return table
 
 
 def bytes_read(query):

@@ -12,10 +12,7 @@ BOTH = ["binary_payload", "text_payload"]
 
 @pytest.fixture(autouse=True)
 def no_cache():
-    budget = ramet.cache_stats()["budget"]
     ramet.set_cache_size(0)
-    yield
-    ramet.set_cache_size(budget)
 
 
 def check(memory, payloads):

@@ -9,6 +9,7 @@ from datetime import timedelta
 
 import pyarrow as pa
 import pytest
+from test_cleanup import purge
 
 import ramet
 
@@ -37,12 +38,6 @@ def create(store, format="parquet"):
     table.create_index("name")
     table.create_index("name", kind="text")
     return table
-
-
-def purge(store):
-    store.compact()
-    store.repack()
-    store.cleanup(timedelta(0), grace=timedelta(0))
 
 
 def flip(path, offset=None, bit=0):
