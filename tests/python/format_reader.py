@@ -1,0 +1,443 @@
+"""A reader of stores on a disk that follows docs/format.md and its pages, and does not use Ramet.
+
+It is the check of those pages: change it only to what they say.
+"""
+
+import json
+import struct
+from collections import Counter, namedtuple
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+from format_columns import (
+    Corrupt,
+    Input,
+    convert,
+    digest,
+    read_arrow,
+    read_field,
+    read_metadata,
+    read_packed,
+    read_parquet,
+    require,
+    xxh3,
+)
+
+PATHS = {0: "data/{}.parquet", 1: "data/{}.arrow", 6: "index/{}.part"}
+CHECKPOINT = "-".join(["[0-9a-f]" * 16] * 3)
+OPERATIONS = ["create", "alter", "drop", "append", "delete", "replace", "bind", "absorb", "barrier"]
+UNREADABLE = "unreadable checkpoint"
+PAYLOADS = ["inline", "packed", "dedicated", "external"]
+DESCRIPTOR = pa.struct(
+    pa.field(name, kind, nullable=False)
+    for name, kind in {
+        "kind": pa.uint8(),
+        "base": pa.binary(16),
+        "path": pa.string(),
+        "position": pa.uint64(),
+        "size": pa.uint64(),
+        "digest": pa.binary(16),
+        "data": pa.large_binary(),
+    }.items()
+)
+
+Cursor = namedtuple("Cursor", "position file offset checksum last", defaults=[0, 0, 0, 0])
+Frame = namedtuple("Frame", "checksum position previous synced id body_checksum size kind")
+Point = namedtuple("Point", "branch position")
+Branch = namedtuple("Branch", "id name fork parent version created deleted horizon")
+Label = namedtuple("Label", "point version created note")
+FileReference = namedtuple("FileReference", "kind base id size footer digest")
+Column = namedtuple("Column", "id field stored hidden blob default")
+Schema = namedtuple("Schema", "id name metadata key columns")
+Commit = namedtuple("Commit", "id version time rows operation author message tables merged")
+Run = namedtuple("Run", "first serials columns files")
+"""The rows `serials` of a stored run, whose row 0 has the serial `first`."""
+
+
+@dataclass
+class Table:
+    schema: Schema
+    next_serial: int = 0
+    runs: list = field(default_factory=list)
+    deleted: set = field(default_factory=set)
+
+
+@dataclass
+class State:
+    version: int = 0
+    commit: Commit | None = None
+    bindings: dict = field(default_factory=dict)
+    tables: dict = field(default_factory=dict)
+
+
+def read_frame(data, offset):
+    """The frame at `offset` and its body. Each is None unless its checksum holds."""
+    header = data[offset : offset + 64]
+    if len(header) < 64 or xxh3(header[8:], offset) != int.from_bytes(header[:8], "little"):
+        return None, None
+    frame = Frame(*struct.unpack("<4Q16sQ2I", header))
+    body = data[offset + 64 : offset + 64 + frame.size]
+    return frame, (body if xxh3(body) == frame.body_checksum else None)
+
+
+def read_log(folder, cursor):
+    """Yields the frame and the body of each record after `cursor`."""
+    files = {int(path.stem): path.read_bytes() for path in folder.glob(f"{'[0-9]' * 20}.log")}
+
+    def look(file, offset):
+        frame, body = read_frame(files.get(file, b""), offset)
+        follows = body is not None and frame[1:3] == (cursor.position + 1, cursor.checksum)
+        return (file, offset, frame, body) if follows else None
+
+    while True:
+        found = cursor.file and not cursor.last and look(cursor.file, cursor.offset)
+        if (not found or found[2].kind == 3) and cursor.position + 1 in files:
+            found = look(cursor.position + 1, 0)
+            require(found, "the first frame of a log file does not count")
+        if not found or found[2].kind > 2:
+            break
+        file, offset, frame, body = found
+        cursor = Cursor(
+            frame.position, file, offset + 64 + frame.size, frame.checksum, frame.kind == 2
+        )
+        yield frame, Input(body)
+    require(max(files, default=0) <= cursor.position + 1, "a gap in the log")
+    rest = files.get(cursor.file, b"")
+    for offset in range(cursor.offset, len(rest.rstrip(b"\0"))):
+        frame, _ = read_frame(rest, offset)
+        require(not frame or frame.synced <= cursor.position, "a synced record is damaged")
+
+
+def read_cursor(source):
+    return Cursor(*struct.unpack("<4QB", source.take(33)))
+
+
+def read_reference(source):
+    return FileReference(
+        source.u8(), source.id(), source.id(), source.varint(), source.varint(), source.take(16)
+    )
+
+
+def read_schema(source):
+    def column():
+        id, declared, flags = source.u64(), read_field(source), source.u8()
+        _indexes, _inline, _packed = source.u8(), source.varint(), source.varint()
+        stored = DESCRIPTOR if flags & 2 else declared.type
+        default = read_packed(source, stored) if flags & 8 else pa.nulls(1, stored)
+        return Column(id, declared, stored, flags & 1, flags & 2, default)
+
+    id, _revision, name, _format = source.u64(), source.u64(), source.string(), source.u8()
+    return Schema(id, name, read_metadata(source), source.list(source.u64), source.list(column))
+
+
+def read_spans(source):
+    spans = [range(0)]
+    for _ in range(source.varint()):
+        start = (spans[-1].stop + source.varint()) % 2**64
+        spans.append(range(start, start + source.varint()))
+    return spans[1:]
+
+
+def read_capabilities(source):
+    readers, _writers = source.varint(), source.varint()
+    require(readers < 8, "an unknown capability")
+
+
+def read_header(source, id):
+    """The commit, and whether it makes a version."""
+    read_capabilities(source)
+    flags, version, time, rows = source.u8(), source.varint(), source.i64(), source.varint()
+    texts = source.string(), source.string(), source.string()
+    names, tables = Input(source.bytes()), []
+    while names:
+        tables.append(names.string())
+    merged = (source.id(), source.varint()) if flags & 2 else None
+    return Commit(id, version, time, rows, *texts, tables, merged), flags & 1
+
+
+def read_segment_files(source):
+    def sidecar():
+        _column, _kind, written = source.u64(), source.u8(), source.u8()
+        return written and (read_reference(source), source.varint())
+
+    _id, _rows = source.id(), source.varint()
+    files = source.list(lambda: (read_reference(source), source.list(source.u64)))
+    source.list(sidecar)
+    _order, _least, _greatest = source.u8(), source.bytes(), source.bytes()
+    if source.u8():
+        _key_index = read_reference(source), source.varint()
+    return files
+
+
+class Reader:
+    """A store as it is when this is made. `seen` counts the features that have been decoded."""
+
+    def __init__(self, root):
+        self.root, self.seen, self.files = Path(root), Counter(), {}
+        identity = json.loads((self.root / "ramet.json").read_text())
+        require(identity["format_version"] == 1, "the format's version")
+        self.id, created = identity["store_id"], identity["created_us"]
+        checksum = xxh3(bytes.fromhex(self.id) + struct.pack("<q", created), 1)
+        require(identity["checksum"] == f"{checksum:016x}", "the checksum of ramet.json")
+
+        none = "0" * 32
+        self.branches = {self.id: Branch(self.id, "main", Point(none, 0), none, 0, created, 0, 0)}
+        self.tags, self.pins, self.kept = {}, {}, []
+        for _, body in read_log(self.root / "refs", self.read_summary()):
+            self.change_catalog(body)
+
+    def read_summary(self):
+        path = self.root / "refs" / "summary"
+        data = path.read_bytes() if path.exists() else b""
+        seed = Input(bytes.fromhex(self.id)).u64()
+        if data[:8] != struct.pack("<Q", xxh3(data[8:], seed)):
+            return Cursor(0)
+        self.seen["summary"] += 1
+        source = Input(data[8:])
+        cursor = read_cursor(source)
+        self.change_catalog(source)
+        return cursor
+
+    def change_catalog(self, source):
+        def point():
+            return Point(source.id(), source.varint())
+
+        while source:
+            self.seen[f"change {(kind := source.u8())}"] += 1
+            if kind == 1:
+                names = source.id(), source.string(), point(), source.id()
+                numbers = source.varint(), source.i64(), source.i64(), source.varint()
+                self.branches[names[0]] = Branch(*names, *numbers)
+            elif kind == 2:
+                id, horizon = point()
+                horizon = max(horizon, self.branches[id].horizon)
+                self.branches[id] = self.branches[id]._replace(horizon=horizon)
+            elif kind == 3:
+                labels, name = [self.tags, self.pins][source.u8()], source.string()
+                labels[name] = Label(point(), source.varint(), source.i64(), source.string())
+            elif kind == 4:
+                del [self.tags, self.pins][source.u8()][source.string()]
+            else:
+                require(kind == 5, "an unknown change of the catalog")
+                self.kept = source.list(point)
+
+    def living(self):
+        return {branch.name: branch for branch in self.branches.values() if not branch.deleted}
+
+    def state(self, name):
+        """The head of a branch, or the state of a tag."""
+        if name in self.tags:
+            return self.state_at(*self.tags[name].point)
+        return self.state_at(self.living()[name].id, 2**64 - 1)
+
+    def state_at(self, id, position):
+        folder = self.root / "branches" / id
+        state, cursor = self.starting_state(id, position)
+        if cursor.position < position:
+            for frame, body in read_log(folder / "log", cursor):
+                self.seen[f"frame {frame.kind}"] += 1
+                commit, is_version = read_header(body, frame.id.hex())
+                require(commit.version == state.version + is_version, "the order of versions")
+                if is_version:
+                    state.version, state.commit = commit.version, commit
+                while body:
+                    self.apply(state, body)
+                if frame.position == position:
+                    break
+        return state
+
+    def starting_state(self, id, position):
+        for path in sorted((self.root / "branches" / id).glob(f"checkpoints/{CHECKPOINT}")):
+            if int(path.name[:16], 16) ^ (2**64 - 1) <= position:
+                try:
+                    return self.read_checkpoint(path.read_bytes(), id)
+                except (Corrupt, FileNotFoundError):
+                    self.seen[UNREADABLE] += 1
+        if id == self.id:
+            return State(), Cursor(0)
+        fork = self.branches[id].fork
+        return self.state_at(*fork), Cursor(fork.position)
+
+    def read_checkpoint(self, data, branch):
+        source, state = Input(data[:-16]), State()
+        require(digest(source.data) == data[-16:], "a checkpoint's checksum")
+        require(source.take(8) == b"RAMETCKP", "a checkpoint's magic")
+        read_capabilities(source)
+        cursor, parts = read_cursor(source), source.list(lambda: read_reference(source))
+        require(source.id() == branch, "a checkpoint of another branch")
+        state.version, _time = source.varint(), source.i64()
+        _barrier = source.varint(), source.i64()
+        if commit := Input(source.bytes()):
+            state.commit, _ = read_header(commit, commit.id())
+        state.bindings = dict(source.list(lambda: (source.id(), source.string())))
+        _absorbed = source.list(lambda: (source.id(), source.varint()))
+        for _ in range(source.varint()):
+            table = Table(read_schema(source))
+            _epoch, table.next_serial, _changes = source.u64(), source.varint(), source.varint()
+            while kind := source.varint():
+                self.seen["group" if kind == 1 else "part"] += 1
+                group = Input(source.bytes() if kind == 1 else self.file(state, parts[kind - 2]))
+                while group:
+                    table.runs.append(self.read_run(group, table, group.varint()))
+            state.tables[table.schema.id] = table
+        source.finish()
+        return state, cursor
+
+    def read_bitmap(self, source, rows):
+        total, found = source.varint(), []
+        for start in range(0, rows if total else 0, 32768):
+            count, words = source.varint(), (min(32768, rows - start) + 63) // 64
+            if count >= 8 * words:
+                self.seen["dense bitmap"] += 1
+                bits = source.take(8 * words)
+                found += [start + i for i in range(64 * words) if bits[i // 8] >> i % 8 & 1]
+            else:
+                self.seen["sparse bitmap"] += 1
+                row = start - 1
+                found += [row := row + 1 + source.varint() for _ in range(count)]
+        require(len(found) == total, "a bitmap's count")
+        return found
+
+    def read_run(self, source, table, first):
+        is_segment, rows, _stamp = source.u8(), source.varint(), source.u64()
+        table.deleted.update(first + row for row in self.read_bitmap(source, rows))
+        columns, files = {}, []
+        if is_segment:
+            files = read_segment_files(source)
+            self.seen["several files"] += len(files) > 1
+        else:
+            self.seen["rows in the log"] += 1
+            packed = Input(source.take(source.u64()))
+            while packed:
+                if place := packed.varint():
+                    column = table.schema.columns[place - 1]
+                    columns[column.id] = pa.chunked_array([read_packed(packed, column.stored)])
+                else:
+                    columns[0] = pa.chunked_array([read_packed(packed, pa.uint64())])
+        return Run(first, range(first, first + rows), columns, files)
+
+    def read_new_runs(self, source, table):
+        def run():
+            run = self.read_run(source, table, table.next_serial)
+            table.next_serial = run.serials.stop
+            return run
+
+        return source.list(run)
+
+    def apply(self, state, source):
+        operation = OPERATIONS[source.u8()]
+        self.seen[operation] += 1
+        match operation:
+            case "create":
+                _epoch, schema = source.u64(), read_schema(source)
+                require(schema.id not in state.tables, "a table is created twice")
+                state.tables[schema.id] = Table(schema)
+            case "alter":
+                schema = read_schema(source)
+                state.tables[schema.id].schema = schema
+            case "drop":
+                del state.tables[source.u64()]
+            case "append":
+                table = state.tables[source.u64()]
+                table.runs += self.read_new_runs(source, table)
+            case "delete":
+                state.tables[source.u64()].deleted.update(*read_spans(source))
+            case "replace":
+                table, spans = state.tables[source.u64()], read_spans(source)
+                replace(table, spans, self.read_new_runs(source, table))
+            case "bind":
+                base, _zero = source.id(), source.varint()
+                state.bindings[base] = source.string()
+            case "absorb":
+                _absorbed = source.id(), source.varint()
+            case "barrier":
+                _time = source.i64()
+
+    def locate(self, state, base, path):
+        require(not {"", ".", ".."} & set(path.split("/")), "a path is not canonical")
+        location = "" if base == self.id else state.bindings[base]
+        return self.root / location / path
+
+    def file(self, state, reference):
+        path = PATHS[reference.kind].format(reference.id)
+        data = self.locate(state, reference.base, path).read_bytes()
+        require(len(data) == reference.size, "a file's size")
+        require(digest(data[-reference.footer :]) == reference.digest, "a file's seal")
+        return data
+
+    def columns(self, state, run):
+        """All rows of a stored run, by column id."""
+        columns = dict(run.columns)
+        for reference, ids in run.files:
+            if reference not in self.files:
+                self.seen["arrow" if reference.kind else "parquet"] += 1
+                data = self.file(state, reference)
+                self.files[reference] = (
+                    read_arrow(data, reference.footer)
+                    if reference.kind
+                    else read_parquet(data, self.seen)
+                )
+            columns.update(zip(ids, self.files[reference], strict=True))
+        return columns
+
+    def payload(self, state, descriptor):
+        kind, base, path, position, size, wanted, data = descriptor.values()
+        self.seen[PAYLOADS[kind]] += 1
+        if kind:
+            with self.locate(state, base.hex(), path).open("rb") as file:
+                file.seek(position)
+                data = file.read(size)
+        require(len(data) == size, "a payload's size")
+        require(kind in (0, 3) or digest(data) == wanted, "a payload's digest")
+        return data
+
+    def scan(self, state, table):
+        """A table's live rows in scan order, hidden columns included, with their payloads."""
+        schema = table.schema
+        chunks = {column.id: [] for column in schema.columns}
+        for run in table.runs:
+            live = [serial - run.first for serial in run.serials if serial not in table.deleted]
+            stored = self.columns(state, run) if live else {}
+            for column in schema.columns:
+                if column.id in stored:
+                    arrays = take(stored[column.id], live)
+                else:
+                    arrays = [pa.repeat(column.default[0], len(live))]
+                chunks[column.id] += [convert(array, column.stored) for array in arrays]
+        arrays = []
+        for column in schema.columns:
+            array = pa.chunked_array(chunks[column.id], column.stored)
+            if column.blob:
+                payloads = [row and self.payload(state, row) for row in array.to_pylist()]
+                array = pa.array(payloads, column.field.type)
+            arrays.append(array)
+        fields = pa.schema([column.field for column in schema.columns], schema.metadata)
+        # The C data interface turns storage types with a name in their metadata into extensions.
+        return pa.RecordBatchReader.from_stream(pa.table(arrays, schema=fields)).read_all()
+
+    def tables(self, state):
+        return {table.schema.name: self.scan(state, table) for table in state.tables.values()}
+
+
+def take(column, rows):
+    if len(rows) == len(column):
+        return column.chunks
+    if column.type in (pa.string_view(), pa.binary_view()):
+        column = column.cast(pa.large_binary())
+    return column.take(pa.array(rows, pa.int64())).chunks
+
+
+def replace(table, spans, runs):
+    """Cuts the table's runs around `spans`, and puts `runs` where those rows were."""
+    order, gone = list(chain(*(run.serials for run in table.runs))), list(chain(*spans))
+    start = order.index(gone[0])
+    end = start + len(gone)
+    require(order[start:end] == gone, "replaced rows are not adjacent")
+    before, after, at = [], [], 0
+    for run in table.runs:
+        before.append(run._replace(serials=run.serials[: max(0, start - at)]))
+        after.append(run._replace(serials=run.serials[max(0, end - at) :]))
+        at += len(run.serials)
+    table.runs = [run for run in before + runs + after if run.serials]
