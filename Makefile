@@ -11,6 +11,8 @@ export PYTHONPATH := $(CURDIR)/build/release/python
 export RAMET_MINIO := $(CURDIR)/.venv/minio/bin/minio
 export RAMET_OLD_LANCE := $(CURDIR)/.venv/old-lance
 export AWS_EC2_METADATA_DISABLED := true
+# Packages are installed without bytecode, so each process would compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: build install demo test lint format test-c test-threads test-python test-long test-torch \
@@ -32,7 +34,7 @@ demo: setup-demo build
 release: setup-test
 	$(CMAKE) -B build/release -DRAMET_WERROR=ON -DRAMET_TESTS=ON -DRAMET_PYTHON=ON \
 	    -DPython_EXECUTABLE=$(BIN)/python
-	cmake --build build/release -j $(JOBS) -t ramet ramet_static cli/all ramet_python
+	cmake --build build/release -j $(JOBS) -t ramet_shared ramet_static cli/all ramet_python
 
 test: test-c test-threads test-python lint
 

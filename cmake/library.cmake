@@ -1,11 +1,12 @@
 # libramet, shared and static, with its header, pkg-config file and CMake package.
-add_library(ramet SHARED $<TARGET_OBJECTS:ramet_objects>)
-target_include_directories(ramet INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(ramet PRIVATE ramet_dependencies)
+add_library(ramet_shared SHARED $<TARGET_OBJECTS:ramet_objects>)
+target_include_directories(ramet_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(ramet_shared PRIVATE ramet_dependencies)
 # Worker threads outlive every handle, so their code must never be unloaded.
-target_link_options(ramet PRIVATE LINKER:-z,nodelete)
-set_target_properties(ramet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_link_options(ramet_shared PRIVATE LINKER:-z,nodelete)
+set_target_properties(ramet_shared PROPERTIES OUTPUT_NAME ramet EXPORT_NAME ramet
+                                              VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # Visibility alone hides nothing in an archive, so the objects are first joined into one.
 set(archive ${PROJECT_BINARY_DIR}/libramet.a)
@@ -28,7 +29,7 @@ configure_package_config_file(cmake/rametConfig.cmake.in rametConfig.cmake
                               CMAKE_INSTALL_INCLUDEDIR)
 write_basic_package_version_file(rametConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 
-install(TARGETS ramet EXPORT rametTargets)
+install(TARGETS ramet_shared EXPORT rametTargets)
 install(EXPORT rametTargets NAMESPACE ramet:: DESTINATION ${package_dir})
 install(FILES ${archive} TYPE LIB)
 install(FILES include/ramet.h TYPE INCLUDE)

@@ -74,7 +74,7 @@ static void merge_side(ramet_store *store) {
 
 static void write_history(ramet_store *store) {
     static const char *const KEY[] = {"k"};
-    static const ramet_blob_column BLOB = {"b", true, 4, 16, false};
+    static const ramet_blob_column BLOB = {"b", true, 4, 16, .no_dedup = false};
     ramet_table *t =
         create(store, "t", "+s(k=l! n=i s=u b=U v=+l(f) gone=c{u})",
                RAMET_OPTIONS(ramet_table_options, .key = KEY, .key_count = 1, .blobs = &BLOB,

@@ -1,5 +1,6 @@
 /* Writing rows. Input is checked and staged first, without a lock; a plan then settles its keys. */
 #include "api/handles.h"
+#include "arrow/lookahead.h"
 #include "table/edit.h"
 #include "table/intake.h"
 #include "table/payloads.h"
@@ -13,28 +14,25 @@ typedef struct {
     rt_put_plan plan;
     rt_snapshot *snapshot;
     const rt_table *table;
-    uint64_t
-        staged_at; /* The position of `snapshot`, or of an older one that a ticket was made at. */
+    uint64_t staged_at; /* The position of `snapshot`, or an older one from a ticket. */
     rt_staging staging;
     rt_table_writer to;
     rt_intake intake;
 } writing;
 
 typedef enum {
-    STAGE_FILES,  /* Everything goes in files. */
-    STAGE_ANY,    /* A small write goes in the log. */
-    STAGE_HASTILY /* The same, on the head that the handle knows. */
+    STAGE_FILES, /* Everything goes in files. */
+    STAGE_ANY    /* A small write goes in the log. */
 } staging_style;
 
 static ramet_status begin(writing *job, ramet_table *handle, ramet_write_mode mode,
-                          staging_style style, ramet_error *err) {
+                          staging_style style, bool stale, ramet_error *err) {
     ramet_store *store = handle->store;
     /* A transaction holds all that it logs in memory, and copies it to commit. */
     size_t logged = store->transaction ? store->transaction->draft.encoded.len : 0;
     bool may_log = style != STAGE_FILES &&
                    logged <= RT_MIN(store->branch->repo->memory_bytes / 4, (uint64_t)1 << 30);
-    *job = (writing){
-        .handle = handle, .id = rt_store_commit_id(store), .stale = style == STAGE_HASTILY};
+    *job = (writing){.handle = handle, .id = rt_store_commit_id(store), .stale = stale};
     if (mode != RAMET_INSERT && mode != RAMET_UPSERT)
         return rt_fail(err, RAMET_INVALID, "unknown write mode");
     ramet_status status = rt_store_check_writable(store, false, err);
@@ -70,15 +68,19 @@ static bool has_same_schema(const writing *job, const rt_snapshot *snapshot) {
 }
 
 /* Names that were looked up in a stale schema may mean other columns by now. */
+static ramet_status check_schema(const writing *job, const rt_draft *draft, ramet_error *err) {
+    const rt_table *now = rt_snapshot_table(draft->snapshot, job->handle->id);
+    if (job->stale ? has_same_schema(job, draft->snapshot)
+                   : !now || rt_schema_accepts(now->schema, job->table->schema)) {
+        return RAMET_OK;
+    }
+    return rt_fail(err, RAMET_CONFLICT, "the table's schema changed during the write; write again");
+}
+
 static ramet_status plan_put(void *context, rt_draft *draft, ramet_error *err) {
     writing *job = context;
-    const rt_table *now = rt_snapshot_table(draft->snapshot, job->handle->id);
-    if (job->stale ? !has_same_schema(job, draft->snapshot)
-                   : now && !rt_schema_accepts(now->schema, job->table->schema)) {
-        return rt_fail(err, RAMET_CONFLICT,
-                       "the table's schema changed during the write; write again");
-    }
-    return rt_plan_put(&job->plan, draft, err);
+    ramet_status status = check_schema(job, draft, err);
+    return status == RAMET_OK ? rt_plan_put(&job->plan, draft, err) : status;
 }
 
 static ramet_status put(writing *job, const ramet_write_options *options, ramet_commit *commit,
@@ -101,28 +103,75 @@ static ramet_status put(writing *job, const ramet_write_options *options, ramet_
     return rt_store_write(store, write, commit, err);
 }
 
-static ramet_status stage_stream(writing *job, ramet_table *table, ramet_write_mode mode,
-                                 staging_style style, struct ArrowArrayStream *rows,
-                                 ramet_error *err) {
-    *job = (writing){0};
-    if (!rows || !rows->release)
-        return rt_fail(err, RAMET_INVALID, "the stream of rows is missing");
-    rt_stream *stream = NULL;
-    ramet_status status = rt_stream_import(rows, &stream, err);
-    if (status == RAMET_OK) status = begin(job, table, mode, style, err);
-    if (status == RAMET_OK) status = rt_intake_stream(&job->intake, stream, err);
+/* Whether a failure may be due only to the head having been stale. */
+static bool was_misled(const writing *job) {
+    rt_snapshot *head = NULL;
+    bool misled = rt_store_snapshot(job->handle->store, true, &head, NULL) == RAMET_OK &&
+                  !has_same_schema(job, head);
+    rt_unref(head);
+    return misled;
+}
+
+/* What a caller asked for. Each kind of write uses some of it. */
+typedef struct {
+    ramet_table *table;
+    ramet_write_mode mode;
+    const ramet_write_options *options;
+    ramet_commit *commit;
+    const ramet_value *values;
+    size_t count;
+    rt_lookahead *stream;
+    const ramet_selection *selection;
+} request;
+
+typedef ramet_status (*attempt_fn)(writing *job, const request *asked, bool stale,
+                                   ramet_error *err);
+
+static bool is_remote(const ramet_table *table) {
+    return table->store->branch->repo->storage->remote;
+}
+
+/* On S3, asking for the newest head first would double a small commit's requests. So a write that
+ * is `repeatable` is first tried on the head that the handle knows. */
+static ramet_status write_with(attempt_fn attempt, const request *asked, bool repeatable,
+                               ramet_error *err) {
+    for (bool stale = repeatable && is_remote(asked->table);; stale = false) {
+        writing job;
+        ramet_status status = attempt(&job, asked, stale, err);
+        bool refused =
+            status == RAMET_INVALID || status == RAMET_NOT_FOUND || status == RAMET_CONFLICT;
+        /* A stale head may also offer payloads to share that a cleanup has removed. */
+        bool again = stale && (status == RAMET_EXPIRED || (refused && was_misled(&job)));
+        release(&job);
+        if (!again) return status;
+    }
+}
+
+static ramet_status import_rows(struct ArrowArrayStream *rows, rt_stream **out, ramet_error *err) {
+    if (rows && rows->release) return rt_stream_import(rows, out, err);
+    return rt_fail(err, RAMET_INVALID, "the stream of rows is missing");
+}
+
+static ramet_status attempt_stream(writing *job, const request *asked, bool stale,
+                                   ramet_error *err) {
+    ramet_status status = begin(job, asked->table, asked->mode, STAGE_ANY, stale, err);
+    if (status == RAMET_OK)
+        status = rt_intake_stream(&job->intake, rt_lookahead_start(asked->stream), err);
     status = end_staging(job, status, err);
-    rt_unref(stream);
-    return status;
+    return status == RAMET_OK ? put(job, asked->options, asked->commit, err) : status;
 }
 
 ramet_status ramet_table_write(ramet_table *table, ramet_write_mode mode,
                                struct ArrowArrayStream *rows, const ramet_write_options *options,
                                ramet_commit *commit, ramet_error *err) {
-    writing job;
-    ramet_status status = stage_stream(&job, table, mode, STAGE_ANY, rows, err);
-    if (status == RAMET_OK) status = put(&job, options, commit, err);
-    release(&job);
+    rt_lookahead stream = {0};
+    ramet_status status = import_rows(rows, &stream.source, err);
+    if (status == RAMET_OK && is_remote(table))
+        status = rt_lookahead_fill(&stream, RT_SMALL_ROWS, RT_SMALL_BYTES, err);
+    request asked = {table, mode, options, commit, .stream = &stream};
+    if (status == RAMET_OK)
+        status = write_with(attempt_stream, &asked, stream.whole && stream.count > 0, err);
+    rt_lookahead_release(&stream);
     return status;
 }
 
@@ -136,42 +185,34 @@ static bool can_repeat(const ramet_value *rows, size_t count) {
     return true;
 }
 
-/* Whether a failure may be due only to the head having been stale. */
-static bool was_misled(const writing *job) {
-    rt_snapshot *head = NULL;
-    bool misled = rt_store_snapshot(job->handle->store, true, &head, NULL) == RAMET_OK &&
-                  !has_same_schema(job, head);
-    rt_unref(head);
-    return misled;
+static ramet_status attempt_rows(writing *job, const request *asked, bool stale, ramet_error *err) {
+    ramet_status status = begin(job, asked->table, asked->mode, STAGE_ANY, stale, err);
+    if (status == RAMET_OK)
+        status = rt_intake_values(&job->intake, asked->values, asked->count, err);
+    status = end_staging(job, status, err);
+    return status == RAMET_OK ? put(job, asked->options, asked->commit, err) : status;
 }
 
 ramet_status ramet_table_write_rows(ramet_table *table, ramet_write_mode mode,
                                     const ramet_value *rows, size_t count,
                                     const ramet_write_options *options, ramet_commit *commit,
                                     ramet_error *err) {
-    /* On S3, asking for the newest head first would double a small commit's requests. */
-    bool hasty = table->store->branch->repo->storage->remote && count > 0 &&
-                 count <= RT_SMALL_ROWS && can_repeat(rows, count);
-    for (;; hasty = false) {
-        writing job;
-        ramet_status status = begin(&job, table, mode, hasty ? STAGE_HASTILY : STAGE_ANY, err);
-        if (status == RAMET_OK) status = rt_intake_values(&job.intake, rows, count, err);
-        status = end_staging(&job, status, err);
-        if (status == RAMET_OK) status = put(&job, options, commit, err);
-        bool refused =
-            status == RAMET_INVALID || status == RAMET_NOT_FOUND || status == RAMET_CONFLICT;
-        /* A stale head may also offer payloads to share that a cleanup has removed. */
-        bool again = hasty && (status == RAMET_EXPIRED || (refused && was_misled(&job)));
-        release(&job);
-        if (!again) return status;
-    }
+    request asked = {table, mode, options, commit, .values = rows, .count = count};
+    bool small = count > 0 && count <= RT_SMALL_ROWS;
+    return write_with(attempt_rows, &asked, small && can_repeat(rows, count), err);
 }
 
 ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows, void **ticket,
                                size_t *ticket_len, ramet_error *err) {
+    rt_stream *stream = NULL;
+    ramet_status status = import_rows(rows, &stream, err);
+    if (status != RAMET_OK) return status;
     writing job;
     rt_buf bytes = {0};
-    ramet_status status = stage_stream(&job, table, RAMET_UPSERT, STAGE_FILES, rows, err);
+    status = begin(&job, table, RAMET_UPSERT, STAGE_FILES, false, err);
+    if (status == RAMET_OK) status = rt_intake_stream(&job.intake, stream, err);
+    status = end_staging(&job, status, err);
+    rt_unref(stream);
     if (status == RAMET_OK) status = rt_store_check_writable(table->store, true, err);
     /* The ticket outlives a power cut, so the state that it shares payloads with must too. */
     if (status == RAMET_OK && job.staging.borrowed.entries.count > 0) {
@@ -197,7 +238,7 @@ ramet_status ramet_table_commit_staged(ramet_table *table, ramet_write_mode mode
                                        const ramet_write_options *options, ramet_commit *commit,
                                        ramet_error *err) {
     writing job;
-    ramet_status status = begin(&job, table, mode, STAGE_FILES, err);
+    ramet_status status = begin(&job, table, mode, STAGE_FILES, false, err);
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
         const ramet_value *ticket = &tickets[i];
         rt_bytes bytes = {0};
@@ -213,7 +254,19 @@ ramet_status ramet_table_commit_staged(ramet_table *table, ramet_write_mode mode
     return status;
 }
 
-static ramet_status change(ramet_table *table, rt_write write, rt_change_plan plan,
+typedef struct {
+    rt_change_plan plan;
+    const writing *staged; /* The values of an update. */
+} changing;
+
+static ramet_status plan_change(void *context, rt_draft *draft, ramet_error *err) {
+    changing *job = context;
+    bool stale = job->staged && job->staged->stale;
+    ramet_status status = stale ? check_schema(job->staged, draft, err) : RAMET_OK;
+    return status == RAMET_OK ? rt_plan_change(&job->plan, draft, err) : status;
+}
+
+static ramet_status change(ramet_table *table, rt_write write, changing job,
                            const ramet_selection *selection, ramet_commit *commit,
                            ramet_error *err) {
     ramet_selection given;
@@ -222,12 +275,12 @@ static ramet_status change(ramet_table *table, rt_write write, rt_change_plan pl
     if (!given.where == !given.keys) {
         return rt_fail(err, RAMET_INVALID, "rows are selected by exactly one of a filter and keys");
     }
-    plan.table = table->id;
-    plan.memory_bytes = table->store->branch->repo->memory_bytes;
-    plan.selection = &given;
+    job.plan.table = table->id;
+    job.plan.memory_bytes = table->store->branch->repo->memory_bytes;
+    job.plan.selection = &given;
     write.mode = given.keys && given.key_count <= RT_SMALL_ROWS ? RT_PLAN_LOCKED : RT_PLAN_AHEAD;
-    write.plan = rt_plan_change;
-    write.context = &plan;
+    write.plan = plan_change;
+    write.context = &job;
     return rt_store_write(table->store, write, commit, err);
 }
 
@@ -235,7 +288,7 @@ ramet_status ramet_table_delete(ramet_table *table, const ramet_selection *selec
                                 const ramet_write_options *options, ramet_commit *commit,
                                 ramet_error *err) {
     rt_write write = {.operation = "delete", .options = options};
-    return change(table, write, (rt_change_plan){0}, selection, commit, err);
+    return change(table, write, (changing){0}, selection, commit, err);
 }
 
 static ramet_status stage_settings(writing *job, const ramet_value *values, rt_columns *columns,
@@ -256,6 +309,30 @@ static ramet_status stage_settings(writing *job, const ramet_value *values, rt_c
     return RAMET_OK;
 }
 
+static ramet_status attempt_update(writing *job, const request *asked, bool stale,
+                                   ramet_error *err) {
+    size_t count = asked->values->as.list.count;
+    rt_columns columns = {0};
+    /* No payload waits in the log here, where every updated row would get a copy of it. */
+    ramet_status status = begin(job, asked->table, RAMET_UPSERT, STAGE_FILES, stale, err);
+    rt_column **stored = rt_calloc(count, sizeof *stored);
+    if (status == RAMET_OK && !stored) status = rt_no_memory(err);
+    if (status == RAMET_OK) status = stage_settings(job, asked->values, &columns, stored, err);
+    status = end_staging(job, status, err);
+    if (status == RAMET_OK) {
+        rt_write write = {.operation = "update",
+                          .options = asked->options,
+                          .id = job->id,
+                          .staging = &job->staging,
+                          .staged_at = job->staged_at};
+        changing update = {{.columns = &columns, .values = stored}, job};
+        status = change(asked->table, write, update, asked->selection, asked->commit, err);
+    }
+    rt_free(columns.items);
+    rt_unref_array(stored, count);
+    return status;
+}
+
 ramet_status ramet_table_update(ramet_table *table, const ramet_value *values,
                                 const ramet_selection *selection,
                                 const ramet_write_options *options, ramet_commit *commit,
@@ -263,25 +340,7 @@ ramet_status ramet_table_update(ramet_table *table, const ramet_value *values,
     if (!values || values->kind != RAMET_VALUE_STRUCT || values->as.list.count == 0) {
         return rt_fail(err, RAMET_INVALID, "an update sets at least one column, by name");
     }
-    rt_column **stored = rt_calloc(values->as.list.count, sizeof *stored);
-    if (!stored) return rt_no_memory(err);
-    rt_columns columns = {0};
-    writing job;
-    /* No payload waits in the log here, where every updated row would get a copy of it. */
-    ramet_status status = begin(&job, table, RAMET_UPSERT, STAGE_FILES, err);
-    if (status == RAMET_OK) status = stage_settings(&job, values, &columns, stored, err);
-    status = end_staging(&job, status, err);
-    if (status == RAMET_OK) {
-        rt_write write = {.operation = "update",
-                          .options = options,
-                          .id = job.id,
-                          .staging = &job.staging,
-                          .staged_at = job.staged_at};
-        status = change(table, write, (rt_change_plan){.columns = &columns, .values = stored},
-                        selection, commit, err);
-    }
-    rt_free(columns.items);
-    rt_unref_array(stored, values->as.list.count);
-    release(&job);
-    return status;
+    request asked = {table,  RAMET_UPSERT,     options,
+                     commit, .values = values, .selection = selection};
+    return write_with(attempt_update, &asked, can_repeat(values, 1), err);
 }

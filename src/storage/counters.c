@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "storage/storage.h"
 
 enum { READS, READ_BYTES, WRITES, WRITE_BYTES, MEASURE_COUNT };
 
@@ -16,7 +17,9 @@ static bool starts_with(const char *text, const char *prefix) {
 rt_io_class rt_io_classify(const char *key) {
     if (starts_with(key, "data/")) return RT_IO_DATA;
     if (starts_with(key, "index/")) return RT_IO_INDEX;
-    if (starts_with(key, "refs/") || strcmp(key, "ramet.json") == 0) return RT_IO_LOG;
+    if (starts_with(key, "refs/") || strcmp(key, "ramet.json") == 0 ||
+        strcmp(key, RT_STORAGE_PROBE_KEY) == 0)
+        return RT_IO_LOG;
     if (!starts_with(key, "branches/")) return RT_IO_BLOB;
     return strstr(key, "/log/") ? RT_IO_LOG : RT_IO_CHECKPOINT;
 }

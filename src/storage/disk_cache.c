@@ -302,7 +302,7 @@ ramet_status rt_disk_cache_open(const char *folder, uint64_t budget, rt_disk_cac
     rt_disk_cache *cache = rt_object_new(sizeof *cache + bytes, NULL);
     if (!cache) return rt_no_memory(err);
     cache->budget = budget;
-    (void)snprintf(cache->folder, bytes, "%s%s%s", base, base[0] ? "/" : "", folder);
+    stpcpy(stpcpy(stpcpy(cache->folder, base), base[0] ? "/" : ""), folder);
     int ledger = open_ledger(cache);
     if (ledger < 0) {
         ramet_status status = rt_local_fail("use the disk cache", folder, err);

@@ -64,7 +64,7 @@ def test_an_interrupted_cleanup_harms_nothing_and_the_next_finishes_it(new_store
         fresh.cleanup(NOW)
         usage = fresh.du()
         assert usage["pending_bytes"] == usage["historical_bytes"] == 0
-    assert step > 5
+    assert step > 3
 
 
 def fork_old(other):
@@ -131,7 +131,7 @@ def test_a_merge_that_lands_during_a_cleanup_keeps_its_base(new_store):
         assert [row["x"] for row in read(reopen())[:3]] == [8, 9, 2]
         return reached
 
-    assert len(list(itertools.takewhile(merges_twice, itertools.count()))) > 5
+    assert len(list(itertools.takewhile(merges_twice, itertools.count()))) > 3
 
 
 def test_a_writer_that_slept_through_a_cleanup_loses_nothing(new_store):

@@ -232,9 +232,6 @@ def test_export_imports_back_equal(cli, table, extension):
     if table is RICH and extension not in ("parquet", "arrow"):
         options = ["--schema", ",".join(f"{field.name}: {field.type}" for field in table.schema)]
     cli.run("import", "back", "t", f"out.{extension}", *options)
-    if table is RICH and extension == "parquet":
-        index = table.schema.get_field_index("vector")
-        table = table.set_column(index, "vector", table["vector"].cast(pa.list_(pa.float32())))
     assert cli.table(store="back").equals(table)
 
 

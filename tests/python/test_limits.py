@@ -292,7 +292,7 @@ REFUSED = {
     "deeper.json": (lambda: nested_json(MIB), "32 deep"),
     "text.jsonl.gz": (lambda: gzipped(b'{"x":"', b"a", 4096), "64 MiB"),
     "values.jsonl.gz": (lambda: gzipped(b'{"x":[', b"1,", 4096), "4194304"),
-    "sample.tar": (lambda: tar_of(2**30 + 1), "1 GiB"),
+    "sample.tar.gz": (lambda: gzipped(tar_of(2**30 + 1), b"\0", 1025), "1 GiB"),
     "claim.tar": (lambda: tar_of(2**30), "cut short"),
 }
 

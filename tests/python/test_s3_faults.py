@@ -60,12 +60,13 @@ def test_every_commit_of_eight_processes_is_there_exactly_once(open_s3, s3_serve
 
 
 def spoil_log_writes(proxy, fault, times):
-    """The next writes to a log take effect, but meet `fault`."""
+    """From the next write to a log on, requests for it take effect, but meet `fault`."""
     admit, left = proxy.admit, [fault] * times
 
     def spoil(request):
         delay = admit(request)
-        if left and request.method == "PUT" and request.path.endswith(".log"):
+        begun = request.method == "PUT" or len(left) < times
+        if left and begun and request.path.endswith(".log"):
             request.fault = left.pop()
         return delay
 

@@ -41,14 +41,32 @@ def test_a_small_commit_is_one_put_and_nothing_else(open_s3, proxy):
         lambda: table.insert({"id": 1, "x": 1}),
         lambda: table.insert([{"id": key, "x": 0} for key in range(2, 100)]),
         lambda: table.upsert({"id": 1, "x": 2}),
+        lambda: table.upsert(pa.table({"id": [4], "x": [4]})),
         lambda: table.update({"x": 3}, keys=[2]),
-        lambda: table.delete(where="id > 3"),
+        lambda: table.delete(keys=range(4, 100)),
     ]
     proxy.take_requests()
     for write in writes:
         write()
         assert methods(proxy) == ["PUT"]
     assert open_s3()["t"].scan().to_arrow().to_pydict() == {"id": [3, 1, 2], "x": [0, 2, 3]}
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda table: table.upsert({"id": 1, "x": 5}),
+        lambda table: table.upsert(pa.table({"id": [1], "x": [5]})),
+        lambda table: table.update({"x": 5}, keys=[1]),
+    ],
+    ids=["rows", "stream", "update"],
+)
+def test_it_still_goes_by_the_newest_schema(open_s3, write):
+    behind = open_s3().create_table("t", [{"id": 1, "x": 1, "y": 2}], key="id")
+    for old, new in [("x", "z"), ("y", "x")]:
+        open_s3()["t"].rename_column(old, new)
+    write(behind)
+    assert open_s3()["t"].get(1) == {"id": 1, "z": 1, "x": 5}
 
 
 def test_a_small_commit_carries_its_payload(open_s3, proxy):
@@ -96,12 +114,10 @@ def test_so_does_opening_version_10_000_of_a_store_that_began_on_a_disk(
     assert_opens_in_six_round_trips(open_s3, proxy, 10_000)
 
 
-def test_so_does_opening_a_store_whose_checkpoint_has_parts(open_s3, proxy, s3_server, tmp_path):
+def test_so_does_opening_a_store_whose_checkpoint_has_parts(open_s3, proxy):
     store = open_s3(auto_maintain=False)
     store.tag("start")
-    wide = {f"c{n}": [n] * 5000 for n in range(200)}
-    table = store.create_table("t", pa.table(wide).schema)
-    table.commit_staged([table.stage(pa.table(wide)) for _ in range(12)])
+    table = store.create_table("t", [{f"c{n}": n for n in range(2500)}])
     store.flush()
     for _ in range(3):
         table.insert({"c0": 1})
@@ -145,7 +161,7 @@ def test_the_requests_of_a_scan_follow_its_chunks_and_not_its_pages(open_s3, pro
         requests = proxy.take_requests()
         assert sum(request.reply_bytes for request in requests) >= 2 * 8 * rows
         counts.append(len(requests))
-    assert max(counts) <= 3, counts  # The footer, and two chunks.
+    assert counts[0] == counts[1] <= 5  # The footer, and two chunks with their page indexes.
 
 
 def test_a_second_epoch_through_the_disk_cache_asks_for_no_data(open_s3, proxy, tmp_path):

@@ -93,6 +93,7 @@ def two_segments(store, folder, format="parquet"):
     return sorted(set(folder.rglob("*")) - before)
 
 
+@pytest.mark.disk_only  # On S3, files that are checked side by side may both read a payload.
 def test_a_sound_store_has_each_file_read_once(open_store):
     store = open_store(auto_maintain=False)
     table = create(store)

@@ -52,7 +52,7 @@ static void upsert(sample_session *session, ramet_table *table, const char *json
 }
 
 static void fill(sample_session *session) {
-    const ramet_blob_column blob = {"v", true, 4, 24, false};
+    const ramet_blob_column blob = {"v", true, 4, 24, .no_dedup = false};
     ramet_store *store = session->store;
     ramet_table *table = session->table =
         create(store, "t", "+s(id=l! x=i s=u e=+w:2(f) v=u)",

@@ -39,7 +39,7 @@ static struct ArrowSchema schema_of(uint32_t columns) {
 
 ramet_status sim_create_table(sim_actor *actor, ramet_format format) {
     struct ArrowSchema schema = schema_of(UINT32_MAX);
-    const ramet_blob_column blob = {"v", true, INLINE_BYTES, PACKED_BYTES, false};
+    const ramet_blob_column blob = {"v", true, INLINE_BYTES, PACKED_BYTES, .no_dedup = false};
     const ramet_table_options options = {sizeof options, NAMES, 1, &blob, 1, format};
     ramet_status status =
         ramet_store_create_table(actor->store, "t", &schema, &options, NULL, NULL, &actor->err);
