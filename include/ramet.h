@@ -621,8 +621,7 @@ RAMET_API ramet_status ramet_table_open_blobs(ramet_table *table, const ramet_va
                                               size_t count, const char *column, ramet_blob **out,
                                               ramet_error *err);
 RAMET_API uint64_t ramet_blob_size(const ramet_blob *blob);
-/* Reads exactly that range. The payload's digest is checked by a read of all of it, and by the last
- * of a series of reads that go through it in order from its start. */
+/* Reads exactly that range. To check it, a managed payload is read in blocks of 128 KiB. */
 RAMET_API ramet_status ramet_blob_read(ramet_blob *blob, uint64_t offset, void *dst, size_t len,
                                        ramet_error *err);
 /* Reads each payload whole into `dst[i]`, in parallel. NULL blobs are skipped. */

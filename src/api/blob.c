@@ -9,13 +9,10 @@ struct ramet_blob {
     const rt_bases *bases;
     const rt_column *holder; /* Of what `descriptor` borrows. */
     rt_descriptor descriptor;
-    atomic_flag following; /* Reads from two threads at once are in no order, and need no check. */
-    rt_blob_sequence *sequence;
 };
 
 static void destroy_blob(void *object) {
     ramet_blob *blob = object;
-    rt_free(blob->sequence);
     rt_unref(blob->holder);
     rt_unref(blob->bases);
 }
@@ -102,22 +99,9 @@ ramet_status ramet_table_open_blobs(ramet_table *table, const ramet_value *keys,
 
 uint64_t ramet_blob_size(const ramet_blob *blob) { return blob->descriptor.size; }
 
-static ramet_status follow(ramet_blob *blob, uint64_t offset, const void *piece, size_t len,
-                           ramet_error *err) {
-    if (atomic_flag_test_and_set(&blob->following)) return RAMET_OK;
-    if (!blob->sequence) blob->sequence = rt_calloc(1, sizeof *blob->sequence);
-    ramet_status status =
-        blob->sequence ? rt_blob_follow(blob->sequence, &blob->descriptor, offset, piece, len, err)
-                       : rt_no_memory(err);
-    atomic_flag_clear(&blob->following);
-    return status;
-}
-
 ramet_status ramet_blob_read(ramet_blob *blob, uint64_t offset, void *dst, size_t len,
                              ramet_error *err) {
     ramet_status status = rt_blob_read(blob->bases, &blob->descriptor, offset, dst, len, err);
-    if (status == RAMET_OK && len < blob->descriptor.size)
-        status = follow(blob, offset, dst, len, err);
     return rt_expired_if_gone(status, err);
 }
 

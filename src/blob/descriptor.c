@@ -86,6 +86,7 @@ ramet_status rt_descriptor_at(const rt_column *column, size_t row, rt_descriptor
         blob.path = rt_column_item(column->children[RT_DESCRIPTOR_PATH], row);
         blob.position = rt_load64(cell(column, RT_DESCRIPTOR_POSITION, row));
         memcpy(&blob.base, cell(column, RT_DESCRIPTOR_BASE, row), sizeof blob.base);
+        blob.sums = rt_column_item(column->children[RT_DESCRIPTOR_DATA], row);
         memcpy(&blob.digest, cell(column, RT_DESCRIPTOR_DIGEST, row), sizeof blob.digest);
     }
     ramet_status status = rt_descriptor_check(&blob, err);
@@ -120,7 +121,7 @@ static void set_row(rt_column *column, size_t row, const rt_descriptor *blob) {
     rt_store64(cell(column, RT_DESCRIPTOR_POSITION, row), blob->position);
     rt_store64(cell(column, RT_DESCRIPTOR_SIZE, row), blob->size);
     memcpy(cell(column, RT_DESCRIPTOR_DIGEST, row), &blob->digest, sizeof blob->digest);
-    set_item(column->children[RT_DESCRIPTOR_DATA], row, blob->data);
+    set_item(column->children[RT_DESCRIPTOR_DATA], row, blob->data.len ? blob->data : blob->sums);
 }
 
 ramet_status rt_descriptor_column(const rt_descriptor *const *descriptors, size_t count,
@@ -132,7 +133,7 @@ ramet_status rt_descriptor_column(const rt_descriptor *const *descriptors, size_
         const rt_descriptor *blob = descriptors[i] ? descriptors[i] : &none;
         null_count += blob == &none;
         bytes[RT_DESCRIPTOR_PATH] += blob->path.len;
-        bytes[RT_DESCRIPTOR_DATA] += blob->data.len;
+        bytes[RT_DESCRIPTOR_DATA] += blob->data.len + blob->sums.len;
     }
     if (bytes[RT_DESCRIPTOR_PATH] > INT32_MAX) {
         return rt_fail(err, RAMET_INVALID, "%zu payloads are too many for one batch", count);

@@ -9,7 +9,7 @@
 /* These numbers are stored. */
 typedef enum { RT_BLOB_INLINE, RT_BLOB_PACKED, RT_BLOB_DEDICATED, RT_BLOB_EXTERNAL } rt_blob_kind;
 
-/* Borrows `path` and `data`. Fields that a kind does not use are zero. */
+/* Borrows `path`, `data` and `sums`. Fields that a kind does not use are zero. */
 typedef struct {
     rt_blob_kind kind;
     rt_id base;
@@ -18,13 +18,17 @@ typedef struct {
     uint64_t size;
     rt_digest digest; /* Of a managed payload. */
     rt_bytes data;    /* An inline payload. */
+    rt_bytes sums; /* Of the blocks of a managed payload that has several. Blob lists lack them. */
 } rt_descriptor;
+
+enum { RT_BLOCK_BYTES = 128 << 10 };
 
 static inline bool rt_blob_is_managed(rt_blob_kind kind) {
     return kind == RT_BLOB_PACKED || kind == RT_BLOB_DEDICATED;
 }
 
-/* The stored type of every blob column: a struct of the fields above. It is static. */
+/* The stored type of every blob column: a struct of the fields above, in which `data` also holds
+ * `sums`. It is static. */
 const rt_type *rt_descriptor_type(void);
 
 /* The positions of its fields. */

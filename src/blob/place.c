@@ -65,21 +65,30 @@ static ramet_status place_packed(rt_duplicate *wanted, bool dedup, rt_bytes byte
 typedef struct {
     rt_task task;
     rt_bytes bytes;
+    rt_block_summer *summer;
     rt_digest digest;
     atomic_bool done;
 } hash_task;
 
 static void run_hash(rt_task *task) {
     hash_task *hash = (hash_task *)task;
-    hash->digest = rt_hash128(hash->bytes.data, hash->bytes.len);
+    rt_hasher hasher;
+    rt_hasher_start(&hasher);
+    for (size_t at = 0; at < hash->bytes.len; at += RT_BLOCK_BYTES) {
+        rt_bytes block = {hash->bytes.data + at, RT_MIN(hash->bytes.len - at, RT_BLOCK_BYTES)};
+        rt_hasher_add(&hasher, block.data, block.len);
+        rt_block_summer_add(hash->summer, block);
+    }
+    hash->digest = rt_hasher_digest(&hasher);
     hash->done = true;
 }
 
 /* Writes the first part of `bytes` for as long as another thread takes to hash them all. Remote
  * storage is too slow for that to pay, and charges for what a duplicate would waste. */
 static ramet_status hash_while_writing(rt_bytes bytes, rt_sink *sink, bool overlap,
-                                       rt_digest *digest, ramet_error *err) {
-    hash_task hash = {.task = {.run = run_hash}, .bytes = bytes};
+                                       rt_block_summer *summer, rt_digest *digest,
+                                       ramet_error *err) {
+    hash_task hash = {.task = {.run = run_hash}, .bytes = bytes, .summer = summer};
     overlap &= bytes.len > OVERLAPPED_BYTES && rt_pool_size(RT_POOL_CPU) > 1;
     rt_task_start(&hash.task, overlap ? RT_POOL_CPU : RT_POOL_NONE);
     ramet_status status = RAMET_OK;
@@ -112,12 +121,12 @@ static ramet_status conclude(rt_duplicate *wanted, bool dedup, rt_sink *sink, rt
 }
 
 static ramet_status place_dedicated(rt_duplicate *wanted, bool dedup, rt_bytes bytes,
-                                    ramet_error *err) {
+                                    rt_block_summer *summer, ramet_error *err) {
     rt_sink *sink;
     ramet_status status = create_object(wanted->writer, &wanted->blob, &sink, err);
     if (status != RAMET_OK) return status;
     bool local = !wanted->writer->staging->bases->storage->remote;
-    status = hash_while_writing(bytes, sink, local, &wanted->blob.digest, err);
+    status = hash_while_writing(bytes, sink, local, summer, &wanted->blob.digest, err);
     if (status != RAMET_OK) {
         rt_unref(sink);
         return status;
@@ -132,9 +141,12 @@ ramet_status rt_place_bytes(rt_blob_writer *writer, const rt_blob_policy *policy
                            .blob = {.kind = RT_BLOB_DEDICATED, .size = bytes.len},
                            .extent = rt_extent_of(bytes)};
     writer->staging->uses_managed = true;
-    ramet_status status = bytes.len <= rt_blob_packed_limit(policy)
-                              ? place_packed(&wanted, policy->dedup, bytes, &origin, err)
-                              : place_dedicated(&wanted, policy->dedup, bytes, err);
+    rt_block_summer summer = {0};
+    bool packed = bytes.len <= rt_blob_packed_limit(policy);
+    if (packed && bytes.len > RT_BLOCK_BYTES) rt_block_summer_add(&summer, bytes);
+    ramet_status status = packed ? place_packed(&wanted, policy->dedup, bytes, &origin, err)
+                                 : place_dedicated(&wanted, policy->dedup, bytes, &summer, err);
+    status = rt_block_summer_end(&summer, status, &writer->scratch, &wanted.blob, err);
     if (status == RAMET_OK) *out = wanted.blob;
     return status;
 }
@@ -147,14 +159,18 @@ ramet_status rt_place_stream(rt_blob_writer *writer, const rt_blob_policy *polic
     rt_sink *sink;
     ramet_status status = create_object(writer, &wanted.blob, &sink, err);
     if (status != RAMET_OK) return status;
+    rt_block_summer summer = {0};
+    source->summer = &summer;
     status = rt_source_drain(source, sink, &wanted.blob.digest, err);
-    if (status != RAMET_OK) {
-        rt_unref(sink);
-        return status;
-    }
+    source->summer = NULL;
     wanted.blob.size = source->taken;
     if (source->read) wanted.unread = sink;
-    status = conclude(&wanted, policy->dedup, sink, (rt_bytes){0}, err);
+    if (status == RAMET_OK) {
+        status = conclude(&wanted, policy->dedup, sink, (rt_bytes){0}, err);
+    } else {
+        rt_unref(sink);
+    }
+    status = rt_block_summer_end(&summer, status, &writer->scratch, &wanted.blob, err);
     if (status == RAMET_OK) *out = wanted.blob;
     return status;
 }
@@ -183,6 +199,9 @@ ramet_status rt_blob_move(rt_blob_writer *writer, const rt_descriptor *blob, rt_
     rt_buf_release(&key);
     if (!slot) return rt_no_memory(err);
     ramet_status status = *slot ? RAMET_OK : copy_to_pack(writer, blob, slot, err);
-    if (status == RAMET_OK) *out = *(const rt_descriptor *)(uintptr_t)*slot;
-    return status;
+    if (status != RAMET_OK) return status;
+    rt_descriptor moved = *(const rt_descriptor *)(uintptr_t)*slot;
+    moved.sums = blob->sums;
+    *out = moved;
+    return RAMET_OK;
 }

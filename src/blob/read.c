@@ -44,6 +44,8 @@ ramet_status rt_blob_read(const rt_bases *bases, const rt_descriptor *blob, uint
         rt_digest digest;
         status = read_hashed(&extent, dst, &digest, err);
         if (status == RAMET_OK) status = rt_blob_confirm(blob, digest, err);
+    } else if (rt_blob_is_managed(blob->kind)) {
+        status = rt_blocks_read(extent.file, blob, offset, dst, len, err);
     } else {
         status = rt_extent_read(&extent, offset, dst, len, err);
     }
@@ -257,18 +259,4 @@ ramet_status rt_blob_equal(const rt_bases *a_bases, const rt_descriptor *a, cons
 
 ramet_status rt_blob_check(const rt_bases *bases, const rt_descriptor *blob, ramet_error *err) {
     return rt_blob_is_managed(blob->kind) ? rt_blob_copy(bases, blob, NULL, err) : RAMET_OK;
-}
-
-ramet_status rt_blob_follow(rt_blob_sequence *sequence, const rt_descriptor *blob, uint64_t offset,
-                            const void *piece, size_t len, ramet_error *err) {
-    if (!rt_blob_is_managed(blob->kind) || len == 0 || len == blob->size) return RAMET_OK;
-    if (offset == 0) {
-        rt_hasher_start(&sequence->hasher);
-    } else if (offset != sequence->next) {
-        return RAMET_OK;
-    }
-    rt_hasher_add(&sequence->hasher, piece, len);
-    sequence->next = offset + len;
-    if (sequence->next < blob->size) return RAMET_OK;
-    return rt_blob_confirm(blob, rt_hasher_digest(&sequence->hasher), err);
 }

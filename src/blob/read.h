@@ -5,7 +5,7 @@
 #include "blob/bases.h"
 #include "blob/descriptor.h"
 
-/* Reads a range of a payload. A read of all of a managed one checks its digest. */
+/* Reads a range of a payload. What it reads of a managed one is checked. */
 ramet_status rt_blob_read(const rt_bases *bases, const rt_descriptor *blob, uint64_t offset,
                           void *dst, size_t len, ramet_error *err);
 
@@ -31,15 +31,5 @@ ramet_status rt_blob_equal(const rt_bases *a_bases, const rt_descriptor *a, cons
                            const rt_descriptor *b, bool *equal, ramet_error *err);
 /* Reads a managed payload through in bounded memory, and checks its digest. */
 ramet_status rt_blob_check(const rt_bases *bases, const rt_descriptor *blob, ramet_error *err);
-
-/* Checks the digest of a payload that is read in order, piece by piece. Zero it to start. */
-typedef struct {
-    rt_hasher hasher;
-    uint64_t next;
-} rt_blob_sequence;
-
-/* Call it after each rt_blob_read() of a part. Pieces out of order are ignored. */
-ramet_status rt_blob_follow(rt_blob_sequence *sequence, const rt_descriptor *blob, uint64_t offset,
-                            const void *piece, size_t len, ramet_error *err);
 
 #endif

@@ -102,7 +102,8 @@ ramet_status rt_refer_adopted(rt_blob_writer *writer, const rt_reference *refere
                               const char *folder, bool text, rt_descriptor *out, ramet_error *err) {
     char *location = NULL;
     char *root = NULL;
-    rt_source source = {.text = text, .buffer = &writer->buffer};
+    rt_block_summer summer = {0};
+    rt_source source = {.text = text, .buffer = &writer->buffer, .summer = &summer};
     rt_descriptor blob;
     bool whole = false;
     ramet_status status = rt_location_resolve(reference->location, &location, err);
@@ -115,6 +116,7 @@ ramet_status rt_refer_adopted(rt_blob_writer *writer, const rt_reference *refere
         status = open_range(writer->staging->bases, &blob, reference, &source.extent, &whole, err);
     }
     if (status == RAMET_OK) status = rt_source_drain(&source, NULL, &blob.digest, err);
+    status = rt_block_summer_end(&summer, status, &writer->scratch, &blob, err);
     if (status == RAMET_OK) {
         blob.kind = whole ? RT_BLOB_DEDICATED : RT_BLOB_PACKED;
         blob.position = source.extent.position;

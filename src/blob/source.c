@@ -121,6 +121,7 @@ static ramet_status pass_on(rt_source *source, rt_sink *sink, rt_hasher *hasher,
     }
     if (len == 0) return RAMET_OK;
     rt_hasher_add(hasher, buffer->data, len);
+    if (source->summer) rt_block_summer_add(source->summer, (rt_bytes){buffer->data, len});
     ramet_status status = sink ? sink->ops->write(sink, buffer->data, len, err) : RAMET_OK;
     memmove(buffer->data, buffer->data + len, left);
     buffer->len = left;
@@ -149,13 +150,17 @@ ramet_status rt_blob_not_text(uint64_t offset, ramet_error *err) {
                    offset);
 }
 
-ramet_status rt_blob_confirm(const rt_descriptor *blob, rt_digest found, ramet_error *err) {
-    if (!rt_blob_is_managed(blob->kind) || rt_digest_equal(blob->digest, found)) return RAMET_OK;
+ramet_status rt_blob_damaged(const rt_descriptor *blob, ramet_error *err) {
     return rt_fail(err, RAMET_CORRUPT,
                    "%.*s is damaged: the payload of %" PRIu64 " bytes at %" PRIu64
                    " does not match its digest",
                    (int)RT_MIN(blob->path.len, 400), (const char *)blob->path.data, blob->size,
                    blob->position);
+}
+
+ramet_status rt_blob_confirm(const rt_descriptor *blob, rt_digest found, ramet_error *err) {
+    if (!rt_blob_is_managed(blob->kind) || rt_digest_equal(blob->digest, found)) return RAMET_OK;
+    return rt_blob_damaged(blob, err);
 }
 
 ramet_status rt_blob_copy(const rt_bases *bases, const rt_descriptor *blob, rt_sink *sink,

@@ -3,7 +3,7 @@
 #define RT_BLOB_SOURCE_H
 
 #include "blob/bases.h"
-#include "blob/descriptor.h"
+#include "blob/blocks.h"
 
 /* Bytes that can be read again: a range of `file`, or without one, of `data`. */
 typedef struct {
@@ -33,8 +33,9 @@ typedef struct {
     rt_extent extent;
     ramet_read_fn read;
     void *context;
-    bool text;      /* They must be UTF-8. */
-    rt_buf *buffer; /* What was read and not yet used. It starts empty. */
+    bool text;               /* They must be UTF-8. */
+    rt_buf *buffer;          /* What was read and not yet used. It starts empty. */
+    rt_block_summer *summer; /* If set, it is given what is drained. */
     uint64_t taken;
     bool ended;
 } rt_source;
@@ -46,6 +47,8 @@ ramet_status rt_source_drain(rt_source *source, rt_sink *sink, rt_digest *digest
 
 /* RAMET_INVALID, for a payload of a text column that goes wrong at `offset`. */
 ramet_status rt_blob_not_text(uint64_t offset, ramet_error *err);
+/* RAMET_CORRUPT, for a managed payload that fails a check. */
+ramet_status rt_blob_damaged(const rt_descriptor *blob, ramet_error *err);
 /* RAMET_CORRUPT unless a managed payload that was read has its descriptor's digest. */
 ramet_status rt_blob_confirm(const rt_descriptor *blob, rt_digest found, ramet_error *err);
 /* Passes a stored payload through `sink`, which may be NULL, and confirms its digest. */

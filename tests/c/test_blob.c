@@ -364,7 +364,7 @@ static void bad_input_is_refused_with_its_cause(void **state) {
     }
 }
 
-static void a_flipped_bit_fails_every_whole_read(void **state) {
+static void a_flipped_bit_fails_every_read_of_its_block(void **state) {
     test_staged *fx = *state;
     ramet_value values[] = {bytes_value(test_staged_noise(fx, 100)),
                             bytes_value(test_staged_noise(fx, LARGE))};
@@ -378,11 +378,9 @@ static void a_flipped_bit_fails_every_whole_read(void **state) {
         if (i % 2) test_staged_flip(fx, text, 50);
         CHECK_FAILS(wanted, text, rt_blob_read(bases, &blob, 0, dst, blob.size, &test_err));
         CHECK_FAILS(wanted, text, rt_blob_check(bases, &blob, &test_err));
-        rt_blob_sequence sequence = {0};
-        CHECK_OK(rt_blob_follow(&sequence, &blob, 0, dst, 60, &test_err));
-        CHECK_OK(rt_blob_follow(&sequence, &blob, 70, dst, blob.size - 70, &test_err));
-        CHECK_FAILS(wanted, text,
-                    rt_blob_follow(&sequence, &blob, 60, dst + 60, blob.size - 60, &test_err));
+        CHECK_FAILS(wanted, text, rt_blob_read(bases, &blob, 0, dst, 60, &test_err));
+        CHECK_FAILS(wanted, text, rt_blob_read(bases, &blob, 70, dst, blob.size - 70, &test_err));
+        if (i / 2) CHECK_OK(rt_blob_read(bases, &blob, RT_BLOCK_BYTES, dst, 60, &test_err));
         CHECK_FAILS(RAMET_INVALID, "past the end",
                     rt_blob_read(bases, &blob, 1, dst, blob.size, &test_err));
     }
@@ -645,7 +643,7 @@ int main(void) {
         STAGED_TEST(logged_payloads_settle_into_a_pack_and_move_once),
         STAGED_TEST(text_is_checked_across_the_pieces_of_a_stream),
         STAGED_TEST(bad_input_is_refused_with_its_cause),
-        STAGED_TEST(a_flipped_bit_fails_every_whole_read),
+        STAGED_TEST(a_flipped_bit_fails_every_read_of_its_block),
         STAGED_TEST(bad_descriptors_are_errors),
         STAGED_TEST(external_references_are_followed_only_where_allowed),
         STAGED_TEST(foreign_bases_serve_blob_files_and_the_store_they_name),

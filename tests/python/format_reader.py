@@ -5,6 +5,7 @@ It is the check of those pages: change it only to what they say.
 
 import json
 import struct
+import zlib
 from collections import Counter, namedtuple
 from dataclasses import dataclass, field
 from itertools import chain
@@ -48,6 +49,7 @@ Frame = namedtuple("Frame", "checksum position previous synced id body_checksum 
 Point = namedtuple("Point", "branch position")
 Branch = namedtuple("Branch", "id name fork parent version created deleted horizon")
 Label = namedtuple("Label", "point version created note")
+BLOCK = 128 << 10
 FileReference = namedtuple("FileReference", "kind base id size footer digest")
 Column = namedtuple("Column", "id field stored hidden blob default")
 Schema = namedtuple("Schema", "id name metadata key columns")
@@ -386,9 +388,13 @@ class Reader:
         kind, base, path, position, size, wanted, data = descriptor.values()
         self.seen[PAYLOADS[kind]] += 1
         if kind:
+            sums = data
             with self.locate(state, base.hex(), path).open("rb") as file:
                 file.seek(position)
                 data = file.read(size)
+            starts = range(0, size if kind != 3 and size > BLOCK else 0, BLOCK)
+            found = (zlib.crc32(data[at : at + BLOCK]).to_bytes(4, "little") for at in starts)
+            require(b"".join(found) == sums, "a payload's blocks")
         require(len(data) == size, "a payload's size")
         require(kind in (0, 3) or digest(data) == wanted, "a payload's digest")
         return data

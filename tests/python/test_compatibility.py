@@ -62,7 +62,7 @@ def every_type():
 
 
 def document(number):
-    body = [None, b"", b"tiny", b"packed " * 5, b"dedicated " * 20][number % 5]
+    body = [None, b"", b"tiny", b"packed " * 5, b"dedicated " * 14_000][number % 5]
     return {
         "name": f"doc-{number * 7 % 10}",
         "part": number,
@@ -134,6 +134,9 @@ def check_store(store):
     wanted = [document(i) for i in range(10)]
     assert documents.scan(list(wanted[0]), where="part >= 0").to_pylist() == wanted
     assert documents.get_blob(("doc-8", 4), "body") == wanted[4]["body"]
+    with documents.open_blob(("doc-8", 4), "body") as file:
+        file.seek(135_000)
+        assert file.read(10) == b"dedicated "
     assert documents.scan(["name"], where="part = 3").to_pylist() == [{"name": "doc-1"}]
     assert documents.search(text="word7 both", k=1)["part"].to_pylist() == [7]
     if (LICENCES / "GPL-3").exists():

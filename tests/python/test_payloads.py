@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import io
 import os
 import random
 import shutil
@@ -208,3 +209,36 @@ def test_five_gigabytes_stream_in_and_out(tmp_path):
     print(f"peak resident: {peak_kilobytes} kB")
     assert (read, int(size)) == (digest.hexdigest(), 5 * 10**9)
     assert int(peak_kilobytes) < 256_000
+
+
+@pytest.mark.disk_only
+@pytest.mark.parametrize("source", ["bytes", "file", "reader"])
+@pytest.mark.parametrize("size", [100_000, 3 << 17, 1_000_001, 5_000_000])
+def test_a_range_is_right_or_refused_after_a_flipped_bit(open_store, tmp_path, source, size):
+    data = random.Random(size).randbytes(size)
+    (tmp_path / "in").write_bytes(data)
+    store = open_store()
+    schema = pa.schema([("id", pa.int64()), ("v", pa.binary())])
+    table = store.create_table("t", schema, key="id", blobs=["v"])
+    values = {"bytes": lambda: data, "file": lambda: tmp_path / "in"}
+    for key in range(2):  # The second is a duplicate, and must be checked as well as the first.
+        table.insert({"id": key, "v": values.get(source, lambda: io.BytesIO(data))()})
+    table.delete(keys=[0])
+    store.compact()
+    store.repack(full=True)
+    store.cleanup(datetime.timedelta(0))
+
+    def read(offset, length):
+        with open_store()["t"].open_blob(1, "v") as file:
+            file.raw.seek(offset)
+            return file.raw.read(length)
+
+    for offset, length in [(0, 1), (5, 1 << 17), (size // 2, size // 3), (size - 1, 1)]:
+        assert read(offset, length) == data[offset : offset + length]
+    (stored,) = (tmp_path / "store" / "_blobs").iterdir()
+    stored.chmod(0o600)
+    stored.write_bytes(data[:-2] + bytes([data[-2] ^ 1]) + data[-1:])
+    with pytest.raises(ramet.CorruptError, match=stored.name):
+        read(size - 2, 1)
+    if size > 1 << 18:
+        assert read(7, 1000) == data[7:1007]

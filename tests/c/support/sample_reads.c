@@ -99,6 +99,23 @@ static ramet_status read_blobs(sample_session *session) {
     return status;
 }
 
+static ramet_status read_ranges(sample_session *session) {
+    ramet_blob *blobs[RT_COUNT(KEYS)];
+    uint8_t bytes[RT_COUNT(KEYS)][64] = {{0}};
+    ramet_status status =
+        ramet_table_open_blobs(session->table, KEYS, RT_COUNT(KEYS), "v", blobs, &test_err);
+    if (status != RAMET_OK) return status;
+    for (size_t i = 0; i < RT_COUNT(KEYS); i++) {
+        uint64_t size = blobs[i] ? ramet_blob_size(blobs[i]) : 0;
+        if (status == RAMET_OK && size > 2)
+            status = ramet_blob_read(blobs[i], 1, bytes[i], size - 2, &test_err);
+        ramet_blob_close(blobs[i]);
+    }
+    sample_digest_value(session,
+                        &(ramet_value){RAMET_VALUE_BINARY, .as.bytes = {bytes, sizeof bytes}});
+    return status;
+}
+
 static ramet_status search(sample_session *session) {
     static const float QUERY[] = {1, 0.5F};
     struct ArrowArrayStream rows;
@@ -191,6 +208,7 @@ const sample_operation SAMPLE_READS[] = {{"scan", scan, NULL},
                                          {"get many", get_many, NULL},
                                          {"take", take, NULL},
                                          {"read blobs", read_blobs, NULL},
+                                         {"read ranges of blobs", read_ranges, NULL},
                                          {"search", search, NULL},
                                          {"diff", diff, NULL},
                                          {"history", history, NULL},
