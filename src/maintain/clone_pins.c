@@ -103,9 +103,21 @@ ramet_status rt_clone_pin_upstream(rt_clone *job, const rt_bases *bases, ramet_e
     return status;
 }
 
+static ramet_status unpin(const rt_clone *job, rt_repo *holder) {
+    return rt_catalog_unlabel(holder->catalog, RT_LABEL_PIN, rt_clone_pin_name(job->dest).text,
+                              NULL);
+}
+
 void rt_clone_unpin(rt_clone *job) {
     for (size_t i = 0; i < job->pinned.count; i++) {
-        (void)rt_catalog_unlabel(job->pinned.items[i]->catalog, RT_LABEL_PIN,
-                                 rt_clone_pin_name(job->dest).text, NULL);
+        rt_repo *holder = job->pinned.items[i];
+        if (unpin(job, holder) == RAMET_OK) continue;
+        /* A handle whose sync has failed writes no more. */
+        rt_repo *fresh = NULL;
+        if (rt_repo_open(holder->storage->uri, &(ramet_open_options){.no_create = true},
+                         rt_bases_config(holder->bases), &fresh, NULL) == RAMET_OK) {
+            (void)unpin(job, fresh);
+        }
+        rt_unref(fresh);
     }
 }

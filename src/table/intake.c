@@ -181,12 +181,15 @@ static ramet_status feed_columns(feed *rows, const rt_column *batch, ramet_error
 
 /* Logged rows stay in memory, so they must not share buffers that the user may change or free. */
 static ramet_status detach(rt_run **slot, const rt_schema *schema, ramet_error *err) {
-    const rt_run *shared = *slot;
+    rt_run *copy = NULL;
     rt_buf bytes = {0};
-    ramet_status status = rt_run_encode(shared, schema, &bytes, err);
+    ramet_status status = rt_run_encode(*slot, schema, &bytes, err);
     rt_in in = rt_in_of(rt_buf_bytes(&bytes));
-    if (status == RAMET_OK) status = rt_run_decode(&in, schema, 0, slot, err);
-    if (status == RAMET_OK) rt_unref(shared);
+    if (status == RAMET_OK) status = rt_run_decode(&in, schema, 0, &copy, err);
+    if (status == RAMET_OK) {
+        rt_unref(*slot);
+        *slot = copy;
+    }
     rt_buf_release(&bytes);
     return status;
 }
