@@ -145,7 +145,8 @@ def warm_lookups(folder: Path) -> Iterator[Result]:
     for batch in plain.to_batches(100_000):
         values = zip(*batch.to_pydict().values(), strict=True)
         sqlite.executemany(f"INSERT INTO t VALUES ({', '.join('?' * batch.num_columns)})", values)
-    sqlite.executescript("COMMIT; PRAGMA wal_checkpoint(TRUNCATE)")
+    sqlite.commit()
+    sqlite.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     keys = plain["id"].take(np.random.default_rng(3).integers(0, COUNT, 20_000)).to_pylist()
     cursor = sqlite.cursor()
     contestants = {

@@ -73,7 +73,7 @@ void fuzz_setup(void) {
     }
     const rt_type *schema;
     CHECK_OK(rt_struct_type(fields, RT_COUNT(fields), &schema, &test_err));
-    CHECK_OK(rt_batch_new(schema, columns, ROWS, &batch, &test_err));
+    batch = test_batch_of(schema, columns, ROWS);
     for (size_t i = 0; i < RT_COUNT(COLUMNS); i++) {
         rt_unref(columns[i]);
         rt_field_release(&fields[i]);

@@ -2,6 +2,7 @@
 
 #include "format/format.h"
 #include "support/columns.h"
+#include "support/memory_file.h"
 
 enum { MOST_GROUPS = 2, MOST_COLUMNS = 4, MOST_ROWS = 1 << 16 };
 
@@ -95,7 +96,7 @@ static void read_segment(rt_file *file, ramet_format format, const rt_seal *seal
     if (rt_format_reader_open(format, file, seal, &reader, &test_err) != RAMET_OK) return;
     for (size_t group = 0; group < RT_MIN(reader->group_count, MOST_GROUPS); group++) {
         for (size_t i = 0; i < RT_MIN(reader->schema.type->child_count, MOST_COLUMNS); i++)
-            read_chunk(reader, (rt_chunk){group, i});
+            read_chunk(reader, (rt_chunk){.group = group, .column = i});
     }
     (void)reader->ops->check(reader, &test_err);
     rt_unref(reader);
@@ -104,7 +105,7 @@ static void read_segment(rt_file *file, ramet_format format, const rt_seal *seal
 void fuzz_read_file(rt_bytes input, ramet_format format, size_t footer_bytes) {
     rt_buffer bytes = {(uint8_t *)input.data, input.len, NULL};
     rt_file *file;
-    CHECK_OK(rt_memory_file(&bytes, "input", &file, &test_err));
+    CHECK_OK(test_memory_file(&bytes, "input", &file, &test_err));
     rt_stream *stream;
     if (rt_format_import(file, &stream, &test_err) == RAMET_OK) fuzz_use_stream(stream);
     if (footer_bytes > 0 && footer_bytes <= input.len) {

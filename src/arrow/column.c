@@ -48,16 +48,6 @@ ramet_status rt_buffer_array(size_t count, size_t width, rt_buffer *out, ramet_e
     return rt_buffer_new(len, out, err);
 }
 
-ramet_status rt_batch_new(const rt_type *type, rt_column *const *children, size_t length,
-                          rt_column **out, ramet_error *err) {
-    rt_column *batch;
-    ramet_status status = rt_column_new(type, length, &batch, err);
-    if (status != RAMET_OK) return status;
-    for (size_t i = 0; i < type->child_count; i++) batch->children[i] = rt_ref(children[i]);
-    *out = batch;
-    return RAMET_OK;
-}
-
 ramet_status rt_column_nulls(const rt_type *type, size_t length, rt_column **out,
                              ramet_error *err) {
     return rt_column_join(type, &(rt_span){.count = length}, 1, out, NULL, err);

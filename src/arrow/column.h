@@ -53,9 +53,6 @@ static inline ramet_status rt_column_finish(rt_column *column, ramet_status stat
  * Its offsets and children must be sound already. Fails with RAMET_INVALID. */
 ramet_status rt_column_check(const rt_column *column, ramet_error *err);
 
-/* A struct column without nulls that shares `children`. */
-ramet_status rt_batch_new(const rt_type *type, rt_column *const *children, size_t length,
-                          rt_column **out, ramet_error *err);
 ramet_status rt_column_nulls(const rt_type *type, size_t length, rt_column **out, ramet_error *err);
 /* Shares the values, and copies only offsets and bitmaps that must move. */
 ramet_status rt_column_slice(const rt_column *column, size_t first, size_t count, rt_column **out,

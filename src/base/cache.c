@@ -186,6 +186,13 @@ void *rt_cache_find(rt_cache *cache, rt_cache_key key, bool again) {
     return object;
 }
 
+bool rt_cache_has(rt_cache *cache, rt_cache_key key) {
+    rt_lock_take(&cache->lock);
+    bool found = *slot_of(cache, key);
+    rt_lock_drop(&cache->lock);
+    return found;
+}
+
 ramet_status rt_cache_get(rt_cache *cache, rt_cache_key key, rt_cache_load_fn load, void *context,
                           void **object, ramet_error *err) {
     rt_lock_take(&cache->lock);

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <time.h>
 
 #include "base/env.h"
 
@@ -54,6 +55,14 @@ void rt_lock_destroy(rt_lock *lock) {
         pthread_mutex_destroy(&lock->mutex);
     }
     pthread_mutex_unlock(&registry_mutex);
+}
+
+bool rt_lock_wait_for(rt_lock *lock, int64_t duration_us) {
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    int64_t nanoseconds = until.tv_nsec + duration_us * 1000;
+    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    return pthread_cond_clockwait(&lock->changed, &lock->mutex, CLOCK_MONOTONIC, &until) == 0;
 }
 
 uint64_t rt_fork_generation(void) {

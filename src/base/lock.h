@@ -28,6 +28,8 @@ static inline void rt_lock_take(rt_lock *lock) { pthread_mutex_lock(&lock->mutex
 static inline void rt_lock_drop(rt_lock *lock) { pthread_mutex_unlock(&lock->mutex); }
 /* Drops the lock until another thread calls rt_lock_wake(). It may also return early. */
 static inline void rt_lock_wait(rt_lock *lock) { pthread_cond_wait(&lock->changed, &lock->mutex); }
+/* False if the time passed first. */
+bool rt_lock_wait_for(rt_lock *lock, int64_t duration_us);
 static inline void rt_lock_wake(rt_lock *lock) { pthread_cond_broadcast(&lock->changed); }
 
 /* Never 0, and different in a child from all its ancestors. */

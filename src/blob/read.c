@@ -1,15 +1,40 @@
 #include "blob/read.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/text.h"
 #include "blob/source.h"
 
 enum {
-    HASHED_PIECE_BYTES = 256 << 10, /* Still in the processor's cache when it is hashed. */
+    HASHED_PIECE_BYTES = 512 << 10, /* Still in the processor's cache when it is hashed. */
     PARALLEL_BYTES = 512 << 10,     /* Less than this is read before a worker would wake. */
     READ_COST_BYTES = 8 << 10       /* A system call, as the bytes that take as long to copy. */
 };
+
+/* Threads read pieces side by side, and take turns to hash them. */
+typedef struct {
+    const rt_extent *extent;
+    uint8_t *dst;
+    rt_hasher hasher;
+    size_t hashed; /* Pieces. */
+    pthread_mutex_t mutex;
+    pthread_cond_t turn;
+} hashed_read;
+
+static ramet_status read_piece(void *context, size_t index, ramet_error *err) {
+    hashed_read *job = context;
+    uint64_t at = (uint64_t)index * HASHED_PIECE_BYTES;
+    size_t len = RT_MIN(HASHED_PIECE_BYTES, job->extent->size - at);
+    ramet_status status = rt_extent_read(job->extent, at, job->dst + at, len, err);
+    pthread_mutex_lock(&job->mutex);
+    while (job->hashed < index) pthread_cond_wait(&job->turn, &job->mutex);
+    if (status == RAMET_OK) rt_hasher_add(&job->hasher, job->dst + at, len);
+    job->hashed++;
+    pthread_cond_broadcast(&job->turn);
+    pthread_mutex_unlock(&job->mutex);
+    return status;
+}
 
 static ramet_status read_hashed(const rt_extent *extent, uint8_t *dst, rt_digest *digest,
                                 ramet_error *err) {
@@ -18,16 +43,14 @@ static ramet_status read_hashed(const rt_extent *extent, uint8_t *dst, rt_digest
         if (status == RAMET_OK) *digest = rt_hash128(dst, extent->size);
         return status;
     }
-    rt_hasher hasher;
-    rt_hasher_start(&hasher);
-    for (uint64_t at = 0; at < extent->size; at += HASHED_PIECE_BYTES) {
-        size_t len = RT_MIN(HASHED_PIECE_BYTES, extent->size - at);
-        ramet_status status = rt_extent_read(extent, at, dst + at, len, err);
-        if (status != RAMET_OK) return status;
-        rt_hasher_add(&hasher, dst + at, len);
-    }
-    *digest = rt_hasher_digest(&hasher);
-    return RAMET_OK;
+    hashed_read job = {extent, dst, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                       .turn = PTHREAD_COND_INITIALIZER};
+    rt_hasher_start(&job.hasher);
+    size_t pieces = (extent->size + HASHED_PIECE_BYTES - 1) / HASHED_PIECE_BYTES;
+    ramet_status status =
+        rt_parallel(pieces > 4 ? RT_POOL_CPU : RT_POOL_NONE, pieces, read_piece, &job, err);
+    if (status == RAMET_OK) *digest = rt_hasher_digest(&job.hasher);
+    return status;
 }
 
 ramet_status rt_blob_read(const rt_bases *bases, const rt_descriptor *blob, uint64_t offset,

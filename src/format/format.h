@@ -28,6 +28,7 @@ ramet_status rt_format_writer_open(ramet_format format, const rt_field *schema, 
 typedef struct {
     rt_object object;
     const struct rt_format_reader_ops *ops;
+    rt_file *file;
     rt_field schema;
     size_t group_count;
     const uint64_t *group_starts; /* The first row of each group, then the row count. */
@@ -38,6 +39,7 @@ typedef struct {
 typedef struct {
     size_t group;
     size_t column;
+    rt_file *preloaded; /* If set, it is read in place of the reader's file. */
 } rt_chunk;
 
 /* Rows count from the start of the group. Results have the column's type in `schema`. A remote file
@@ -58,6 +60,8 @@ struct rt_format_reader_ops {
                           rt_zone **zones, size_t *count, ramet_error *err);
     /* Checks the bytes that reading every chunk does not: page indexes, padding and the magic. */
     ramet_status (*check)(rt_format_reader *reader, ramet_error *err);
+    /* What a read of the whole chunk would fetch. A range may be empty. */
+    void (*ranges)(rt_format_reader *reader, rt_chunk chunk, rt_range out[2]);
 };
 
 /* Makes one read. */

@@ -26,7 +26,6 @@ static inline rt_log_cursor rt_log_start(uint64_t position) {
     return (rt_log_cursor){.position = position};
 }
 
-enum { RT_LOG_CURSOR_BYTES = 33 };
 void rt_log_cursor_encode(const rt_log_cursor *cursor, rt_buf *out);
 rt_log_cursor rt_log_cursor_decode(rt_in *in);
 

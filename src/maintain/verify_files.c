@@ -157,8 +157,8 @@ static ramet_status check_chunk(column_check *column, size_t group, size_t rows,
     rt_digest stored = reader->digests[group * file->data->column_count + column->place];
     rt_column *values = NULL;
     rt_digest found;
-    ramet_status status =
-        reader->ops->read(reader, (rt_chunk){group, column->place}, 0, rows, &values, err);
+    ramet_status status = reader->ops->read(
+        reader, (rt_chunk){.group = group, .column = column->place}, 0, rows, &values, err);
     if (status == RAMET_OK) status = rt_column_digest(values, &found, err);
     if (status == RAMET_OK &&
         (!rt_digest_equal(found, stored) ||

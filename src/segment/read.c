@@ -89,6 +89,7 @@ static ramet_status locate(rt_run_reader *reader, const rt_column_def *column, u
     }
     out->from = reader;
     out->chunk.group = group;
+    out->chunk.preloaded = file == run->segment->files ? reader->preloaded : NULL;
     out->start = (uint32_t)opened->group_starts[group];
     out->rows = (uint32_t)opened->group_starts[group + 1] - out->start;
     out->digest = opened->digests[group * file->column_count + out->chunk.column];
@@ -189,6 +190,31 @@ static rt_column *at_hand(const rt_run *run, const rt_column_def *column, const 
     return rt_ref(rt_log_rows_find(run->logged, column->id));
 }
 
+/* From this share of a chunk's rows on, all of it is decoded. */
+static bool is_good_share(const place *at, size_t count) { return count >= at->rows / 8; }
+
+ramet_status rt_run_preload(rt_run_reader *reader, const rt_columns *columns, uint32_t row,
+                            size_t wanted_rows, rt_file **out, ramet_error *err) {
+    rt_range *ranges = rt_calloc(columns->count, 2 * sizeof *ranges);
+    if (!ranges) return rt_no_memory(err);
+    const rt_segment_file *first = reader->run->segment->files;
+    size_t count = 0;
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < columns->count && status == RAMET_OK; i++) {
+        place at;
+        status = locate(reader, columns->items[i], row, &at, err);
+        if (!at.from || reader->file != first || !is_good_share(&at, wanted_rows)) continue;
+        if (rt_cache_has(rt_content_cache(), (rt_cache_key){at.digest, 0, at.rows})) continue;
+        reader->reader->ops->ranges(reader->reader, at.chunk, &ranges[count]);
+        count += 2;
+    }
+    if (status == RAMET_OK && count > 0) status = open_file(reader, first, err);
+    if (status == RAMET_OK && count > 0)
+        status = rt_file_preload(reader->reader->file, ranges, count, out, err);
+    rt_free(ranges);
+    return rt_expired_if_gone(status, err);
+}
+
 ramet_status rt_run_read(rt_run_reader *reader, const rt_column_def *column, uint32_t first,
                          uint32_t count, rt_column **out, ramet_error *err) {
     place at;
@@ -239,7 +265,7 @@ static ramet_status take_from_pages(const place *at, const uint32_t *rows, size_
  * be touched; otherwise only when a good share of the rows is wanted. */
 static ramet_status is_dense(const place *at, size_t row, size_t count, bool *dense,
                              ramet_error *err) {
-    *dense = count >= at->rows / 8;
+    *dense = is_good_share(at, count);
     if (*dense || count < 4 || !caching(at)) return RAMET_OK;
     rt_format_reader *file = at->from->reader;
     size_t first;

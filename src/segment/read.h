@@ -13,6 +13,7 @@ typedef struct {
     const rt_run *run;
     bool once;  /* The rows will not be wanted again, so a miss adds nothing to the cache. */
     bool again; /* A filter has just read the same rows. */
+    rt_file *preloaded; /* Borrowed, from rt_run_preload(). */
     const rt_segment_file *file;
     rt_format_reader *reader;
 } rt_run_reader;
@@ -27,6 +28,12 @@ void rt_run_reader_release(rt_run_reader *reader);
  * the stretch from `first` ends. The calls below stay within one. */
 ramet_status rt_run_stretch(rt_run_reader *reader, const rt_columns *columns, uint32_t first,
                             uint32_t *end, ramet_error *err);
+
+/* Fetches the chunks of `columns` that hold `row` and are not cached, with neighbours in one
+ * request. It covers a segment's first file, which has all columns but the filled ones. May give
+ * NULL. */
+ramet_status rt_run_preload(rt_run_reader *reader, const rt_columns *columns, uint32_t row,
+                            size_t wanted_rows, rt_file **out, ramet_error *err);
 
 ramet_status rt_run_read(rt_run_reader *reader, const rt_column_def *column, uint32_t first,
                          uint32_t count, rt_column **out, ramet_error *err);

@@ -19,8 +19,7 @@ enum {
 typedef struct {
     const rt_schema *schema;
     rt_staging *staging;
-    rt_blob_writer
-        *blobs; /* Takes the payloads that may not stay inline. The caller finishes it. */
+    rt_blob_writer *blobs; /* Takes payloads that may not stay inline. The caller finishes it. */
     uint64_t memory_bytes;
 } rt_destination;
 

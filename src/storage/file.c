@@ -1,4 +1,6 @@
-/* Reads that work on any file, and the file and sink that need no back end. */
+/* Reads that work on any file, and a sink that needs no back end. */
+#include <stdlib.h>
+
 #include "storage/storage.h"
 
 enum {
@@ -103,37 +105,69 @@ ramet_status rt_file_read_footer(rt_file *file, const rt_seal *seal, rt_buffer *
 
 typedef struct {
     rt_file file;
-    rt_buffer bytes;
-    char name[];
-} memory_file;
+    rt_file *source;
+    size_t count;
+    rt_range held[];
+} preloaded_file;
 
-static ramet_status memory_read(rt_file *file, uint64_t offset, size_t len, void *dst,
-                                ramet_error *err) {
-    const rt_buffer *bytes = &((memory_file *)file)->bytes;
-    if (offset > bytes->len || len > bytes->len - offset) return cut_off(file, offset, len, err);
-    if (len) memcpy(dst, bytes->data + offset, len);
-    return RAMET_OK;
+static ramet_status preloaded_read(rt_file *file, uint64_t offset, size_t len, void *dst,
+                                   ramet_error *err) {
+    const preloaded_file *self = (preloaded_file *)file;
+    for (const rt_range *held = self->held; held < self->held + self->count; held++) {
+        uint64_t within = offset - held->offset;
+        if (offset < held->offset || within > held->len || len > held->len - within) continue;
+        rt_copy(dst, (const uint8_t *)held->dst + within, len);
+        return RAMET_OK;
+    }
+    return self->source->ops->read(self->source, offset, len, dst, err);
 }
 
-static ramet_status memory_size(rt_file *file, uint64_t *size, ramet_error *err) {
-    (void)err;
-    *size = ((memory_file *)file)->bytes.len;
-    return RAMET_OK;
+static ramet_status preloaded_size(rt_file *file, uint64_t *size, ramet_error *err) {
+    rt_file *source = ((preloaded_file *)file)->source;
+    return source->ops->size(source, size, err);
 }
 
-static void memory_destroy(void *object) { rt_buffer_release(&((memory_file *)object)->bytes); }
+static void preloaded_destroy(void *object) {
+    preloaded_file *self = object;
+    for (size_t i = 0; i < self->count; i++) rt_free(self->held[i].dst);
+    rt_unref(self->source);
+}
 
-ramet_status rt_memory_file(const rt_buffer *bytes, const char *name, rt_file **out,
-                            ramet_error *err) {
-    static const struct rt_file_ops ops = {memory_read, memory_size};
-    size_t name_bytes = strlen(name) + 1;
-    memory_file *self = rt_object_new(sizeof *self + name_bytes, memory_destroy);
+static ramet_status preload_span(void *context, size_t index, ramet_error *err) {
+    preloaded_file *self = context;
+    rt_range *held = &self->held[index];
+    if (!(held->dst = rt_malloc(held->len))) return rt_no_memory(err);
+    return self->source->ops->read(self->source, held->offset, held->len, held->dst, err);
+}
+
+static int compare_ranges(const void *a, const void *b) {
+    uint64_t left = ((const rt_range *)a)->offset;
+    uint64_t right = ((const rt_range *)b)->offset;
+    return (left > right) - (left < right);
+}
+
+ramet_status rt_file_preload(rt_file *file, rt_range *ranges, size_t count, rt_file **out,
+                             ramet_error *err) {
+    static const struct rt_file_ops ops = {preloaded_read, preloaded_size};
+    preloaded_file *self =
+        rt_object_new(sizeof *self + count * sizeof *self->held, preloaded_destroy);
     if (!self) return rt_no_memory(err);
     self->file.ops = &ops;
-    self->file.name = memcpy(self->name, name, name_bytes);
-    self->bytes = rt_buffer_slice(bytes, 0, bytes->len);
-    *out = &self->file;
-    return RAMET_OK;
+    self->file.name = file->name;
+    self->source = rt_ref(file);
+    qsort(ranges, count, sizeof *ranges, compare_ranges);
+    span_job job = {.file = file};
+    ramet_status status = plan_spans(&job, ranges, count, err);
+    for (; self->count < job.spans.count; self->count++) {
+        const span *part = &job.spans.items[self->count];
+        uint64_t start = part->ranges->offset;
+        self->held[self->count] = (rt_range){start, part->end - start, NULL};
+    }
+    rt_free(job.spans.items);
+    if (status == RAMET_OK) status = rt_parallel(RT_POOL_IO, self->count, preload_span, self, err);
+    if (status == RAMET_OK) *out = rt_ref(self);
+    rt_unref(self);
+    return status;
 }
 
 typedef struct {

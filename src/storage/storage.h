@@ -36,6 +36,10 @@ typedef struct {
  * fetched in parallel. */
 ramet_status rt_file_read_ranges(rt_file *file, const rt_range *ranges, size_t count,
                                  ramet_error *err);
+/* Fetches ranges of a remote file in the same way, and gives a file that serves them from memory
+ * and passes other reads on. It sorts `ranges`, and ignores their `dst`. */
+ramet_status rt_file_preload(rt_file *file, rt_range *ranges, size_t count, rt_file **out,
+                             ramet_error *err);
 
 /* A new object being written, by one thread at a time. Dropping it unfinished removes it. */
 struct rt_sink {
@@ -143,9 +147,7 @@ extern ramet_status (*rt_storage_opener)(const char *uri, const rt_storage_confi
 
 /* Any local file that a user named. */
 ramet_status rt_local_file(const char *path, rt_file **out, ramet_error *err);
-/* A file over shared memory, and a sink that passes its bytes to a callback. */
-ramet_status rt_memory_file(const rt_buffer *bytes, const char *name, rt_file **out,
-                            ramet_error *err);
+/* A sink that passes its bytes to a callback. */
 ramet_status rt_callback_sink(ramet_write_fn write, void *context, rt_sink **out, ramet_error *err);
 
 /* The pool for parallel work that reads from `storage`. */

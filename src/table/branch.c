@@ -13,6 +13,7 @@ static void destroy_branch(void *object) {
 static void forget_commits(rt_lock *lock) {
     rt_branch *branch = (rt_branch *)((char *)lock - offsetof(rt_branch, lock));
     branch->waiting = NULL;
+    branch->waiting_count = branch->crowd = 0;
     branch->leading = false;
 }
 

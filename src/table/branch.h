@@ -17,6 +17,9 @@ typedef struct {
     rt_snapshot *head;
     struct rt_waiter *waiting; /* Commits that want a place in the next group, newest first. */
     bool leading;              /* A thread is committing a group. */
+    size_t waiting_count;
+    size_t crowd;            /* The threads that were committing when the last group ended. */
+    int64_t gather_until_us; /* Until then, the next group waits for as many. */
 } rt_branch;
 
 /* `start`, if not NULL, is a state of the branch or of an ancestor. From the fork point on, it

@@ -2,11 +2,16 @@
  *
  * Writers queue on their branch. One of them leads: it locks the log, plans each queued write on
  * top of the one before, and appends all their records with one sync or PUT. The head moves only
- * after that, so nobody reads a commit that could still be lost. */
+ * after that, so nobody reads a commit that could still be lost.
+ *
+ * Threads that commit in a loop are back soon after their group ends. If the first one led at once,
+ * it would pay a whole sync for itself, so it gives the others about that long to join it. */
 #include "base/env.h"
 #include "base/text.h"
 #include "table/barrier.h"
 #include "table/branch.h"
+
+enum { MAX_GATHER_US = 2000 };
 
 typedef struct rt_waiter {
     struct rt_waiter *next;
@@ -193,6 +198,7 @@ static waiter *take_queue(rt_branch *branch) {
     rt_lock_take(&branch->lock);
     waiter *queue = branch->waiting;
     branch->waiting = NULL;
+    branch->waiting_count = 0;
     rt_lock_drop(&branch->lock);
     waiter *first = NULL;
     while (queue) {
@@ -208,6 +214,7 @@ static void lead(rt_branch *branch) {
     ramet_error err;
     ramet_status status = rt_log_lock(branch->log, &err);
     waiter *first = take_queue(branch);
+    int64_t started = rt_env.steady_us();
     if (status == RAMET_OK) {
         status = commit_group(branch, first, &err);
         rt_log_unlock(branch->log);
@@ -218,8 +225,14 @@ static void lead(rt_branch *branch) {
             rt_fail(commit->err, status == RAMET_IN_DOUBT && !in_log ? RAMET_IO : status, "%s",
                     err.message);
     }
+    int64_t ended = rt_env.steady_us();
     rt_lock_take(&branch->lock);
-    for (waiter *commit = first; commit; commit = commit->next) commit->done = true;
+    branch->gather_until_us = ended + RT_MIN(ended - started, MAX_GATHER_US);
+    branch->crowd = branch->waiting_count;
+    for (waiter *commit = first; commit; commit = commit->next) {
+        commit->done = true;
+        branch->crowd++;
+    }
     branch->leading = false;
     rt_lock_drop(&branch->lock);
     rt_lock_wake(&branch->lock);
@@ -229,7 +242,16 @@ static ramet_status queue_and_wait(rt_branch *branch, waiter *commit) {
     rt_lock_take(&branch->lock);
     commit->next = branch->waiting;
     branch->waiting = commit;
-    while (!commit->done && branch->leading) rt_lock_wait(&branch->lock);
+    branch->waiting_count++;
+    for (bool patient = true; !commit->done;) {
+        if (branch->leading) {
+            rt_lock_wait(&branch->lock);
+            continue;
+        }
+        if (!patient || branch->waiting_count >= branch->crowd) break;
+        int64_t left = branch->gather_until_us - rt_env.steady_us();
+        patient = left > 0 && rt_lock_wait_for(&branch->lock, left);
+    }
     commit->leads = !commit->done;
     branch->leading = branch->leading || commit->leads;
     rt_lock_drop(&branch->lock);

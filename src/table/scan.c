@@ -14,6 +14,8 @@ typedef struct {
     rt_task task;
     struct scanner *scan;
     rt_stretch stretch;
+    bool fetches; /* Its rows are in a remote file. */
+    rt_file *preloaded;
     rt_column *batch; /* NULL if no row was chosen. */
     ramet_status status;
     ramet_error err;
@@ -30,8 +32,7 @@ typedef struct scanner {
     uint64_t left;
     uint64_t scanned;
     uint64_t total;
-    size_t
-        ahead; /* How many jobs may be under way. It grows, as a reader may want only one batch. */
+    size_t ahead; /* How many jobs may run. It grows, as a reader may want only one batch. */
     size_t capacity;
     size_t oldest;
     size_t pending;
@@ -43,6 +44,7 @@ static ramet_status read_column(void *context, size_t index, ramet_error *err) {
     const scanner *scan = work->scan;
     rt_run_reader reader =
         rt_run_reader_of(scan->bases, scan->table->runs.items[work->stretch.run]);
+    reader.preloaded = work->preloaded;
     reader.again = rt_selector_reads(scan->selector, scan->columns.items[index]);
     ramet_status status = rt_stretch_read(&work->stretch, &reader, scan->columns.items[index],
                                           &work->batch->children[index], err);
@@ -58,8 +60,19 @@ static void run_job(rt_task *task) {
     work->status =
         rt_column_new(scan->stream.schema.type, work->stretch.count, &work->batch, &work->err);
     if (work->status != RAMET_OK) return;
-    work->status = rt_parallel(task->pool == RT_POOL_IO ? RT_POOL_IO : RT_POOL_NONE,
-                               scan->columns.count, read_column, work, &work->err);
+    if (work->fetches) {
+        rt_run_reader reader =
+            rt_run_reader_of(scan->bases, scan->table->runs.items[work->stretch.run]);
+        work->status = rt_run_preload(&reader, &scan->columns, work->stretch.first,
+                                      work->stretch.count, &work->preloaded, &work->err);
+        rt_run_reader_release(&reader);
+    }
+    if (work->status == RAMET_OK) {
+        work->status = rt_parallel(work->fetches ? RT_POOL_IO : RT_POOL_NONE, scan->columns.count,
+                                   read_column, work, &work->err);
+    }
+    rt_unref(work->preloaded);
+    work->preloaded = NULL;
 }
 
 static void clear_job(job *work) {
@@ -82,6 +95,7 @@ static ramet_status start_jobs(scanner *scan, ramet_error *err) {
         bool fetches = storage->remote && scan->table->runs.items[work->stretch.run]->segment;
         bool small = !fetches && work->stretch.count <= SMALL_STRETCH;
         work->scan = scan;
+        work->fetches = fetches;
         work->task = (rt_task){.run = run_job};
         rt_task_start(&work->task, small ? RT_POOL_NONE : fetches ? RT_POOL_IO : RT_POOL_CPU);
         scan->pending++;

@@ -9,6 +9,7 @@
 #include "format/format.h"
 #include "support/check.h"
 #include "support/columns.h"
+#include "support/memory_file.h"
 
 enum { MOST_GROUPS = 3 };
 
@@ -86,7 +87,7 @@ static sample small_sample(uint64_t *rng, ramet_format format) {
 }
 
 static ramet_status open_bytes(const sample *s, size_t len, rt_file **out) {
-    return rt_memory_file(&(rt_buffer){s->bytes.data, len, NULL}, "sample.bin", out, &test_err);
+    return test_memory_file(&(rt_buffer){s->bytes.data, len, NULL}, "sample.bin", out, &test_err);
 }
 
 static ramet_status open_reader(const sample *s, size_t len, bool remote, rt_format_reader **out) {
@@ -233,7 +234,8 @@ static void check_segment(uint64_t *rng, const sample *s, bool remote) {
         assert_int_equal(reader->group_starts[group + 1] - reader->group_starts[group],
                          s->groups[group]->length);
         for (size_t i = 0; i < s->schema.type->child_count; i++) {
-            check_chunk(rng, reader, (rt_chunk){group, i}, s->groups[group]->children[i]);
+            check_chunk(rng, reader, (rt_chunk){.group = group, .column = i},
+                        s->groups[group]->children[i]);
         }
     }
     CHECK_OK(reader->ops->check(reader, &test_err));
@@ -364,8 +366,8 @@ static ramet_status visit_segment(const sample *s, size_t len, bool compare) {
     ramet_status status = open_reader(s, len, false, &reader);
     for (size_t group = 0; group < s->group_count; group++) {
         for (size_t i = 0; i < s->schema.type->child_count && status == RAMET_OK; i++) {
-            status =
-                visit_chunk(reader, (rt_chunk){group, i}, s->groups[group]->children[i], compare);
+            status = visit_chunk(reader, (rt_chunk){.group = group, .column = i},
+                                 s->groups[group]->children[i], compare);
         }
     }
     if (status == RAMET_OK) status = reader->ops->check(reader, &test_err);

@@ -5,6 +5,7 @@
 #include "base/cache.h"
 #include "index/keys.h"
 #include "index/sorted.h"
+#include "support/memory_file.h"
 #include "support/staged.h"
 
 /* Few letters and long shared stretches, so that ties, prefixes and repeats are common. */
@@ -135,7 +136,7 @@ static rt_buffer served;
 
 static ramet_status serve(rt_storage *storage, const char *key, rt_file **out, ramet_error *err) {
     (void)storage;
-    return rt_memory_file(&served, key, out, err);
+    return test_memory_file(&served, key, out, err);
 }
 
 static void damage_behind_valid_checksums_is_harmless(void **state) {

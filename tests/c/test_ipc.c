@@ -62,8 +62,7 @@ static ramet_status write_columns(counted *file, bool segment, rt_column *const 
                      : rt_ipc_export_open(&schema, sink, &writer, &test_err));
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
-        rt_column *batch;
-        CHECK_OK(rt_batch_new(schema.type, &columns[i], columns[i]->length, &batch, &test_err));
+        rt_column *batch = test_batch_of(schema.type, &columns[i], columns[i]->length);
         status = writer->write(writer, batch, &test_err);
         rt_unref(batch);
     }

@@ -79,7 +79,7 @@ static rt_column *batch_of(rt_column *column, bool nullable) {
     const rt_type *type = NULL;
     rt_column *batch = NULL;
     CHECK_OK(rt_struct_type(&(rt_field){"x", column->type, nullable, {0}}, 1, &type, &test_err));
-    CHECK_OK(rt_batch_new(type, &column, column->length, &batch, &test_err));
+    batch = test_batch_of(type, &column, column->length);
     rt_unref(type);
     rt_unref(column);
     return batch;
@@ -117,7 +117,7 @@ static void check_same(rt_column *got, rt_column *wanted) {
 }
 
 static void check_reads(uint64_t *rng, rt_format_reader *reader, const rt_column *column) {
-    const rt_chunk chunk = {reader->group_count - 1, 0};
+    const rt_chunk chunk = {.group = reader->group_count - 1, .column = 0};
     rt_column *got = NULL;
     rt_column *wanted = NULL;
     rt_digest digest;
@@ -279,8 +279,8 @@ static ramet_status take_one(void *context, size_t index, ramet_error *err) {
     const shared_file *shared = context;
     uint32_t row = (uint32_t)(noise(index) % shared->column->length);
     rt_column *got = NULL;
-    ramet_status status =
-        shared->reader->ops->take(shared->reader, (rt_chunk){index / 4, 0}, &row, 1, &got, err);
+    ramet_status status = shared->reader->ops->take(
+        shared->reader, (rt_chunk){.group = index / 4, .column = 0}, &row, 1, &got, err);
     if (status == RAMET_OK && !rt_rows_equal(got, 0, shared->column, row)) {
         status = rt_fail(err, RAMET_INVALID, "row %" PRIu32 " differs", row);
     }
@@ -361,7 +361,7 @@ static ramet_status use_file(stored *s, const rt_column *wanted) {
     if (status != RAMET_OK) return status;
     rt_arena arena = {0};
     for (size_t i = 0; i < reader->group_count * reader->schema.type->child_count; i++) {
-        rt_chunk chunk = {i % reader->group_count, i / reader->group_count};
+        rt_chunk chunk = {.group = i % reader->group_count, .column = i / reader->group_count};
         size_t rows = reader->group_starts[chunk.group + 1] - reader->group_starts[chunk.group];
         rt_column *got = NULL;
         rt_zone *zones;

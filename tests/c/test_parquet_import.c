@@ -6,6 +6,7 @@
 #include "format/format.h"
 #include "format/parquet/meta.h"
 #include "support/check.h"
+#include "support/memory_file.h"
 
 #define BYTES(literal)                                                                             \
     { (const uint8_t *)(literal), sizeof(literal) - 1 }
@@ -123,7 +124,7 @@ static ramet_status import(rt_bytes bytes, rt_buf *text) {
     rt_file *file = NULL;
     rt_stream *stream = NULL;
     rt_buffer borrowed = {(uint8_t *)bytes.data, bytes.len, NULL};
-    CHECK_OK(rt_memory_file(&borrowed, "foreign.parquet", &file, &test_err));
+    CHECK_OK(test_memory_file(&borrowed, "foreign.parquet", &file, &test_err));
     ramet_status status = rt_parquet_import(file, &stream, &test_err);
     while (status == RAMET_OK) {
         rt_column *batch = NULL;

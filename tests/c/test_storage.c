@@ -12,6 +12,7 @@
 
 #include "storage/counters.h"
 #include "support/check.h"
+#include "support/memory_file.h"
 #include "support/sim_storage.h"
 
 typedef struct {
@@ -303,7 +304,8 @@ static void footers_are_checked(void **state) {
     CHECK_FAILS(RAMET_IO, "No space", sink->ops->write(sink, "much too long", 13, &test_err));
     CHECK_OK(sink->ops->finish(sink, &test_err));
     rt_file *file = NULL;
-    CHECK_OK(rt_memory_file(&(rt_buffer){written.data, sink->size, NULL}, "mem", &file, &test_err));
+    CHECK_OK(
+        test_memory_file(&(rt_buffer){written.data, sink->size, NULL}, "mem", &file, &test_err));
     rt_seal seal = {0, 4, rt_hash128("foot", 4)};
     rt_buffer footer = {0};
     CHECK_FAILS(RAMET_CORRUPT, "longer", rt_file_read_footer(file, &seal, &footer, &test_err));

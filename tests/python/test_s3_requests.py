@@ -161,7 +161,7 @@ def test_the_requests_of_a_scan_follow_its_chunks_and_not_its_pages(open_s3, pro
         requests = proxy.take_requests()
         assert sum(request.reply_bytes for request in requests) >= 2 * 8 * rows
         counts.append(len(requests))
-    assert counts[0] == counts[1] <= 5  # The footer, and two chunks with their page indexes.
+    assert max(counts) <= 4, counts  # The footer, the page indexes, and two chunks.
 
 
 def test_a_second_epoch_through_the_disk_cache_asks_for_no_data(open_s3, proxy, tmp_path):

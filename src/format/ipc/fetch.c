@@ -2,8 +2,7 @@
 
 enum { BLOCK = RT_IPC_CHECKED_BYTES, CHECK_STEP_BYTES = 8 << 20, LOCAL_RANGES = 4 };
 
-/* The blocks that hold `span`. */
-static rt_range cover(const rt_ipc_source *source, rt_ipc_span span) {
+rt_range rt_ipc_cover(const rt_ipc_source *source, rt_ipc_span span) {
     uint64_t first = span.offset / BLOCK * BLOCK;
     uint64_t end = (span.offset + span.len + BLOCK - 1) / BLOCK * BLOCK;
     return (rt_range){first, RT_MIN(end, source->size) - first, NULL};
@@ -44,7 +43,7 @@ static ramet_status load(const rt_ipc_source *source, rt_range *ranges, size_t c
 }
 
 ramet_status rt_ipc_preload(rt_ipc_fetcher *fetcher, ramet_error *err) {
-    rt_range range = cover(fetcher->source, fetcher->chunk);
+    rt_range range = rt_ipc_cover(fetcher->source, fetcher->chunk);
     return load(fetcher->source, &range, 1, &fetcher->preloaded, err);
 }
 
@@ -52,7 +51,7 @@ ramet_status rt_ipc_check_blocks(const rt_ipc_source *source, ramet_error *err) 
     ramet_status status = RAMET_OK;
     for (uint64_t offset = 0; offset < source->size && status == RAMET_OK;
          offset += CHECK_STEP_BYTES) {
-        rt_range range = cover(source, (rt_ipc_span){offset, CHECK_STEP_BYTES});
+        rt_range range = rt_ipc_cover(source, (rt_ipc_span){offset, CHECK_STEP_BYTES});
         rt_buffer blocks = {0};
         status = load(source, &range, 1, &blocks, err);
         rt_buffer_release(&blocks);
@@ -71,7 +70,7 @@ static size_t plan(const rt_ipc_source *source, uint64_t base, rt_ipc_runs runs,
                    rt_range *ranges) {
     size_t count = 0;
     for (size_t i = 0; i < runs.count; i++) {
-        rt_range next = cover(source, span_of(base, runs.items[i], items));
+        rt_range next = rt_ipc_cover(source, span_of(base, runs.items[i], items));
         if (count && next.offset <= ranges[count - 1].offset + ranges[count - 1].len) {
             ranges[count - 1].len = next.offset + next.len - ranges[count - 1].offset;
         } else {
@@ -107,7 +106,7 @@ ramet_status rt_ipc_fetch(const rt_ipc_fetcher *fetcher, uint64_t offset, rt_ipc
     rt_buffer blocks = {0};
     ramet_status status = RAMET_OK;
     if (fetcher->preloaded.len) {
-        local[0] = cover(fetcher->source, fetcher->chunk);
+        local[0] = rt_ipc_cover(fetcher->source, fetcher->chunk);
         local[0].dst = fetcher->preloaded.data;
     } else {
         if (runs.count > LOCAL_RANGES) ranges = rt_malloc_array(runs.count, sizeof *ranges);

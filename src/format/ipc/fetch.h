@@ -45,4 +45,7 @@ ramet_status rt_ipc_fetch(const rt_ipc_fetcher *fetcher, uint64_t offset, rt_ipc
                           rt_ipc_items items, rt_buffer *out, ramet_error *err);
 ramet_status rt_ipc_check_blocks(const rt_ipc_source *source, ramet_error *err);
 
+/* The blocks that hold `span`. */
+rt_range rt_ipc_cover(const rt_ipc_source *source, rt_ipc_span span);
+
 #endif

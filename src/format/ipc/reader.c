@@ -14,7 +14,7 @@ typedef struct {
 
 /* A chunk that a caller named. */
 typedef struct {
-    const rt_ipc_source *source;
+    rt_ipc_source source;
     const rt_ipc_chunk *chunk;
     const rt_type *type;
     uint64_t rows;
@@ -26,9 +26,10 @@ static ramet_status find_target(rt_format_reader *base, rt_chunk chunk, size_t f
     const reader *r = (reader *)base;
     const rt_type *schema = base->schema.type;
     if (chunk.group < base->group_count && chunk.column < schema->child_count) {
-        *out = (target){&r->source, &r->chunks[chunk.group * schema->child_count + chunk.column],
+        *out = (target){r->source, &r->chunks[chunk.group * schema->child_count + chunk.column],
                         schema->children[chunk.column].type,
                         base->group_starts[chunk.group + 1] - base->group_starts[chunk.group]};
+        if (chunk.preloaded) out->source.file = chunk.preloaded;
         if (first <= out->rows && count <= out->rows - first) return RAMET_OK;
     }
     return rt_fail(err, RAMET_INVALID, "%s has no rows %zu to %zu in column %zu of group %zu",
@@ -41,7 +42,7 @@ static ramet_status read_stretch(rt_format_reader *base, rt_chunk chunk, size_t 
     ramet_status status = find_target(base, chunk, first, count, &t, err);
     if (status != RAMET_OK) return status;
     rt_ipc_runs runs = {&(rt_ipc_run){first, count}, count > 0, count};
-    return rt_ipc_read_rows(t.source, t.chunk, t.type, t.rows, runs, out, err);
+    return rt_ipc_read_rows(&t.source, t.chunk, t.type, t.rows, runs, out, err);
 }
 
 static ramet_status take_rows(rt_format_reader *base, rt_chunk chunk, const uint32_t *rows,
@@ -59,7 +60,7 @@ static ramet_status take_rows(rt_format_reader *base, rt_chunk chunk, const uint
         rt_ipc_runs_add(&runs, items, rows[i], 1);
     }
     if (status == RAMET_OK)
-        status = rt_ipc_read_rows(t.source, t.chunk, t.type, t.rows, runs, out, err);
+        status = rt_ipc_read_rows(&t.source, t.chunk, t.type, t.rows, runs, out, err);
     rt_free(items);
     return status;
 }
@@ -85,14 +86,14 @@ static ramet_status read_zones(rt_format_reader *base, rt_chunk chunk, bool per_
     if (per_page) {
         rt_ipc_span span = t.chunk->page_zones;
         rt_ipc_runs runs = {&(rt_ipc_run){0, span.len}, span.len > 0, span.len};
-        status = rt_ipc_fetch(&(rt_ipc_fetcher){t.source, t.chunk->span, {0}}, span.offset, runs,
+        status = rt_ipc_fetch(&(rt_ipc_fetcher){&t.source, t.chunk->span, {0}}, span.offset, runs,
                               (rt_ipc_items){1, 0}, &fetched, err);
         if (status != RAMET_OK) return status;
         encoded = (rt_bytes){fetched.data, fetched.len};
     }
     status = rt_ipc_zones_decode(encoded, t.type, t.rows, per_page ? t.chunk->page_rows : t.rows,
                                  arena, zones, count, err);
-    if (status == RAMET_CORRUPT) rt_error_prefix(err, "%s", t.source->file->name);
+    if (status == RAMET_CORRUPT) rt_error_prefix(err, "%s", t.source.file->name);
     rt_buffer_release(&fetched);
     return status;
 }
@@ -101,8 +102,15 @@ static ramet_status check_file(rt_format_reader *base, ramet_error *err) {
     return rt_ipc_check_blocks(&((reader *)base)->source, err);
 }
 
-static const struct rt_format_reader_ops reader_ops = {read_stretch, take_rows, find_page,
-                                                       read_zones, check_file};
+static void find_ranges(rt_format_reader *base, rt_chunk chunk, rt_range out[2]) {
+    target t;
+    out[0] = out[1] = (rt_range){0};
+    if (find_target(base, chunk, 0, 0, &t, NULL) == RAMET_OK)
+        out[0] = rt_ipc_cover(&t.source, t.chunk->span);
+}
+
+static const struct rt_format_reader_ops reader_ops = {read_stretch, take_rows,  find_page,
+                                                       read_zones,   check_file, find_ranges};
 
 static void destroy_reader(void *object) {
     reader *r = object;
@@ -165,6 +173,7 @@ ramet_status rt_ipc_reader_open(rt_file *file, const rt_seal *seal, rt_format_re
     reader *r = rt_object_new(sizeof *r, destroy_reader);
     if (!r) return rt_no_memory(err);
     r->base.ops = &reader_ops;
+    r->base.file = file;
     r->source = (rt_ipc_source){.file = rt_ref(file), .size = seal->size - seal->footer_bytes};
     ramet_status status = rt_file_read_footer(file, seal, &r->footer, err);
     if (status == RAMET_OK) {

@@ -183,7 +183,7 @@ static size_t built_bytes(const rt_pq_node *leaf, const rt_pq_rows *rows, size_t
 static ramet_status build_column(importer *im, size_t column, size_t length, rt_column **out,
                                  ramet_error *err) {
     const rt_pq_node *node = &im->tree.root.children[column];
-    rt_chunk chunk = {im->next_group - 1, column};
+    rt_chunk chunk = {.group = im->next_group - 1, .column = column};
     const rt_pq_view view = im->own ? rt_pq_view_of(&im->own->base, chunk) : (rt_pq_view){0};
     if (im->own && rt_pq_has_exact_copy(&view)) {
         return im->own->base.ops->read(&im->own->base, chunk, view.rows - im->rows_left, length,

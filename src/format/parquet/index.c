@@ -8,7 +8,7 @@ static ramet_status bad_index(ramet_error *err) {
 ramet_status rt_pq_block_read(const rt_pq_view *view, int which, rt_buffer *out, ramet_error *err) {
     static const char *const names[] = {"column data", "exact copy", "column index", "page index"};
     const rt_pq_block *block = &view->info->blocks[which];
-    rt_file *file = view->reader->file;
+    rt_file *file = view->file;
     rt_buffer bytes = {0};
     ramet_status status = rt_buffer_new(block->len, &bytes, err);
     if (status == RAMET_OK && bytes.len > 0) {

@@ -41,7 +41,7 @@ static bool plan_leaf(reading *r, rt_pq_leaf_index *index, rt_pq_rows *rows) {
 }
 
 static ramet_status fetch(reading *r, ramet_error *err) {
-    rt_file *file = r->view->reader->file;
+    rt_file *file = r->view->file;
     const rt_pq_place *const *places = r->plan.items + r->next;
     size_t count = 0;
     size_t bytes = 0;

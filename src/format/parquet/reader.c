@@ -10,15 +10,18 @@ rt_pq_view rt_pq_view_of(rt_format_reader *base, rt_chunk chunk) {
     rt_pq_reader *reader = (rt_pq_reader *)base;
     const rt_pq_node *node = &reader->tree.root.children[chunk.column];
     const rt_pq_row_group *group = &reader->footer.groups.items[chunk.group];
-    return (rt_pq_view){reader, node,
+    return (rt_pq_view){reader,
+                        node,
                         &reader->chunks[chunk.group * reader->tree.root.child_count + chunk.column],
-                        &group->leaves.items[node->first_leaf], (size_t)group->rows};
+                        &group->leaves.items[node->first_leaf],
+                        (size_t)group->rows,
+                        chunk.preloaded ? chunk.preloaded : base->file};
 }
 
 /* Names the chunk in a failure. Whatever our writer never writes is damage. */
 static ramet_status in_chunk(const rt_pq_view *view, ramet_status status, ramet_error *err) {
     if (status == RAMET_OK) return RAMET_OK;
-    rt_error_prefix(err, "%s, column \"%s\"", view->reader->file->name, view->node->field->name);
+    rt_error_prefix(err, "%s, column \"%s\"", view->file->name, view->node->field->name);
     return status == RAMET_UNSUPPORTED ? RAMET_CORRUPT : status;
 }
 
@@ -121,13 +124,16 @@ static ramet_status check(rt_format_reader *base, ramet_error *err) {
     static const int unread[] = {RT_PQ_BLOCK_PAGES, RT_PQ_BLOCK_BOUNDS, RT_PQ_BLOCK_INDEX};
     rt_pq_reader *reader = (rt_pq_reader *)base;
     char magic[RT_PQ_MAGIC_BYTES];
-    ramet_status status = reader->file->ops->read(reader->file, 0, sizeof magic, magic, err);
+    ramet_status status =
+        reader->base.file->ops->read(reader->base.file, 0, sizeof magic, magic, err);
     if (status == RAMET_OK && memcmp(magic, RT_PQ_MAGIC, sizeof magic) != 0) {
-        return rt_fail(err, RAMET_CORRUPT, "%s does not start as Parquet does", reader->file->name);
+        return rt_fail(err, RAMET_CORRUPT, "%s does not start as Parquet does",
+                       reader->base.file->name);
     }
     const size_t columns = reader->tree.root.child_count;
     for (size_t i = 0; i < reader->chunk_count && status == RAMET_OK; i++) {
-        const rt_pq_view view = rt_pq_view_of(base, (rt_chunk){i / columns, i % columns});
+        const rt_pq_view view =
+            rt_pq_view_of(base, (rt_chunk){.group = i / columns, .column = i % columns});
         for (size_t k = 0; k < RT_COUNT(unread) && status == RAMET_OK; k++) {
             rt_buffer bytes = {0};
             status = in_chunk(&view, rt_pq_block_read(&view, unread[k], &bytes, err), err);
@@ -135,6 +141,24 @@ static ramet_status check(rt_format_reader *base, ramet_error *err) {
         }
     }
     return status;
+}
+
+static rt_range range_of_block(const rt_pq_view *view, int which) {
+    return (rt_range){view->info->blocks[which].offset, view->info->blocks[which].len, NULL};
+}
+
+static void find_ranges(rt_format_reader *base, rt_chunk chunk, rt_range out[2]) {
+    const rt_pq_view view = rt_pq_view_of(base, chunk);
+    out[0] = range_of_block(&view, RT_PQ_BLOCK_EXACT);
+    out[1] = (rt_range){0};
+    if (rt_pq_has_exact_copy(&view) || view.node->leaf_count == 0) return;
+    if (!view.info->index) out[1] = range_of_block(&view, RT_PQ_BLOCK_INDEX);
+    const rt_pq_column_meta *first = &view.leaves->meta;
+    uint64_t start = first->dictionary_offset > 0 ? first->dictionary_offset : first->data_offset;
+    uint64_t len = 0;
+    for (size_t i = 0; i < view.node->leaf_count; i++) len += view.leaves[i].meta.stored_bytes;
+    uint64_t size = view.reader->size;
+    if (start <= size && len <= size - start) out[0] = (rt_range){start, len, NULL};
 }
 
 static ramet_status parse_groups(rt_pq_reader *reader, ramet_error *err) {
@@ -229,17 +253,17 @@ static void destroy(void *object) {
     rt_field_release(&reader->base.schema);
     rt_arena_release(&reader->arena);
     rt_buffer_release(&reader->footer_bytes);
-    rt_unref(reader->file);
+    rt_unref(reader->base.file);
 }
 
 ramet_status rt_parquet_reader_open(rt_file *file, const rt_seal *seal, rt_format_reader **out,
                                     ramet_error *err) {
-    static const struct rt_format_reader_ops ops = {read_rows, take_rows, find_page, find_zones,
-                                                    check};
+    static const struct rt_format_reader_ops ops = {read_rows,  take_rows, find_page,
+                                                    find_zones, check,     find_ranges};
     rt_pq_reader *reader = rt_object_new(sizeof *reader, destroy);
     if (!reader) return rt_no_memory(err);
     reader->base.ops = &ops;
-    reader->file = rt_ref(file);
+    reader->base.file = rt_ref(file);
     reader->size = seal->size;
     ramet_status status = rt_file_read_footer(file, seal, &reader->footer_bytes, err);
     if (status == RAMET_OK) {

@@ -31,7 +31,6 @@ typedef struct {
 
 typedef struct {
     rt_format_reader base;
-    rt_file *file;
     uint64_t size;
     rt_buffer footer_bytes;
     rt_arena arena;
@@ -48,6 +47,7 @@ typedef struct {
     rt_pq_chunk_info *info;
     const rt_pq_column_chunk *leaves;
     size_t rows;
+    rt_file *file;
 } rt_pq_view;
 
 rt_pq_view rt_pq_view_of(rt_format_reader *base, rt_chunk chunk);

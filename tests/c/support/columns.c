@@ -399,3 +399,10 @@ void test_assert_columns_equal(const rt_column *got, const rt_column *wanted) {
         fail();
     }
 }
+
+rt_column *test_batch_of(const rt_type *type, rt_column *const *children, size_t length) {
+    rt_column *batch = NULL;
+    CHECK_OK(rt_column_new(type, length, &batch, &test_err));
+    for (size_t i = 0; i < type->child_count; i++) batch->children[i] = rt_ref(children[i]);
+    return batch;
+}

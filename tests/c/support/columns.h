@@ -14,4 +14,7 @@ rt_column *test_random_column(uint64_t *rng, const rt_field *field, size_t lengt
 /* The same type, length and values, and `got` is canonical. */
 void test_assert_columns_equal(const rt_column *got, const rt_column *wanted);
 
+/* A struct column without nulls that shares `children`. */
+rt_column *test_batch_of(const rt_type *type, rt_column *const *children, size_t length);
+
 #endif
