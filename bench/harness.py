@@ -104,6 +104,15 @@ def evict(path: Path) -> None:
             os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def warm(path: Path) -> None:
+    """Reads the files into the operating system's cache, which may drop idle ones at any time."""
+    room = bytearray(1 << 20)
+    for file in files_in(path):
+        with open(file, "rb", buffering=0) as opened:
+            while opened.readinto(room):
+                pass
+
+
 def clear(path: Path) -> None:
     """Empties a folder, and lets the disk settle so that nobody pays for another's writes."""
     shutil.rmtree(path, ignore_errors=True)

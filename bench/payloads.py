@@ -10,7 +10,7 @@ import lance
 import lance_context
 import numpy as np
 import pyarrow as pa
-from harness import Result, cache_size, clear, compare, race, write_and_sync
+from harness import Result, cache_size, clear, compare, race, warm, write_and_sync
 
 import ramet
 
@@ -62,7 +62,10 @@ def hundred_kilobytes(folder: Path) -> Iterator[Result]:
             "Lance, binary column": lambda n: inline.take([keys[n]], ["data"])[0][0].as_py(),
             "Lance, blob column": lambda n: read_lance(blobs, [keys[n]])[0],
         }
-        times = race(readers, 9, calls=500, same=bytes)
+        folders = dict(zip(readers, ["Ramet", plain, "Lance (no sync)", "blobs"], strict=True))
+        times = race(
+            readers, 9, calls=500, before=lambda name: warm(folder / folders[name]), same=bytes
+        )
     targets = {"`pread`": 1 / 3, "Lance, binary column": 5, "Lance, blob column": 5}
     yield from compare("Random 100 KB payload", times, targets)
 
@@ -94,7 +97,7 @@ def one_large(folder: Path, megabytes: int) -> Iterator[Result]:
         "a plain file": lambda n: (folder / f"file{n}").read_bytes(),
         "lance-context": lambda n: context.get_blob(ids[n]),
     }
-    times = race(readers, rounds, same=bytes)
+    times = race(readers, rounds, before=lambda _: warm(folder), same=bytes)
     yield from compare(f"Read one payload of {megabytes} MB", times, {"a plain file": 1 / 1.3})
     store.close()
 

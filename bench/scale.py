@@ -11,6 +11,7 @@ from pathlib import Path
 import data
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 from harness import Result, clear
 
 import ramet
@@ -19,6 +20,11 @@ BUDGET = 256 << 20
 """Of the cache, and of a load or a rewrite."""
 ALLOWED_BYTES = 2 * BUDGET + 256 * 10**6
 STEPS = ("load", "scan", "compaction")
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def batches(kind: str, count: int, making: list[float]) -> Iterator[pa.Table]:
@@ -81,7 +87,30 @@ def growth(folder: Path) -> Iterator[Result]:
             )
 
 
-BENCHMARKS = [growth]
+def csv_import(folder: Path) -> Iterator[Result]:
+    command = Path(ramet.__file__).parents[2] / "ramet"
+    costs = []
+    for millions in (1, 10):
+        clear(folder)
+        with open(folder / "in.csv", "wb") as file:
+            for part in range(millions):
+                rows = data.mixed_rows(10**6, part).drop_columns(["embedding"])
+                rows = rows.set_column(0, "id", pa.array(np.arange(10**6) + part * 10**6))
+                options = pyarrow.csv.WriteOptions(include_header=part == 0)
+                pyarrow.csv.write_csv(rows, file, options)
+        arguments = [command, "import", folder / "store", "t", folder / "in.csv", "--key", "id"]
+        start = time.perf_counter()
+        # A child's peak memory starts at its parent's, so a small process runs the command.
+        peak = subprocess.check_output([sys.executable, "-c", PEAK_OF_CHILD, *arguments])
+        costs.append(((time.perf_counter() - start) / (millions * 10**6), int(peak) * 1024))
+        assert len(ramet.open(folder / "store")["t"]) == millions * 10**6
+    (few, small_peak), (many, large_peak) = costs
+    work, small = "Import of a CSV file of 10 million rows", "1 million rows"
+    yield Result(f"{work}, per row", many, small, few, 1 / 1.5)
+    yield Result(f"{work}, peak memory", large_peak, small, small_peak, 1 / 1.5, "B")
+
+
+BENCHMARKS = [growth, csv_import]
 
 if __name__ == "__main__":
     path, kind, count, step = sys.argv[1:]

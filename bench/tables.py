@@ -13,7 +13,7 @@ import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import Result, cache_size, clear, compare, evict, race, size_of
+from harness import Result, cache_size, clear, compare, evict, race, size_of, warm
 
 import ramet
 
@@ -81,18 +81,23 @@ def scans(folder: Path) -> Iterator[Result]:
         "Lance": lambda _: dataset.to_table(filter=where),
         "pyarrow": lambda _: pq.read_table(folder / "pyarrow", filters=[("score", "<", 0.01)]),
     }
+    warm_race = functools.partial(race, before=lambda name: warm(folder / name))
     with cache_size(0):
         yield from compare(
-            "Full scan, uncached", race(full, 7, same=columns_of), {"Lance": 1.5, "pyarrow": 1.5}
+            "Full scan, uncached",
+            warm_race(full, 7, same=columns_of),
+            {"Lance": 1.5, "pyarrow": 1.5},
         )
         yield from compare(
             "Full scan, files evicted", race(full, 3, before=lambda name: evict(folder / name))
         )
         yield from compare(
-            "Filter that keeps 1%, uncached", race(filtered, 5, same=columns_of), {"Lance": 1.5}
+            "Filter that keeps 1%, uncached",
+            warm_race(filtered, 5, same=columns_of),
+            {"Lance": 1.5},
         )
     two = {name: full[name] for name in ("Ramet", "Lance")}
-    yield from compare("Full scan, cached", race(two, 5, same=columns_of), {"Lance": 10})
+    yield from compare("Full scan, cached", warm_race(two, 5, same=columns_of), {"Lance": 10})
 
 
 def lookups(folder: Path) -> Iterator[Result]:
@@ -116,16 +121,19 @@ def lookups(folder: Path) -> Iterator[Result]:
     def as_row(result: Any) -> Any:
         return result if isinstance(result, dict) else result.to_pylist()[0]
 
+    warm_race = functools.partial(race, before=lambda name: warm(folder / name))
     with cache_size(0):
         yield from compare(
-            "Random key lookup, uncached", race(by_key, 7, calls=200, same=as_row), {"Lance": 10}
+            "Random key lookup, uncached",
+            warm_race(by_key, 7, calls=200, same=as_row),
+            {"Lance": 10},
         )
         yield from compare(
             "`take` of one row, uncached",
-            race(take(1), 7, calls=200, same=columns_of),
+            warm_race(take(1), 7, calls=200, same=columns_of),
             {"Lance": 3},
         )
-        times = race(take(1024), 9, calls=3, same=columns_of)
+        times = warm_race(take(1024), 9, calls=3, same=columns_of)
         yield from compare("`take` of 1,024 random rows, uncached", times, {"Lance": 2})
         times = race(by_key, 3, calls=50, before=lambda name: evict(folder / name))
         yield from compare("Random key lookup, files evicted", times)

@@ -340,18 +340,17 @@ def test_existing_table_keeps_its_types_and_survives_failures(cli):
 
 
 @pytest.mark.long
-def test_ten_times_the_input_takes_ten_times_as_long_in_the_same_memory(cli):
+def test_ten_times_the_input_takes_the_same_memory(cli):
     # A child's peak memory starts at its parent's, so a small process runs the command.
     script = """if True:
         import resource, subprocess, sys
         subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+        print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
     """
     rng = np.random.default_rng(1)
     count = 1_000_000
     notes = [rng.bytes(60).hex() + "x" for _ in range(count)]
-    costs = []
+    peaks = []
     for scale in (1, 10):
         with open(cli.folder / "in.csv", "wb") as file:
             for first in range(0, scale * count, count):
@@ -360,11 +359,8 @@ def test_ten_times_the_input_takes_ten_times_as_long_in_the_same_memory(cli):
                 pyarrow.csv.write_csv(pa.table(rows), file, options)
         command = [cli.command, "import", "s", "t", "in.csv", "--key", "id"]
         printed = subprocess.check_output([sys.executable, "-c", script, *command], cwd=cli.folder)
-        costs.append([float(number) for number in printed.split()])
+        peaks.append(int(printed) << 10)
         assert int(cli.text("scan", "s", "t", "--count")) == scale * count
         shutil.rmtree(cli.folder / "s")
         (cli.folder / "in.csv").unlink()
-    print(f"processor seconds and peak kilobytes: {costs}")
-    (small_seconds, small_peak), (large_seconds, large_peak) = costs
-    assert large_seconds < 15 * small_seconds
-    assert large_peak < min(1.5 * small_peak, 256 << 10)
+    assert peaks[1] < min(1.5 * peaks[0], 256 << 20)
