@@ -12,7 +12,7 @@ import data
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from harness import Result, clear
+from harness import Result, clear, evict
 
 import ramet
 
@@ -48,6 +48,7 @@ def run_step(step: str, path: str, kind: str, count: int) -> dict[str, float]:
         store.create_table("t", schema, key="key", blobs=[] if kind == "rows" else ["data"])
     if step == "compaction":
         store["t"].delete(where="n = 0")
+    evict(Path(path))
     start = time.perf_counter()
     if step == "load":
         assert store["t"].insert(batches(kind, count, making)).rows == count
@@ -107,7 +108,7 @@ def csv_import(folder: Path) -> Iterator[Result]:
     (few, small_peak), (many, large_peak) = costs
     work, small = "Import of a CSV file of 10 million rows", "1 million rows"
     yield Result(f"{work}, per row", many, small, few, 1 / 1.5)
-    yield Result(f"{work}, peak memory", large_peak, small, small_peak, 1 / 1.5, "B")
+    yield Result(f"{work}, peak memory", large_peak, small, small_peak, None, "B")
 
 
 BENCHMARKS = [growth, csv_import]

@@ -13,17 +13,9 @@ static ramet_status open_store(const char *uri, bool writable, ramet_store **out
         out, &test_err);
 }
 
-static struct ArrowSchema exported(const char *description) {
-    rt_field field = test_field(description);
-    struct ArrowSchema schema;
-    CHECK_OK(rt_field_export(&field, &schema, &test_err));
-    rt_field_release(&field);
-    return schema;
-}
-
 static ramet_table *create(ramet_store *store, const char *name, const char *description,
                            const ramet_table_options *options) {
-    struct ArrowSchema schema = exported(description);
+    struct ArrowSchema schema = test_schema(description);
     CHECK_OK(ramet_store_create_table(store, name, &schema, options, NULL, NULL, &test_err));
     schema.release(&schema);
     ramet_table *table;
@@ -44,7 +36,7 @@ static ramet_status delete_where(ramet_table *table, const char *where) {
 }
 
 static void alter(ramet_table *table) {
-    struct ArrowSchema type = exported("l");
+    struct ArrowSchema type = test_schema("l");
     type.name = "added";
     ramet_value seven = {.kind = RAMET_VALUE_INT, .as.integer = 7};
     CHECK_OK(ramet_table_add_column(table, &type, &seven, NULL, NULL, NULL, &test_err));

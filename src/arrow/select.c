@@ -168,6 +168,10 @@ ramet_status rt_column_filter(const rt_column *column, const uint8_t *mask, rt_c
     return status;
 }
 
+ramet_status rt_column_copy(const rt_column *column, rt_column **out, ramet_error *err) {
+    return rt_column_join(column->type, &(rt_span){column, 0, column->length}, 1, out, NULL, err);
+}
+
 ramet_status rt_column_gather(const rt_type *type, rt_column *const *parts, size_t part_count,
                               const rt_pick *picks, size_t count, rt_column **out,
                               ramet_error *err) {

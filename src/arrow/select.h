@@ -12,6 +12,9 @@ ramet_status rt_column_filter(const rt_column *column, const uint8_t *mask, rt_c
 ramet_status rt_column_take(const rt_column *column, const uint32_t *rows, size_t count,
                             rt_column **out, ramet_error *err);
 
+/* A copy, for those who hold a column for long: an imported one keeps its whole batch alive. */
+ramet_status rt_column_copy(const rt_column *column, rt_column **out, ramet_error *err);
+
 #define RT_NO_PART UINT32_MAX
 
 /* A row of one of several columns, or a null if `part` is RT_NO_PART. */

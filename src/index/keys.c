@@ -136,26 +136,6 @@ static ramet_status scatter(rt_key_builder *builder, ramet_error *err) {
     return status;
 }
 
-/* Keeps copies, because a reference to a user's column keeps its whole batch alive. */
-static ramet_status hold(rt_key_builder *builder, rt_column *const *columns, ramet_error *err) {
-    uint32_t count = (uint32_t)columns[0]->length;
-    uint32_t *rows = rt_malloc_array(count, sizeof *rows);
-    if (!rows) return rt_no_memory(err);
-    for (uint32_t i = 0; i < count; i++) rows[i] = i;
-    ramet_status status = RAMET_OK;
-    for (size_t i = 0; i < builder->column_count && status == RAMET_OK; i++) {
-        rt_column *copy = NULL;
-        status = rt_column_take(columns[i], rows, count, &copy, err);
-        if (status == RAMET_OK && !rt_vec_push(&builder->held, copy)) {
-            rt_unref(copy);
-            status = rt_no_memory(err);
-        }
-        builder->column_bytes += rt_column_bytes(columns[i]);
-    }
-    rt_free(rows);
-    return status;
-}
-
 ramet_status rt_key_builder_add(rt_key_builder *builder, rt_column *const *columns,
                                 ramet_error *err) {
     size_t length = columns[0]->length;
@@ -172,7 +152,14 @@ ramet_status rt_key_builder_add(rt_key_builder *builder, rt_column *const *colum
         if (status != RAMET_OK) return status;
         return rt_keys_add(&builder->keys, columns, builder->column_count, err);
     }
-    return hold(builder, columns, err);
+    if (!rt_vec_reserve(&builder->held, builder->held.count + builder->column_count))
+        return rt_no_memory(err);
+    for (size_t i = 0; i < builder->column_count && status == RAMET_OK; i++) {
+        status = rt_column_copy(columns[i], &builder->held.items[builder->held.count], err);
+        builder->held.count += status == RAMET_OK;
+        builder->column_bytes += rt_column_bytes(columns[i]);
+    }
+    return status;
 }
 
 size_t rt_key_builder_memory(const rt_key_builder *builder) {

@@ -8,10 +8,6 @@ typedef struct {
     const rt_run *run;
 } key_columns;
 
-static rt_columns key_of(const rt_schema *schema) {
-    return (rt_columns){(const rt_column_def **)schema->key, schema->key_count, schema->key_count};
-}
-
 /* Reads rows that may cross chunks. Dictionaries are decoded, so that they always fit together. */
 static ramet_status read_across(rt_run_reader *reader, const rt_column_def *column, uint32_t first,
                                 uint32_t last, rt_column **out, ramet_error *err) {
@@ -98,7 +94,7 @@ ramet_status rt_run_find_many(const rt_bases *bases, const rt_schema *schema, co
 
 ramet_status rt_run_keys(rt_run_reader *reader, const rt_schema *schema, uint32_t first,
                          uint32_t *end, rt_keys *keys, ramet_error *err) {
-    const rt_columns key = key_of(schema);
+    const rt_columns key = rt_schema_key(schema);
     rt_column *columns[RT_MAX_KEY_COLUMNS] = {NULL};
     *end = reader->run->rows;
     ramet_status status = rt_run_stretch(reader, &key, first, end, err);

@@ -90,4 +90,9 @@ bool rt_columns_have(const rt_columns *columns, uint64_t id);
 ramet_status rt_columns_field(const rt_columns *columns, const rt_schema *schema, bool stored,
                               rt_field *out, ramet_error *err);
 
+/* The key's columns, borrowed. */
+static inline rt_columns rt_schema_key(const rt_schema *schema) {
+    return (rt_columns){(const rt_column_def **)schema->key, schema->key_count, schema->key_count};
+}
+
 #endif

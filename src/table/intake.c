@@ -1,5 +1,6 @@
 #include "table/intake.h"
 
+#include "arrow/select.h"
 #include "arrow/shape.h"
 #include "arrow/value.h"
 #include "base/env.h"
@@ -166,6 +167,22 @@ static const char *field_name(const void *type, size_t index) {
     return ((const rt_type *)type)->children[index].name;
 }
 
+/* The writer waits for a group's worth of stored values, and descriptors are small. Were the other
+ * columns shared with the input, it would keep all those payloads in memory meanwhile. */
+static ramet_status let_go_of_payloads(feed *rows, ramet_error *err) {
+    bool any = false;
+    for (size_t i = 0; i < rows->columns.count; i++) any = any || rows->columns.items[i]->blob;
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; any && i < rows->columns.count && status == RAMET_OK; i++) {
+        rt_column *shared = rows->values[i];
+        if (!shared || rows->columns.items[i]->blob) continue;
+        rows->values[i] = NULL;
+        status = rt_column_copy(shared, &rows->values[i], err);
+        rt_unref(shared);
+    }
+    return status;
+}
+
 static ramet_status feed_columns(feed *rows, const rt_column *batch, ramet_error *err) {
     const rt_intake *intake = rows->intake;
     ramet_status status = RAMET_OK;
@@ -176,6 +193,7 @@ static ramet_status feed_columns(feed *rows, const rt_column *batch, ramet_error
             rt_store_column(intake->destination, rows->columns.items[i],
                             batch->children[rows->sources[i]], intake->rows, &rows->values[i], err);
     }
+    if (status == RAMET_OK) status = let_go_of_payloads(rows, err);
     return feed_batch(rows, batch->length, status, err);
 }
 

@@ -46,20 +46,54 @@ static bool may_share_keys(const rt_table *table, const rt_run *run) {
     return false;
 }
 
-static ramet_status find_old_rows(putting *job, ramet_error *err) {
-    const rt_run *run = job->run;
+/* Stretches of the run whose keys are looked up side by side. */
+enum { WAVE_STRETCHES = 8 };
+
+typedef struct {
+    putting *job;
+    uint32_t starts[WAVE_STRETCHES + 1];
+} wave;
+
+static ramet_status locate_stretch(void *context, size_t index, ramet_error *err) {
+    const wave *stretches = context;
+    const putting *job = stretches->job;
     const rt_bases *bases = job->draft->snapshot->bases;
-    if (!job->plan->given_keys || !may_share_keys(job->table, run)) return RAMET_OK;
-    if (!rt_vec_reserve(&job->old, run->rows)) return rt_no_memory(err);
-    rt_run_reader reader = rt_run_reader_of(bases, run);
+    rt_run_reader reader = rt_run_reader_of(bases, job->run);
     reader.once = true;
     rt_keys keys = {0};
+    uint32_t first = stretches->starts[index];
+    uint32_t end;
+    ramet_status status = rt_run_keys(&reader, job->table->schema, first, &end, &keys, err);
+    if (status == RAMET_OK)
+        status = rt_table_locate_many(bases, job->table, &keys, job->old.items + first, err);
+    rt_keys_release(&keys);
+    rt_run_reader_release(&reader);
+    return status;
+}
+
+static ramet_status locate_wave(putting *job, uint32_t first, uint32_t *end, ramet_error *err) {
+    const rt_columns key = rt_schema_key(job->table->schema);
+    rt_run_reader reader = rt_run_reader_of(job->draft->snapshot->bases, job->run);
+    wave stretches = {job, {first}};
+    size_t count = 0;
+    ramet_status status = RAMET_OK;
+    for (*end = first; status == RAMET_OK && *end < job->run->rows && count < WAVE_STRETCHES;) {
+        *end = job->run->rows;
+        status = rt_run_stretch(&reader, &key, stretches.starts[count], end, err);
+        stretches.starts[++count] = *end;
+    }
+    rt_run_reader_release(&reader);
+    if (status != RAMET_OK) return status;
+    return rt_parallel(RT_POOL_CPU, count, locate_stretch, &stretches, err);
+}
+
+static ramet_status find_old_rows(putting *job, ramet_error *err) {
+    const rt_run *run = job->run;
+    if (!job->plan->given_keys || !may_share_keys(job->table, run)) return RAMET_OK;
+    if (!rt_vec_reserve(&job->old, run->rows)) return rt_no_memory(err);
     ramet_status status = RAMET_OK;
     for (uint32_t first = 0, end; first < run->rows && status == RAMET_OK; first = end) {
-        status = rt_run_keys(&reader, job->table->schema, first, &end, &keys, err);
-        if (status == RAMET_OK) {
-            status = rt_table_locate_many(bases, job->table, &keys, job->old.items + first, err);
-        }
+        status = locate_wave(job, first, &end, err);
         for (uint32_t row = first; row < end && status == RAMET_OK; row++) {
             if (job->old.items[row].part == RT_NO_PART) continue;
             job->any_old = true;
@@ -70,8 +104,6 @@ static ramet_status find_old_rows(putting *job, ramet_error *err) {
         if (status == RAMET_OK && end < run->rows)
             status = rt_progress("keys", end, run->rows, err);
     }
-    rt_keys_release(&keys);
-    rt_run_reader_release(&reader);
     return status;
 }
 

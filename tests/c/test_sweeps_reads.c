@@ -44,7 +44,7 @@ static ramet_status ask_the_process(sample_session *session) {
 }
 
 static void prepare_row(sample_session *session) {
-    session->schema = sample_schema("+s(id=l! s=u e=+l(f))");
+    session->schema = test_schema("+s(id=l! s=u e=+l(f))");
     session->value = sample_value(session, "[1, \"text\", [1, 2]]");
 }
 

@@ -6,7 +6,7 @@
 static void prepare_rows(sample_session *session) {
     session->value = sample_value(session, "[{\"id\": 1, \"x\": 12, \"v\": \"a new payload\"},"
                                            " {\"id\": 7, \"x\": 70, \"v\": \"packed\"}]");
-    session->schema = sample_schema("+s(id=l! x=i v=u)");
+    session->schema = test_schema("+s(id=l! x=i v=u)");
     session->rows = test_stream_of(&session->schema, session->value.as.list.items, 2, 2);
 }
 
@@ -102,7 +102,7 @@ static ramet_status rename_table(sample_session *session) {
 }
 
 static void prepare_field(sample_session *session) {
-    session->schema = sample_schema("+s(y=l)");
+    session->schema = test_schema("+s(y=l)");
     session->value = sample_value(session, "7");
 }
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
+from cli_runner import Cli
 from s3_server import Proxy, start_server
 
 import ramet
@@ -88,6 +89,11 @@ def ramet_command():
     if command is None:
         pytest.fail("the ramet command is not built; build it, or set RAMET_COMMAND")
     return os.path.abspath(command)
+
+
+@pytest.fixture
+def cli(ramet_command, tmp_path):
+    return Cli(ramet_command, tmp_path)
 
 
 @pytest.fixture

@@ -11,12 +11,7 @@ import signal
 import subprocess
 
 import pytest
-from cli_runner import CONFLICT, CORRUPT, INVALID, NOT_FOUND, USAGE, Cli
-
-
-@pytest.fixture
-def cli(ramet_command, tmp_path):
-    return Cli(ramet_command, tmp_path)
+from cli_runner import CONFLICT, CORRUPT, INVALID, NOT_FOUND, USAGE
 
 
 @pytest.fixture

@@ -14,13 +14,7 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-from cli_runner import CONFLICT, CORRUPT, INVALID, NOT_FOUND, USAGE, Cli
-
-
-@pytest.fixture
-def cli(ramet_command, tmp_path):
-    return Cli(ramet_command, tmp_path)
-
+from cli_runner import CONFLICT, CORRUPT, INVALID, NOT_FOUND, USAGE
 
 STAMPS = Path("/usr/share/tuxpaint/stamps")
 

@@ -12,13 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from cli_runner import CONFLICT, INVALID, NOT_FOUND, USAGE, Cli
-
-
-@pytest.fixture
-def cli(ramet_command, tmp_path):
-    return Cli(ramet_command, tmp_path)
-
+from cli_runner import CONFLICT, INVALID, NOT_FOUND, USAGE
 
 CLEAN = """id,name,zip,price,day
 1,Zoë,01067,1250.5,2024-01-31
@@ -363,4 +357,4 @@ def test_ten_times_the_input_takes_the_same_memory(cli):
         assert int(cli.text("scan", "s", "t", "--count")) == scale * count
         shutil.rmtree(cli.folder / "s")
         (cli.folder / "in.csv").unlink()
-    assert peaks[1] < min(1.5 * peaks[0], 256 << 20)
+    assert peaks[1] < peaks[0] + (48 << 20)  # The keys of a full segment take 32 MiB.

@@ -12,18 +12,13 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 HEAVY = {"torch": pytest.mark.torch, "ray": pytest.mark.ray}
 
-# Left to itself, Ray listens on every address and asks cloud metadata services where it runs.
-START_RAY = """
-import atexit, os, pathlib, shutil, tempfile
-home = tempfile.mkdtemp(prefix="ray")
-atexit.register(shutil.rmtree, home, ignore_errors=True)
-pathlib.Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-os.environ.update(HOME=home, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
-import ray
-ray.init(
-    "local", num_cpus=2, num_gpus=0, resources={"TPU": 0}, include_dashboard=False,
-    object_store_memory=200 << 20, _node_ip_address="127.0.0.1", _temp_dir=home,
-)
+START_RAY = f"""
+import atexit, sys
+sys.path.append({str(Path(__file__).parent)!r})
+from ray_cluster import local_cluster
+cluster = local_cluster()
+cluster.__enter__()
+atexit.register(cluster.__exit__, None, None, None)
 """
 
 

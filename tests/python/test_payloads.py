@@ -242,3 +242,19 @@ def test_a_range_is_right_or_refused_after_a_flipped_bit(open_store, tmp_path, s
         read(size - 2, 1)
     if size > 1 << 18:
         assert read(7, 1000) == data[7:1007]
+
+
+@pytest.mark.disk_only
+def test_a_load_does_not_hold_on_to_its_input(open_store):
+    schema = pa.schema([("id", pa.int64()), ("name", pa.string()), ("v", pa.binary())])
+    table = open_store().create_table("t", schema, key="id", blobs=["v"])
+    before, held = pa.total_allocated_bytes(), []
+
+    def batches():
+        for key in range(50):
+            held.append(pa.total_allocated_bytes() - before)
+            yield pa.record_batch([[key], ["x"], [bytes([key]) * 600_000]], schema=schema)
+
+    table.insert(pa.RecordBatchReader.from_batches(schema, batches()))
+    assert max(held) < 5_000_000
+    assert open_store()["t"].get_blob(49, "v") == bytes([49]) * 600_000

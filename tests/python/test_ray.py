@@ -3,11 +3,11 @@
 import os
 import signal
 import sys
-import tempfile
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from ray_cluster import local_cluster
 
 import ramet
 
@@ -19,42 +19,9 @@ PHOTOS = pa.schema([("id", pa.int64()), ("photo", pa.large_binary())])
 
 @pytest.fixture(scope="module")
 def ray():
-    with (
-        tempfile.TemporaryDirectory(prefix="ray") as folder,  # Short, for the paths of sockets.
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        # Without this file, Ray asks the metadata services of three clouds where it runs, even
-        # with its usage statistics off.
-        Path(folder, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        variables = {
-            "HOME": folder,
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system: keep to loopback.
-            "RAY_memory_monitor_refresh_ms": "0",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
-        for name, value in variables.items():
-            patch.setenv(name, value)
-        assert "ray" not in sys.modules, "Ray reads these variables when it is imported"
-        import ray
-        import ray.cloudpickle
-
+    with local_cluster() as ray:
         ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
-        ray.init(
-            address="local",
-            num_cpus=2,
-            num_gpus=0,
-            resources={"TPU": 0},  # A TPU's type would come from a metadata service.
-            include_dashboard=False,
-            object_store_memory=200 << 20,
-            _node_ip_address="127.0.0.1",
-            _temp_dir=folder,
-        )
-        try:
-            assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-            yield ray
-        finally:
-            ray.shutdown()
+        yield ray
 
 
 @pytest.fixture

@@ -122,3 +122,11 @@ void test_assert_json(const rt_column *column, const char *json) {
     rt_buf_release(&text);
     rt_arena_release(&arena);
 }
+
+struct ArrowSchema test_schema(const char *description) {
+    rt_field field = test_field(description);
+    struct ArrowSchema schema;
+    CHECK_OK(rt_field_export(&field, &schema, &test_err));
+    rt_field_release(&field);
+    return schema;
+}

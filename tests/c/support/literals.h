@@ -14,4 +14,7 @@ rt_column *test_column(const char *description, const char *json);
 /* The column's values are that JSON array, spelt as rt_value_json() does. */
 void test_assert_json(const rt_column *column, const char *json);
 
+/* That of test_field(), exported. */
+struct ArrowSchema test_schema(const char *description);
+
 #endif

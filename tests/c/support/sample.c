@@ -23,18 +23,10 @@ ramet_value sample_value(sample_session *session, const char *json) {
     return test_value(json, &session->arena);
 }
 
-struct ArrowSchema sample_schema(const char *description) {
-    rt_field field = test_field(description);
-    struct ArrowSchema schema;
-    CHECK_OK(rt_field_export(&field, &schema, &test_err));
-    rt_field_release(&field);
-    return schema;
-}
-
 static ramet_table *create(ramet_store *store, const char *name, const char *description,
                            ramet_table_options options) {
     static const char *const KEY = "id";
-    struct ArrowSchema schema = sample_schema(description);
+    struct ArrowSchema schema = test_schema(description);
     ramet_table *table;
     options.size = sizeof options;
     options.key = &KEY;

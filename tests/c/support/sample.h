@@ -8,6 +8,7 @@
 #define RT_TEST_SAMPLE_H
 
 #include "support/check.h"
+#include "support/literals.h"
 #include "support/sim_storage.h"
 
 #define SAMPLE_ON_DISK "/disk/store"
@@ -43,9 +44,8 @@ typedef struct {
 
 ramet_status sample_open(sample_session *session, const char *uri, bool read_only);
 void sample_close(sample_session *session);
-/* As test_value() and test_field() spell them. */
+/* As test_value() spells it. */
 ramet_value sample_value(sample_session *session, const char *json);
-struct ArrowSchema sample_schema(const char *description);
 
 /* Each adds a result to the digest and frees it, if `status` is success. Errors go to test_err. */
 void sample_digest_value(sample_session *session, const ramet_value *value);
