@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from format_columns import Corrupt
 from format_reader import OPERATIONS, PAYLOADS, UNREADABLE, Reader
-from test_compatibility import BLOB, LICENCES, document, every_type, write_store
+from test_compatibility import BLOB, KEPT, LICENCES, document, every_type, write_store
 
 import ramet
 
@@ -54,6 +54,11 @@ def check(path):
                     assert (found[member] or None) == (wanted[member] or None), member
     assert UNREADABLE not in reader.seen
     return set(+reader.seen)
+
+
+def test_the_store_of_format_1(tmp_path):
+    shutil.copytree(KEPT / "store-1", tmp_path / "store")
+    assert check(tmp_path / "store")
 
 
 def remove_checkpoints(path):
