@@ -8,8 +8,9 @@ git ls-files '*.c' '*.h' | xargs clang-format --dry-run --Werror
 .venv/bin/ruff check -q .
 .venv/bin/ruff format -q --check .
 .venv/bin/mypy
-# The fuzzers are built apart, so clang-tidy is given the flags that they need.
-git ls-files '*.c' | xargs -P "$2" -n 8 clang-tidy -p "$1" --quiet \
-    --extra-arg=-I"$PWD"/src \
-    --extra-arg=-I"$PWD"/cli --extra-arg=-I"$PWD"/tests/c 2> >(grep -v ' generated\.$' >&2)
+exec 2> >(grep -v ' generated\.$' >&2)
+git ls-files '*.c' ':!fuzz' ':!examples' | xargs -P "$2" -n 8 clang-tidy -p "$1" --quiet
+# These are built apart, so the build folder does not know their flags.
+git ls-files 'fuzz/*.c' 'examples/*.c' | xargs -P "$2" -I {} clang-tidy --quiet {} -- \
+    -std=c11 -D_GNU_SOURCE -Wall -Wextra -Iinclude -Isrc -Icli -Ifuzz -Itests/c
 echo "The linters found nothing."

@@ -112,7 +112,7 @@ class _Source(Datasource):  # type: ignore[misc]
         scan, predicate, names = self._narrow_scan(), self._predicate_expr, [*self._projection_map]
         schema = pa.schema(map(scan.schema.field, names))
         rows_known = predicate is None and scan._query.where is None
-        tasks = []
+        tasks: list[Any] = []
         for part in scan.parts(max(1, min(parallelism, len(scan._table)))):
             rows = part.count() if rows_known else None
             if rows == 0 and tasks:

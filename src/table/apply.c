@@ -126,13 +126,10 @@ static ramet_status apply_delete(rt_table *table, const rt_op *op, ramet_error *
             current = index;
             const rt_run *run = table->runs.items[index];
             uint64_t stop = RT_MIN(end, run->serial + run->rows);
-            if (rows.count + (stop - serial) > rt_run_live(run)) {
-                status = misfit(table, err);
-            } else if (!rt_vec_reserve(&rows, rows.count + (stop - serial))) {
-                status = rt_no_memory(err);
-            }
+            if (rows.count + (stop - serial) > rt_run_live(run)) status = misfit(table, err);
             for (; serial < stop && status == RAMET_OK; serial++) {
-                rows.items[rows.count++] = (uint32_t)(serial - run->serial);
+                if (!rt_vec_push(&rows, (uint32_t)(serial - run->serial)))
+                    status = rt_no_memory(err);
             }
         }
     }

@@ -81,8 +81,11 @@ static ramet_status write_through(filling *job, uint32_t end, rt_column *values,
     const rt_columns one = {&job->column, 1, 1};
     ramet_status status = RAMET_OK;
     if (!job->writer) {
+        rt_run_writer *writer;
         status = rt_run_extender_new(&job->to.destination, run, &one,
-                                     rt_commit_stamp(job->draft->id), &job->writer, err);
+                                     rt_commit_stamp(job->draft->id), &writer, err);
+        if (status != RAMET_OK) return status;
+        job->writer = writer;
     }
     size_t count = end - job->written;
     rt_pick *picks = rt_malloc_array(count, sizeof *picks);

@@ -23,11 +23,13 @@ typedef struct {
 } filtering;
 
 static ramet_status add_interval(filtering *job, uint32_t first, uint32_t end, ramet_error *err) {
-    interval *last = job->open.count ? &job->open.items[job->open.count - 1] : NULL;
-    if (last && (last->end == first || job->open.count == MAX_INTERVALS ||
-                 job->filter->bases->storage->remote)) {
-        last->end = end;
-        return RAMET_OK;
+    if (job->open.count > 0) {
+        interval *last = &job->open.items[job->open.count - 1];
+        if (last->end == first || job->open.count == MAX_INTERVALS ||
+            job->filter->bases->storage->remote) {
+            last->end = end;
+            return RAMET_OK;
+        }
     }
     return rt_vec_push(&job->open, (interval){first, end}) ? RAMET_OK : rt_no_memory(err);
 }

@@ -51,7 +51,7 @@ static ramet_status cut_pieces(fetching *job, const rt_table *table, const reque
     for (size_t i = 0; i < count; i++) {
         const rt_run *run = table->runs.items[requests[i].place >> 32];
         uint32_t row = (uint32_t)requests[i].place;
-        if (run != reader.run) {
+        if (i == 0 || run != reader.run) {
             rt_run_reader_release(&reader);
             reader = rt_run_reader_of(job->bases, run);
             end = 0;

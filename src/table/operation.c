@@ -52,10 +52,12 @@ void rt_op_release(rt_op *op) {
 }
 
 ramet_status rt_op_add_span(rt_op *op, uint64_t serial, uint64_t count, ramet_error *err) {
-    rt_serials *last = op->spans.count ? &op->spans.items[op->spans.count - 1] : NULL;
-    if (last && last->serial + last->count == serial) {
-        last->count += count;
-        return RAMET_OK;
+    if (op->spans.count > 0) {
+        rt_serials *last = &op->spans.items[op->spans.count - 1];
+        if (last->serial + last->count == serial) {
+            last->count += count;
+            return RAMET_OK;
+        }
     }
     return rt_vec_push(&op->spans, (rt_serials){serial, count}) ? RAMET_OK : rt_no_memory(err);
 }

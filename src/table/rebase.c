@@ -138,9 +138,9 @@ static ramet_status check_apart(const carry *job, const rt_run *run, const rt_ru
         if (status != RAMET_OK) break;
         status = rt_runs_locate(job->bases, schema, others->items, others->count, &keys,
                                 found.items, err);
-        for (uint32_t row = first; row < end && status == RAMET_OK; row++) {
-            if (found.items[row - first].part == RT_NO_PART || rt_bitmap_has(run->deleted, row))
-                continue;
+        for (uint32_t i = 0; i < keys.ends.count && status == RAMET_OK; i++) {
+            uint32_t row = first + i;
+            if (found.items[i].part == RT_NO_PART || rt_bitmap_has(run->deleted, row)) continue;
             status = key_conflict(job->bases, schema, run, row, err);
         }
     }

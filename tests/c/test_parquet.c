@@ -431,8 +431,7 @@ static void forge_page(uint64_t *rng, stored *s, rt_pq_place *place) {
 
 static ramet_status read_forged_page(uint64_t *rng, stored *s, size_t length) {
     rt_pq_reader *reader = (rt_pq_reader *)open_stored(s);
-    rt_pq_view view = {reader, reader->tree.root.children, reader->chunks,
-                       reader->footer.groups.items->leaves.items, length};
+    rt_pq_view view = rt_pq_view_of(&reader->base, (rt_chunk){0});
     rt_pq_leaf_index *index = NULL;
     CHECK_OK(rt_pq_index_load(&view, &index, &test_err));
     index += test_below(rng, view.node->leaf_count);
