@@ -5,6 +5,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -72,6 +75,25 @@ static ramet_status write_file(cli_call *call, const cli_row_style *style, const
     return status;
 }
 
+static bool is_within(const char *path, const char *folder) {
+    size_t len = strlen(folder);
+    return strncmp(path, folder, len) == 0 && (path[len] == '/' || path[len] == '\0');
+}
+
+/* Whether `dest`, or the nearest folder above it that exists, is in the folder `store`. */
+static bool is_inside(cli_call *call, const char *dest, const char *store) {
+    char root[PATH_MAX], place[PATH_MAX];
+    if (!realpath(store + (strncmp(store, "file://", 7) == 0 ? 7 : 0), root)) return false;
+    char *path = (char *)cli_copy(&call->arena, dest, strlen(dest));
+    while (!realpath(path, place)) {
+        char *above = dirname(path);
+        if (strcmp(above, ".") == 0) return realpath(".", place) && is_within(place, root);
+        if (strcmp(above, "/") == 0) return false;
+        path = above;
+    }
+    return is_within(place, root);
+}
+
 ramet_status cli_export(cli_call *call, ramet_error *err) {
     const char *dest = cli_operand(call, 2);
     cli_row_style style = {.guard_formulas = cli_given(call, OPT_GUARD_FORMULAS)};
@@ -79,6 +101,9 @@ ramet_status cli_export(cli_call *call, ramet_error *err) {
     if (status == RAMET_OK) status = cli_open_table(call, CLI_READ, err);
     if (status == RAMET_OK) status = cli_describe_table(call, err);
     if (status != RAMET_OK) return status;
+    if (strcmp(dest, "-") != 0 && is_inside(call, dest, cli_operand(call, 0)))
+        return cli_fail(err, RAMET_INVALID, "%s is inside the store; export to another place",
+                        dest);
     if (style.format == AS_FOLDER) return cli_export_folder(call, err);
     if (strcmp(dest, "-") == 0) return write_table(call, &style, &call->out, err);
 

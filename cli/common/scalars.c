@@ -70,18 +70,31 @@ static bool eat_minus(cli_span *span, char mark) {
     return true;
 }
 
+static bool is_ip_address(cli_span span) {
+    for (int part = 0; part < 4; part++) {
+        if (part > 0 && !cli_eat(&span, ".")) return false;
+        int value = 0;
+        for (; span.at < span.end && cli_is_digit(*span.at); span.at++) {
+            value = value * 10 + (*span.at - '0');
+            if (value > 255) return false;
+        }
+    }
+    return span.at == span.end;
+}
+
 bool cli_parse_number(cli_span span, char mark, cli_number *out) {
     if (cli_span_len(span) >= sizeof out->plain) return false;
     char *end = out->plain;
     bool plus = cli_eat(&span, "+");
     if (!plus && eat_minus(&span, mark)) *end++ = '-';
     const char *first = end;
+    bool address = mark == ',' && is_ip_address(span);
     size_t digits = copy_digits(&span, &end);
     if (digits >= 1 && digits <= 3 && *first != '0' && span.at < span.end &&
         !copy_groups(&span, mark, &end)) {
         return false;
     }
-    out->like_a_code = digits > 1 && *first == '0';
+    out->like_a_code = address || (digits > 1 && *first == '0');
     out->whole = span.at == span.end;
     if (plus && out->whole && end - first >= 7) out->like_a_code = true;
     if (cli_eat(&span, mark == '.' ? "." : ",")) {

@@ -33,6 +33,11 @@ static unsigned marks_of_file(const cli_survey *survey) {
 
 static ramet_status choose_mark(cli_survey *survey, cli_shape *shape, ramet_error *err) {
     cli_readings *marks = &shape->marks;
+    if (shape->space_grouped && survey->mark < 0 && !survey->semicolons) {
+        cli_note("column \"%s\" is read as numbers with spaces between the thousands; --schema "
+                 "'%s:string' keeps it as text",
+                 shape->name, shape->name);
+    }
     if (choose(marks, survey->mark >= 0 ? 1u << survey->mark : ALL_MARKS & ~marks->ruled_out)) {
         if (survey->mark < 0 && marks->chosen == CLI_COMMA && !survey->semicolons) {
             cli_note("column \"%s\" is read as numbers with decimal commas; --schema '%s:string' "

@@ -65,6 +65,7 @@ typedef struct cli_shape {
     unsigned long_whole;
     bool amounts;       /* All its text is numbers with a currency or a percent sign. */
     bool comma_grouped; /* The doubt is about a comma, not a point. */
+    bool space_grouped; /* A whole number is, as a telephone number might be. */
     bool has_time, has_nanoseconds, zoned, unzoned, short_year;
 } cli_shape;
 

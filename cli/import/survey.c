@@ -58,6 +58,7 @@ static bool see_number(cli_survey *survey, cli_shape *shape, cli_span text, bool
     bool as_point = cli_parse_number(text, '.', &point);
     bool as_comma = !same && cli_parse_number(text, ',', &comma);
     if (!as_point && !as_comma) return false;
+    shape->space_grouped |= same && memchr(text.at, ' ', len);
     if (!same) shape->marks.ruled_out |= !as_point << CLI_POINT | !as_comma << CLI_COMMA;
     if (as_point && as_comma) {
         shape->comma_grouped |= has_comma;

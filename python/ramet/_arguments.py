@@ -75,6 +75,8 @@ def microseconds(what: str, span: timedelta | None) -> int:
 
 def blob_column(name: str, blob: Blob) -> tuple[str, int, int, bool]:
     """Fill in a blob column's limits. A default yields to the limit that was given."""
+    if not isinstance(blob, Blob):
+        raise InvalidError(f"the limits of column {name!r} must be a ramet.Blob, not {blob!r}")
     inline, packed = blob.inline_bytes, blob.packed_bytes
     if packed is None:
         packed = max(4 << 20, inline or 0)

@@ -10,6 +10,7 @@ import pyarrow.dataset as ds
 import pyarrow.fs
 
 from . import _native, _pushdown
+from ._errors import InvalidError
 from ._pushdown import Call, Field
 from ._table import Table
 
@@ -35,7 +36,13 @@ def sql(store: Store, query: str, params: object) -> duckdb.DuckDBPyRelation:
     settings: Any = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
     connection = duckdb.connect(config=settings)
     snapshot = store.at()
+    names: dict[bytes, str] = {}
     for name in snapshot.tables():
+        other = names.setdefault(name.encode().lower(), name)
+        if other != name:
+            raise InvalidError(
+                f"DuckDB cannot tell the tables {other!r} and {name!r} apart; rename one"
+            )
         connection.register(name, snapshot[name])
     return connection.sql(query, params=params)
 

@@ -97,7 +97,7 @@ def infer_schema(data: Rows | Batches, blobs: Iterable[str]) -> tuple[pa.Schema,
     return schema, sources
 
 
-def to_array(values: Any, kind: pa.DataType | None = None) -> pa.Array:
+def to_array(name: str, values: Any, kind: pa.DataType | None) -> pa.Array:
     """Give one column of values as an array. A matrix becomes fixed-size lists."""
     import pyarrow as pa
 
@@ -107,10 +107,28 @@ def to_array(values: Any, kind: pa.DataType | None = None) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(values.reshape(-1), values.shape[1])
     if is_instance(values, "polars", "Series"):
         values = values.to_arrow()
-    array = pa.array(values, kind) if isinstance(values, list | tuple) else values
-    if not isinstance(array, pa.Array | pa.ChunkedArray):
-        array = pa.array(array)
+    array = values
+    if isinstance(values, list | tuple):
+        refers = kind is not None and any(map(_is_payload_source, values))
+        array = _payload_array(values) if refers else _array(name, values, kind)
+    elif not isinstance(values, pa.Array | pa.ChunkedArray):
+        array = _array(name, values, None)
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def refuse_columns(data: Data) -> None:
+    """Refuse a dict that pyarrow and pandas would take for columns, and Ramet for one row."""
+    if not isinstance(data, Mapping) or len(data) < 2:
+        return
+    lengths = {
+        len(values) if isinstance(values, list) or getattr(values, "ndim", 0) > 0 else None
+        for values in data.values()
+    }
+    if len(lengths) == 1 and None not in lengths:
+        raise InvalidError(
+            "a dict is one row, but this looks like columns; pass pyarrow.table(data) for "
+            "columns, or [data] for one row"
+        )
 
 
 def to_type(kind: Any) -> pa.DataType:
@@ -154,7 +172,9 @@ def _batches_of(data: Data) -> Batches:
         data = data.collect()
     if isinstance(data, pa.RecordBatchReader):
         return Batches(data.schema, data)
-    if is_instance(data, "ramet", "Scan", "Table"):
+    if is_instance(data, "ramet", "Table"):
+        data = data.scan(data.schema.names)  # A copy must not lack the blob columns.
+    if is_instance(data, "ramet", "Scan"):
         reader = data.to_reader()
     elif hasattr(data, "__arrow_c_stream__"):
         try:

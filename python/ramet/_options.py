@@ -42,7 +42,7 @@ class Options(NamedTuple):
             for text in (name, str(value).lower() if isinstance(value, bool) else str(value))
         ]
         return _native.open(
-            os.fsencode(uri),
+            os.fsencode(os.path.expanduser(uri)),
             branch,
             at,
             create,
@@ -60,7 +60,7 @@ class Options(NamedTuple):
 
 def absolute(location: Location) -> str:
     """Make a folder mean the same in a process with another working folder."""
-    text = os.fspath(location)
+    text = os.path.expanduser(location)
     return text if "://" in text or not text else os.path.abspath(text)
 
 

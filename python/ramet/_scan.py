@@ -84,9 +84,26 @@ class Scan:
         return list(self.to_arrow().to_pylist())
 
     def to_pandas(self, **options: Any) -> pd.DataFrame:
-        """Read everything as a pandas frame. `options` go to `pyarrow.Table.to_pandas`."""
-        require("pandas", "pandas")
-        return self.to_arrow().to_pandas(**options)
+        """Read everything as a pandas frame. `options` go to `pyarrow.Table.to_pandas`.
+
+        Integers with nulls get pandas' nullable types, because floats would round them.
+        """
+        import pyarrow as pa
+
+        pandas = require("pandas", "pandas")
+        table = self.to_arrow()
+        exact = {
+            name: pandas.arrays.IntegerArray(
+                column.fill_null(0).to_numpy().copy(), column.is_null().to_numpy().copy()
+            )
+            for name, column in zip(table.column_names, table.columns, strict=True)
+            if pa.types.is_integer(column.type) and column.null_count
+        }
+        frame = table.to_pandas(**options)
+        for name, values in exact.items():
+            if name in frame.columns and frame[name].dtype == "float64":
+                frame[name] = values
+        return frame
 
     def to_polars(self) -> pl.DataFrame:
         """Read everything as a Polars frame."""

@@ -202,7 +202,11 @@ class Store:
         `key` names the key's columns; without it the table gets the hidden key `_id`. `blobs`
         names the blob columns. A column that holds a path, a file or an `External` is one too.
         """
+        if blobs is None and isinstance(data_or_schema, Table):
+            plain = data_or_schema.scan().schema.names
+            blobs = [name for name in data_or_schema.schema.names if name not in plain]
         blobs = blob_columns(blobs)
+        _input.refuse_columns(data_or_schema)
         data, schema = None, data_or_schema
         if not _input.is_schema(data_or_schema):
             data = _input.normalize(data_or_schema)
@@ -289,12 +293,16 @@ class Store:
 
     def merge(
         self,
-        branch: Ref,
+        branch: Ref | Store,
         on_conflict: Literal["error", "ours", "theirs"] = "error",
         **write: Unpack[WriteOptions],
     ) -> Commit:
         """Merge a branch into this one, by key and column. `ConflictError` lists the conflicts."""
         policy = choice("on_conflict", on_conflict, ("error", "ours", "theirs"))
+        if isinstance(branch, Store):
+            if branch.uri != self.uri:
+                raise InvalidError(f"that handle is of another store, {branch.uri}")
+            branch = branch._handle.report("ref") if branch._fixed else branch.branch_name
         return Commit(*self._handle.merge(ref_text(branch), policy, write_options(**write)))
 
     # Maintenance
@@ -338,6 +346,7 @@ class Store:
 
     def clone(self, dest: Location, deep: bool = False) -> Store:
         """Make a new store from what this handle sees. Unless `deep`, it refers to this one."""
+        dest = os.path.expanduser(dest)
         report = json.loads(self._handle.clone(os.fsencode(dest), deep))
         for warning in report["warnings"]:
             warnings.warn(warning, stacklevel=2)

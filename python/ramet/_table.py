@@ -306,7 +306,9 @@ class Table:
 
         def compute(*capsules: object) -> Any:
             nonlocal kind
-            values = _input.to_array(fn(pa.RecordBatch._import_from_c_capsule(*capsules)), kind)
+            values = _input.to_array(
+                name, fn(pa.RecordBatch._import_from_c_capsule(*capsules)), kind
+            )
             if kind is None:
                 kind = values.type
             return values.__arrow_c_array__()

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
 Data: TypeAlias = Any
 """A dict, dicts, record batches, or anything with `__arrow_c_stream__` or `__arrow_c_array__`."""
@@ -24,7 +25,8 @@ class WriteOptions(TypedDict, total=False):
     """Fail with `ConflictError` unless the branch is at this version."""
 
 
-class Commit(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Commit:
     """What a write did. One that changed nothing has the current version and an empty id."""
 
     version: int
@@ -32,7 +34,8 @@ class Commit(NamedTuple):
     id: str
 
 
-class Blob(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Blob:
     """Where a blob column puts its payloads, by their size."""
 
     inline_bytes: int | None = None

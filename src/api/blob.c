@@ -9,10 +9,14 @@ struct ramet_blob {
     const rt_bases *bases;
     const rt_column *holder; /* Of what `descriptor` borrows. */
     rt_descriptor descriptor;
+    atomic_flag busy; /* Guards the rest. A thread that finds it set does without. */
+    rt_buffer block;  /* The last that a short read had to check. */
+    uint64_t block_start;
 };
 
 static void destroy_blob(void *object) {
     ramet_blob *blob = object;
+    rt_buffer_release(&blob->block);
     rt_unref(blob->holder);
     rt_unref(blob->bases);
 }
@@ -99,9 +103,41 @@ ramet_status ramet_table_open_blobs(ramet_table *table, const ramet_value *keys,
 
 uint64_t ramet_blob_size(const ramet_blob *blob) { return blob->descriptor.size; }
 
+static ramet_status keep_block(ramet_blob *blob, uint64_t start, ramet_error *err) {
+    if (blob->block.len > 0 && blob->block_start == start) return RAMET_OK;
+    size_t len = RT_MIN(blob->descriptor.size - start, RT_BLOCK_BYTES);
+    blob->block.len = 0;
+    blob->block_start = start;
+    ramet_status status = rt_buffer_resize(&blob->block, len, err);
+    if (status == RAMET_OK)
+        status = rt_blob_read(blob->bases, &blob->descriptor, start, blob->block.data, len, err);
+    if (status != RAMET_OK) blob->block.len = 0;
+    return status;
+}
+
+static ramet_status read_kept(ramet_blob *blob, uint64_t offset, uint8_t *dst, size_t len,
+                              ramet_error *err) {
+    for (size_t done = 0, count; done < len; done += count) {
+        size_t within = (offset + done) % RT_BLOCK_BYTES;
+        ramet_status status = keep_block(blob, offset + done - within, err);
+        if (status != RAMET_OK) return status;
+        count = RT_MIN(len - done, blob->block.len - within);
+        memcpy(dst + done, blob->block.data + within, count);
+    }
+    return RAMET_OK;
+}
+
 ramet_status ramet_blob_read(ramet_blob *blob, uint64_t offset, void *dst, size_t len,
                              ramet_error *err) {
-    ramet_status status = rt_blob_read(blob->bases, &blob->descriptor, offset, dst, len, err);
+    const rt_descriptor *payload = &blob->descriptor;
+    bool is_short = len < RT_MIN(payload->size, RT_BLOCK_BYTES) && offset <= payload->size - len;
+    ramet_status status;
+    if (is_short && rt_blob_is_managed(payload->kind) && !atomic_flag_test_and_set(&blob->busy)) {
+        status = read_kept(blob, offset, dst, len, err);
+        atomic_flag_clear(&blob->busy);
+    } else {
+        status = rt_blob_read(blob->bases, payload, offset, dst, len, err);
+    }
     return rt_expired_if_gone(status, err);
 }
 

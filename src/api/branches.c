@@ -45,23 +45,22 @@ ramet_status ramet_store_ref(ramet_store *store, char **ref, ramet_error *err) {
     return status;
 }
 
-/* The catalog may be written through a fixed handle too, but not by a build that the store has left
- * behind. */
-static ramet_status check_may_label(ramet_store *store, ramet_error *err) {
+static ramet_status check_may_remove(ramet_store *store, ramet_error *err) {
     rt_snapshot *snapshot = NULL;
-    ramet_status status = rt_repo_check_writable(store->branch->repo, err);
+    ramet_status status = rt_store_check_writable(store, true, err);
     if (status == RAMET_OK) status = rt_store_snapshot(store, true, &snapshot, err);
     if (status == RAMET_OK) status = rt_capabilities_check(snapshot->needs, true, err);
     rt_unref(snapshot);
     return status;
 }
 
-/* The state that a new branch or tag will name, made durable. */
+/* The state that a new branch or tag will name, made durable. A fixed handle may name one too. */
 static ramet_status state_to_name(ramet_store *store, const char *name, const char *ref,
                                   rt_snapshot **out, rt_id *on, ramet_error *err) {
     rt_branch *branch = store->branch;
     if (!name) return rt_fail(err, RAMET_INVALID, "the name is missing");
-    ramet_status status = rt_repo_check_writable(branch->repo, err);
+    ramet_status status = store->fixed ? rt_repo_check_writable(branch->repo, err)
+                                       : rt_store_check_writable(store, true, err);
     if (status == RAMET_OK) status = rt_store_committed(store, ref, out, on, err);
     if (status == RAMET_OK) status = rt_capabilities_check((*out)->needs, true, err);
     if (status != RAMET_OK) return status;
@@ -102,7 +101,7 @@ ramet_status ramet_store_delete_branch(ramet_store *store, const char *name, ram
     rt_repo *repo = store->branch->repo;
     rt_refs *refs = NULL;
     const rt_branch_info *info = NULL;
-    ramet_status status = check_may_label(store, err);
+    ramet_status status = check_may_remove(store, err);
     if (status == RAMET_OK) status = rt_catalog_read(repo->catalog, true, &refs, err);
     if (status == RAMET_OK) status = rt_refs_find_branch(refs, name, &info, err);
     if (status == RAMET_OK) status = rt_catalog_delete_branch(repo->catalog, info->id, err);
@@ -132,7 +131,7 @@ ramet_status ramet_store_tag(ramet_store *store, const char *name, const char *r
 static ramet_status remove_label(ramet_store *store, rt_label_kind kind, const char *name,
                                  ramet_error *err) {
     if (!name) return rt_fail(err, RAMET_INVALID, "the name is missing");
-    ramet_status status = check_may_label(store, err);
+    ramet_status status = check_may_remove(store, err);
     return status == RAMET_OK ? rt_catalog_unlabel(store->branch->repo->catalog, kind, name, err)
                               : status;
 }

@@ -68,8 +68,11 @@ ramet_status ramet_store_open(const char *uri, const ramet_open_options *options
     }
     const char *branch = given.branch ? given.branch : "main";
     /* A new store would have no such branch. */
-    given.no_create = given.no_create || given.at || strcmp(branch, "main") != 0;
+    bool held_back = !given.no_create && !given.read_only && strcmp(branch, "main") != 0;
+    given.no_create = given.no_create || given.at || held_back;
     if (status == RAMET_OK) status = rt_repo_open(uri, &given, config, &repo, err);
+    if (status == RAMET_NOT_FOUND && held_back)
+        rt_error_append(err, "; a new store has only the branch \"main\"");
     if (status == RAMET_OK) {
         status = given.at ? open_fixed(repo, branch, given.at, out, err)
                           : rt_store_open_branch(repo, branch, false, out, err);

@@ -87,6 +87,11 @@ static ramet_status put(writing *job, const ramet_write_options *options, ramet_
                         ramet_error *err) {
     ramet_store *store = job->handle->store;
     const rt_intake *intake = &job->intake;
+    if (intake->mode == RAMET_UPSERT && intake->rows > 0 && !intake->given_keys) {
+        return rt_fail(err, RAMET_INVALID,
+                       "table \"%s\" has no key to upsert by; insert the rows, or give their _id",
+                       job->table->schema->name);
+    }
     job->plan = (rt_put_plan){job->handle->id,    store->branch->repo->memory_bytes,
                               intake->mode,       intake->runs.items,
                               intake->runs.count, intake->given_keys};
@@ -244,8 +249,8 @@ ramet_status ramet_table_commit_staged(ramet_table *table, ramet_write_mode mode
         rt_bytes bytes = {0};
         if (ticket->kind == RAMET_VALUE_BINARY)
             bytes = (rt_bytes){ticket->as.bytes.data, ticket->as.bytes.len};
-        status = rt_ticket_redeem(bytes, table->store->branch->id, job.table, &job.intake,
-                                  &job.staging, &job.staged_at, err);
+        status = rt_ticket_redeem(bytes, table->store->branch->id, job.snapshot->barrier, job.table,
+                                  &job.intake, &job.staging, &job.staged_at, err);
         if (status != RAMET_OK) rt_error_prefix(err, "ticket %zu", i);
     }
     status = end_staging(&job, status, err);
@@ -261,8 +266,7 @@ typedef struct {
 
 static ramet_status plan_change(void *context, rt_draft *draft, ramet_error *err) {
     changing *job = context;
-    bool stale = job->staged && job->staged->stale;
-    ramet_status status = stale ? check_schema(job->staged, draft, err) : RAMET_OK;
+    ramet_status status = job->staged ? check_schema(job->staged, draft, err) : RAMET_OK;
     return status == RAMET_OK ? rt_plan_change(&job->plan, draft, err) : status;
 }
 

@@ -182,8 +182,9 @@ ramet_status rt_misfit(rt_fit fit, const ramet_value *value, const rt_type *type
     rt_short_text shown = rt_short_text_of(&text);
     rt_short_text wanted = rt_type_name(type);
     if (fit == RT_WRONG_KIND) {
-        return rt_fail(err, RAMET_INVALID, "expected %s, got the %s %s", wanted.text,
-                       kind_name(value->kind), shown.text);
+        return rt_fail(err, RAMET_INVALID, "expected %s, got the %s %s%s", wanted.text,
+                       kind_name(value->kind), shown.text,
+                       type->id == RT_NULL ? "; widen the column to give it a type" : "");
     }
     if (rt_is_string(type->id))
         return rt_fail(err, RAMET_INVALID, "expected %s, but %s is not valid UTF-8", wanted.text,

@@ -53,6 +53,12 @@ void rt_log_list_ahead(rt_log *log, uint64_t first, uint64_t last) {
     (void)rt_log_list(log, from, limit, log->ahead, NULL);
 }
 
+void rt_log_forget_ahead(rt_log *log) {
+    if (log->ahead) rt_log_listing_release(log->ahead);
+    rt_free(log->ahead);
+    log->ahead = NULL;
+}
+
 void rt_log_listing_release(rt_log_listing *listing) {
     for (size_t i = 0; i < listing->files.count; i++) {
         rt_buffer_release(&listing->files.items[i].bytes);

@@ -6,8 +6,7 @@
 static void destroy(void *object) {
     rt_log *log = object;
     rt_unref(log->newest);
-    if (log->ahead) rt_log_listing_release(log->ahead);
-    rt_free(log->ahead);
+    rt_log_forget_ahead(log);
     rt_unref(log->lock);
     rt_unref(log->storage);
     rt_lock_destroy(&log->guard);

@@ -56,6 +56,7 @@ ramet_status rt_log_read(rt_log *log, rt_log_cursor *cursor, uint64_t last, rt_l
  * takes one round trip less and sees no later commit. For a handle that one thread has to itself.
  * It only saves time, so it reports no failure. */
 void rt_log_list_ahead(rt_log *log, uint64_t first, uint64_t last);
+void rt_log_forget_ahead(rt_log *log);
 
 /* Shuts out the writers of all other handles and processes. On S3 it does nothing. */
 ramet_status rt_log_lock(rt_log *log, ramet_error *err);

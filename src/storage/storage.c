@@ -103,6 +103,9 @@ static ramet_status open_file_uri(const char *uri, rt_storage **out, ramet_error
 ramet_status rt_storage_open(const char *uri, const rt_storage_config *config, rt_storage **out,
                              ramet_error *err) {
     if (rt_storage_opener) return rt_storage_opener(uri, config, out, err);
+    /* A path library makes this of "s3://". */
+    if (strncmp(uri, "s3:/", 4) == 0 && uri[4] != '/')
+        return rt_fail(err, RAMET_INVALID, "'%s' is not of the form s3://bucket/prefix", uri);
     size_t scheme = 0;
     while (isalnum((uint8_t)uri[scheme]) || uri[scheme] == '+' || uri[scheme] == '-') scheme++;
     if (scheme == 0 || strncmp(uri + scheme, "://", 3) != 0) return rt_local_open(uri, out, err);

@@ -106,6 +106,10 @@ static ramet_status load_target(const resolving *job, rt_target target, rt_snaps
                          "branch \"%s\" has no version %" PRIu64 "; its newest is %" PRIu64,
                          job->branch->name, target.version, found->version);
     }
+    if (status == RAMET_OK && target.time_us != RT_NEWEST.time_us && found->version == 0) {
+        status = rt_fail(err, RAMET_NOT_FOUND, "branch \"%s\" had no commit yet at that time",
+                         job->branch->name);
+    }
     if (status == RAMET_OK) *out = rt_ref(found);
     rt_unref(found);
     const rt_point *held = status == RAMET_EXPIRED ? find_holder(job, target.version) : NULL;

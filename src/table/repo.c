@@ -115,6 +115,7 @@ static ramet_status read_nearest(rt_repo *repo, rt_log *hinted, rt_id branch, rt
         if (status != RAMET_CORRUPT && status != RAMET_NOT_FOUND) {
             return rt_fail(err, status, "%s", cause.message);
         }
+        if (ahead) rt_log_forget_ahead(hinted);
         if (status == RAMET_CORRUPT) *damage = cause;
         if (!hinted) target.position = checkpoint.position - 1;
     }

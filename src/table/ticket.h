@@ -13,9 +13,9 @@ ramet_status rt_ticket_encode(rt_id branch, const rt_snapshot *snapshot, const r
                               ramet_error *err);
 /* Adds the ticket's runs, with the intake's stamp, and what they rely on. The files stay the
  * ticket's: a commit that fails leaves them for another try. Lowers `staged_at` to the ticket's
- * position. */
-ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, const rt_table *table,
-                              rt_intake *intake, rt_staging *staging, uint64_t *staged_at,
-                              ramet_error *err);
+ * position. `barrier` is the head's. */
+ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, uint64_t barrier,
+                              const rt_table *table, rt_intake *intake, rt_staging *staging,
+                              uint64_t *staged_at, ramet_error *err);
 
 #endif

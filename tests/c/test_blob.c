@@ -470,7 +470,8 @@ static void foreign_bases_serve_blob_files_and_the_store_they_name(void **state)
     test_staged_file(fx, "other/data/a", rt_str("ab"));
     test_staged_file(fx, "other/a.blob", rt_str("ab"));
     CHECK(symlink(outside, test_staged_path(fx, "other/link.blob")) == 0);
-    rt_descriptor blob = {RT_BLOB_PACKED, .path = rt_str("a.blob"), .size = 2};
+    rt_descriptor blob = {RT_BLOB_PACKED, .path = rt_str("a.blob"), .size = 2,
+                          .digest = rt_hash128("ab", 2)};
     CHECK_OK(rt_staging_bind(&fx->staging, test_staged_path(fx, "other"), &blob.base, &test_err));
     CHECK_OK(try_read(fx, NULL, blob));
     blob.path = rt_str("data/a");

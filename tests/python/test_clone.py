@@ -141,7 +141,7 @@ def test_a_shallow_clone_pins_its_version_and_copies_nothing(open_store, store_u
             source.version,
             clone.uri,
         )
-    for counter in ("data_writes", "index_writes", "blob_writes", "data_reads", "blob_reads"):
+    for counter in ("data_writes", "index_writes", "blob_write_bytes", "data_reads", "blob_reads"):
         assert after[counter] == before[counter], counter
 
 

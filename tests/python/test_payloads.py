@@ -258,3 +258,12 @@ def test_a_load_does_not_hold_on_to_its_input(open_store):
     table.insert(pa.RecordBatchReader.from_batches(schema, batches()))
     assert max(held) < 5_000_000
     assert open_store()["t"].get_blob(49, "v") == bytes([49]) * 600_000
+
+
+def test_short_reads_in_order_fetch_each_byte_once(open_store):
+    data = random.Random(1).randbytes(1_000_000)
+    open_store().create_table("t", [{"id": 1, "v": data}], key="id", blobs=["v"])
+    with open_store()["t"].open_blob(1, "v") as file:
+        before = ramet.io_stats()["blob_read_bytes"]
+        assert b"".join(iter(lambda: file.raw.read(5000), b"")) == data
+        assert ramet.io_stats()["blob_read_bytes"] - before == len(data)

@@ -147,7 +147,7 @@ def test_batches_must_agree(db):
 
 def test_a_table_or_scan_is_data(db, pets):
     assert db.create_table("a", pets.scan(where="id > 1")).count() == 2
-    assert db.create_table("b", pets).schema.names == ["id", "name"]
+    assert db.create_table("b", pets).schema.names == ["id", "name", "image"]
 
 
 def test_writes_report_their_commit(db, pets, open_store):
@@ -157,7 +157,7 @@ def test_writes_report_their_commit(db, pets, open_store):
         pets.insert({"id": 5}, expected_version=1)
     with pytest.raises(ramet.ExistsError):
         pets.insert({"id": 4})
-    assert pets.insert([]) == (2, 0, "")
+    assert pets.insert([]) == ramet.Commit(2, 0, "")
     assert pets.update({"name": "x"}, where="id > ?", params=[2]).rows == 2
     assert pets.update({"name": "y"}, keys=[1]).rows == 1
     assert pets.delete(keys=[]).rows == 0
@@ -274,7 +274,8 @@ def test_staged_writes_commit_together(db, pets, tmp_path):
     ]
     with pytest.raises(ramet.ExistsError):
         pets.commit_staged(tickets)
-    assert pets.commit_staged(tickets, mode="upsert")[:2] == (2, 3)
+    commit = pets.commit_staged(tickets, mode="upsert")
+    assert (commit.version, commit.rows) == (2, 3)
     assert pets.get_blobs([5, 6], "image") == [b"five", b"six"]
     assert pets.get(1)["name"] == "new"
 

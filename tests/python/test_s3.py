@@ -104,7 +104,8 @@ def test_credentials_are_fetched_again_when_they_expire_or_are_refused(open_s3):
     fill(open_s3())
     past = datetime.now(UTC) - timedelta(minutes=1)
     answers = [KEYS | {"expires": past}, KEYS | {"secret_access_key": "revoked"}, KEYS]
-    store = open_s3(settings=NO_KEYS, credentials=lambda: answers.pop(0))
+    # Requests that are sent together may each ask.
+    store = open_s3(settings=NO_KEYS, credentials=lambda: answers.pop(0) if answers else KEYS)
     store["t"].insert(rows([22]))
     assert read(store) == rows(range(23))
     assert answers == []

@@ -83,7 +83,7 @@ def test_a_stored_commit_whose_reply_is_lost_counts_once_and_keeps_its_files(
     settings = {} if retries else {"max_retries": 0}
     table = open_s3(via=proxy, settings=settings).create_table("t", SCHEMA, blobs=["v"])
     data = [{"writer": 0, "n": n, "v": value_of(0, n + 10)[: 20_000 >> n]} for n in range(rows)]
-    left = spoil_log_writes(proxy, fault, 2)
+    left = spoil_log_writes(proxy, fault, 2 if retries else 100)
     if retries:
         commit_id = table.insert(data).id
         assert left == []

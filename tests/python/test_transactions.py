@@ -128,7 +128,7 @@ def test_a_transaction_sees_a_snapshot(open_store, store):
         open_store()["a"].update({"x": 1}, where="true")
         assert tx["a"].count("x = 1") == 0
         tx.create_table("c", rows([1]), key="id")
-        with pytest.raises(ramet.InvalidError, match="no version"):
+        with pytest.raises(ramet.InvalidError, match="inside a transaction"):
             tx.tag("early")
         with pytest.raises(ramet.InvalidError, match="inside a transaction"):
             tx.compact()
@@ -223,3 +223,17 @@ def test_a_ticket_whose_files_were_cleaned_away_is_refused(open_store):
     with pytest.raises(ramet.ExpiredError, match="stage the rows again"):
         table.commit_staged([ticket])
     assert contents(open_store()["t"]) == {}
+
+
+def test_so_is_one_that_has_lost_only_its_pack(open_store):
+    store = open_store()
+    data = pa.table({"id": range(8), "v": [bytes([key]) * 10_000 for key in range(8)]})
+    table = store.create_table("t", data.schema, key="id", blobs=["v"])
+    ticket = table.stage(data)
+    table.commit_staged([ticket])
+    table.delete(keys=[0])
+    store.repack(full=True)
+    store.cleanup(datetime.timedelta(0))
+    with pytest.raises(ramet.ExpiredError, match="stage the rows again"):
+        table.commit_staged([ticket], "upsert")
+    assert open_store()["t"].scan(["id", "v"]).to_arrow() == data[1:]

@@ -88,6 +88,8 @@ class Context(RecordStore):
         if distance_metric is not None:
             choice("distance_metric", distance_metric, tuple(_METRICS))
         metric = _METRICS.get(distance_metric or "")
+        if isinstance(blob_columns, str):
+            blob_columns = [blob_columns]
         blobs = None if blob_columns is None else sorted(set(blob_columns))
         for name in blobs or ():
             choice("a blob column", name, PAYLOADS)

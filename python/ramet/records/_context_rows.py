@@ -187,6 +187,11 @@ def _payload(content: Any) -> tuple[str, str | bytes | None, str]:
         with pa.ipc.new_stream(sink, frame.schema) as writer:
             writer.write_table(frame)
         return BINARY, sink.getvalue(), "application/vnd.apache.arrow.stream"
+    is_file = hasattr(content, "read") or hasattr(content, "__fspath__")
+    if is_file or getattr(content, "ndim", 0) > 0:
+        raise InvalidError(
+            f"the text of a {type(content).__name__} would not hold its content; pass its bytes"
+        )
     return TEXT, str(content), "text/plain"
 
 

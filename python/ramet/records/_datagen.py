@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from .._errors import ExistsError, InvalidError
@@ -45,12 +45,12 @@ class DatagenStore(RecordStore):
 
     # Writing
 
-    def append(self, events: Iterable[Fields]) -> int:
+    def append(self, events: Fields | Iterable[Fields]) -> int:
         """Add events in one commit, and give the version. Those already stored are skipped.
 
         An event id with other content, or a sequence number that is taken, raises `ExistsError`.
         """
-        return self._append(_to_rows(events))
+        return self._append(_to_rows([events] if isinstance(events, Mapping) else events))
 
     def append_checkpoint(self, events: Iterable[Fields]) -> int:
         """Append what `step_completed` gave: one step's field events and its STEP_COMPLETED."""

@@ -81,11 +81,11 @@ class GenericStore(RecordStore):
         """Give the `columns`, as pairs of a name and a full declaration."""
         return {"columns": [[*column] for column in json.loads(self._declared).items()]}
 
-    def add(self, rows: Iterable[Fields]) -> int:
+    def add(self, rows: Fields | Iterable[Fields]) -> int:
         """Write rows in one commit, and give the version. Columns that are left out are null."""
         required = [name for name, spec in self._columns.items() if not spec["nullable"]]
         stored = []
-        for index, row in enumerate(rows):
+        for index, row in enumerate([rows] if isinstance(rows, Mapping) else rows):
             check_fields(f"row {index}", row, self._columns, required)
             stored.append(
                 {name: _store(name, spec, row.get(name)) for name, spec in self._columns.items()}
@@ -93,13 +93,13 @@ class GenericStore(RecordStore):
         return self._replace(stored)
 
     def list(
-        self, *, limit: int | None = None, offset: int | None = None, filter: str | None = None
+        self, limit: int | None = None, offset: int | None = None, filter: str | None = None
     ) -> Records:
         """Give the rows that pass an SQL condition, in the order of writing, without blobs."""
         scan = self._table.scan(where=filter, limit=limit, offset=offset or 0)
         return [self._to_record(row) for row in scan.to_pylist()]
 
-    def get(self, id: str, *, columns: Sequence[str] | None = None) -> Record | None:
+    def get(self, id: str, columns: Sequence[str] | None = None) -> Record | None:
         """Give one row, or None. Blob columns come only when they are named."""
         row = self._table.get(id, None if columns is None else [*dict.fromkeys(["id", *columns])])
         return row and self._to_record(row)

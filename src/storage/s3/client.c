@@ -47,9 +47,13 @@ static ramet_status get_credentials(rt_s3 *s3, ramet_credentials *out, ramet_err
                   : rt_fail(err, RAMET_IO, "the credentials callback gave no usable keys");
 }
 
-static void forget_credentials(rt_s3 *s3) {
+/* Another request may have fetched newer ones already. */
+static void forget_credentials(rt_s3 *s3, const ramet_credentials *refused) {
     rt_lock_take(&s3->lock);
-    s3->fetched.access_key_id[0] = '\0';
+    if (strcmp(s3->fetched.secret_access_key, refused->secret_access_key) == 0 &&
+        strcmp(s3->fetched.session_token, refused->session_token) == 0) {
+        s3->fetched.access_key_id[0] = '\0';
+    }
     rt_lock_drop(&s3->lock);
 }
 
@@ -143,7 +147,7 @@ static ramet_status explain_refusal(call *c, const char *code, ramet_error *err)
     const char *known = advice(http->status, code);
     c->retry = may_pass(http->status, code);
     if (known && settings->use_callback && !c->refreshed) {
-        forget_credentials(c->s3);
+        forget_credentials(c->s3, &c->credentials);
         c->retry = c->refreshed = true;
     }
     const char *message =
