@@ -144,18 +144,20 @@ static ramet_status carry_out(void *context, rt_roots *roots, int64_t grace_cuto
     return status;
 }
 
-/* Whether a state that could not be read may have been expired by another cleanup. */
-static bool was_overtaken(const rt_roots *roots) {
+/* A state could not be read. That is damage, unless another cleanup may have expired it. */
+static ramet_status check_overtaken(const rt_roots *roots, ramet_error *err) {
     rt_refs *now = NULL;
-    if (!roots->refs || rt_catalog_read(roots->repo->catalog, true, &now, NULL) != RAMET_OK) {
-        return false;
-    }
-    bool overtaken = now->position != roots->refs->position;
-    for (size_t i = 0; i < roots->plans.count; i++) {
+    ramet_status status =
+        roots->refs ? rt_catalog_read(roots->repo->catalog, true, &now, err) : RAMET_OK;
+    if (status != RAMET_OK) return status;
+    bool overtaken = now && now->position != roots->refs->position;
+    for (size_t i = 0; now && i < roots->plans.count; i++) {
         overtaken = overtaken || now->branches[i]->horizon > roots->plans.items[i].horizon;
     }
     rt_unref(now);
-    return overtaken;
+    if (overtaken) return RAMET_OK;
+    rt_error_prefix(err, "a protected state cannot be read");
+    return RAMET_CORRUPT;
 }
 
 ramet_status rt_cleanup_survey(rt_repo *repo, rt_retention retention, bool to_write,
@@ -171,11 +173,9 @@ ramet_status rt_cleanup_survey(rt_repo *repo, rt_retention retention, bool to_wr
         if (status == RAMET_OK) status = rt_sweep_plan(&roots, grace_cutoff_us, err);
         if (status == RAMET_OK) status = use(context, &roots, grace_cutoff_us, err);
         bool missing = status == RAMET_EXPIRED || status == RAMET_NOT_FOUND;
-        bool again = missing && was_overtaken(&roots);
+        if (missing) status = check_overtaken(&roots, err);
         rt_roots_release(&roots);
-        if (again) continue;
-        if (missing) rt_error_prefix(err, "a protected state cannot be read");
-        return missing ? RAMET_CORRUPT : status;
+        if (!missing || status != RAMET_OK) return status;
     }
     return rt_fail(err, RAMET_CONFLICT, "other cleanups kept overtaking this one; try again");
 }

@@ -3,6 +3,7 @@
 #include "arrow/digest.h"
 #include "arrow/shape.h"
 #include "blob/read.h"
+#include "segment/read.h"
 
 /* The ids of columns are odd, so no run stores this one. */
 enum { ABSENT_ID = 2 };
@@ -142,7 +143,7 @@ static ramet_status payloads_equal(const rt_bases *bases, const cursor *a, const
     ramet_status status = rt_descriptor_at(a->values, a->row, &left, err);
     if (status == RAMET_OK) status = rt_descriptor_at(b->values, b->row, &right, err);
     if (status == RAMET_OK) status = rt_blob_equal(bases, &left, bases, &right, equal, err);
-    return status;
+    return rt_expired_if_gone(status, err);
 }
 
 static ramet_status compare_cells(rt_side_rows a, const rt_column_def *a_column, rt_side_rows b,

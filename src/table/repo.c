@@ -99,7 +99,7 @@ static ramet_status load_step(void *context, size_t index, ramet_error *err) {
  * gets the error of any that was passed over as damaged. */
 static ramet_status read_nearest(rt_repo *repo, rt_log *hinted, rt_id branch, rt_target target,
                                  rt_snapshot **out, ramet_error *damage, ramet_error *err) {
-    for (;; hinted = NULL) {
+    for (uint64_t missed = 0;; hinted = NULL) {
         rt_checkpoint checkpoint;
         bool found;
         ramet_error cause;
@@ -117,7 +117,10 @@ static ramet_status read_nearest(rt_repo *repo, rt_log *hinted, rt_id branch, rt
         }
         if (ahead) rt_log_forget_ahead(hinted);
         if (status == RAMET_CORRUPT) *damage = cause;
-        if (!hinted) target.position = checkpoint.position - 1;
+        /* One that a cleanup has just removed has a newer one in its place, so look again. */
+        bool vanished = status == RAMET_NOT_FOUND && checkpoint.position != missed;
+        missed = checkpoint.position;
+        if (!hinted && !vanished) target.position = checkpoint.position - 1;
     }
 }
 
