@@ -69,8 +69,9 @@ test-torch: setup-torch release
 test-ray: setup-ray release
 	$(PYTEST) -m ray
 
-test-neon: setup-neon
-	scripts/test-neon.sh
+test-neon: setup-neon release
+	scripts/test-neon.sh $(JOBS)
+	$(PYTEST) -m neon
 
 test-install: setup-wheel release
 	$(PYTEST) -m install

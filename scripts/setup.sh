@@ -3,19 +3,22 @@
 # packages into .venv. Usage: scripts/setup.sh build|demo|test|bench|torch|ray|neon|fuzz|coverage|wheel
 set -euo pipefail
 cd "$(dirname "$0")/.."
+root=()
+[ "$(id -u)" = 0 ] || root=(sudo)
 
 system() {
     if ! command -v dpkg-query >/dev/null; then
         echo "This is not Debian or Ubuntu. Going on as if the like of these were installed: $*" >&2
         return
     fi
-    local missing=() root=()
+    local missing=()
     for package in "$@"; do
-        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+        local names=("$package")
+        [[ $package = *:* ]] || names=("$package:$(dpkg --print-architecture)" "$package:all")
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "${names[@]}" 2>/dev/null)" = installed ] ||
             missing+=("$package")
     done
     [ ${#missing[@]} -gt 0 ] || return 0
-    [ "$(id -u)" = 0 ] || root=(sudo)
     echo "Installing ${missing[*]}"
     "${root[@]}" apt-get update -qq
     "${root[@]}" env DEBIAN_FRONTEND=noninteractive \
@@ -44,10 +47,17 @@ s3_server() {
     python_packages moto
 }
 
+libraries=(libc6-dev libxxhash-dev libzstd-dev liblz4-dev libsnappy-dev libdeflate-dev libbrotli-dev
+    libjansson-dev libcurl4-openssl-dev libssl-dev libexpat1-dev libutf8proc-dev zlib1g-dev)
+
 for_build() {
-    system gcc libc6-dev binutils cmake ninja-build pkg-config libxxhash-dev libzstd-dev liblz4-dev \
-        libsnappy-dev libdeflate-dev libbrotli-dev libjansson-dev libcurl4-openssl-dev libssl-dev \
-        libexpat1-dev libutf8proc-dev zlib1g-dev
+    system gcc binutils cmake ninja-build pkg-config "${libraries[@]}"
+}
+
+# Ubuntu also needs its ports archive among apt's sources.
+for_arm64() {
+    dpkg --print-foreign-architectures | grep -qx arm64 || "${root[@]}" dpkg --add-architecture arm64
+    system gcc-aarch64-linux-gnu qemu-user libcmocka-dev:arm64 "${libraries[@]/%/:arm64}"
 }
 
 for_test() {
@@ -65,7 +75,7 @@ demo) for_build && system tuxpaint-stamps-default ;;
 test) for_test ;;
 bench) for_test && python_packages bench && python_packages torch ;;
 torch | ray | coverage | wheel) for_test && python_packages "$1" ;;
-neon) system gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
+neon) for_test && for_arm64 ;;
 fuzz) for_test && system clang libclang-rt-dev llvm ;;
 *) sed -n '2,3s/^# //p' "$0" >&2 && exit 2 ;;
 esac

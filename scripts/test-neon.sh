@@ -1,18 +1,13 @@
-#!/bin/sh
-# Cross-builds the distance kernels for arm64, and runs their test under emulation.
-# On Debian it needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
-set -eu
+#!/usr/bin/env bash
+# Cross-builds the command and some C tests for arm64, and runs those tests under emulation.
+# Usage: scripts/test-neon.sh JOBS
+set -euo pipefail
 cd "$(dirname "$0")/.."
+tests=(kernels search base arrow_columns arrow_values expr parquet store)
 
-for tool in aarch64-linux-gnu-gcc qemu-aarch64; do
-    if ! command -v "$tool" >/dev/null; then
-        echo "$tool is missing: install gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user" >&2
-        exit 1
-    fi
-done
-
-folder=$(mktemp -d)
-trap 'rm -rf "$folder"' EXIT
-aarch64-linux-gnu-gcc -std=c11 -O3 -Wall -Wextra -Werror -static -Iinclude -Isrc \
-    src/search/kernel*.c tests/c/test_kernels.c -lm -o "$folder/test_kernels"
-qemu-aarch64 "$folder/test_kernels" neon
+PKG_CONFIG_LIBDIR=/usr/lib/aarch64-linux-gnu/pkgconfig:/usr/share/pkgconfig \
+    cmake -G Ninja -S . -B build/arm64 --log-level=WARNING -DRAMET_WERROR=ON -DRAMET_TESTS=ON \
+    -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64
+cmake --build build/arm64 -j "$1" -t ramet_cli "${tests[@]/#/test_}"
+ctest --test-dir build/arm64 -j "$1" --output-on-failure -R "^test_($(IFS='|' && echo "${tests[*]}"))$"

@@ -1,6 +1,4 @@
-/* Every distance kernel that this processor runs, against sums in double precision. It needs only
- * the kernels and libc, so that scripts/test-neon.sh can cross-build it. An argument names a kernel
- * that must be among them. */
+/* Every distance kernel that this processor runs, against sums in double precision. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,9 @@
 import math
 import os
 import random
+import subprocess
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -61,13 +63,10 @@ def assert_nearest(found, exact, allowed, k):
     np.testing.assert_allclose(got, np.sort(exact[allowed])[:k], rtol=1e-5, atol=1e-4)
 
 
-@pytest.mark.usefixtures("kernel")
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-@pytest.mark.parametrize("size", [3, 17, 131])
-def test_vectors_agree_with_numpy(db, rng, dtype, size):
+def vector_table(db, rng, dtype, size):
+    """Gives a table with nulls, deletes and logged rows, its vectors, and what filters keep."""
     count = 1500
     vectors = rng.standard_normal((count, size)).astype(dtype)
-    queries = rng.standard_normal((19, size)).astype(np.float32)
     nulls = rng.random(count) < 0.1
     rows = vector_rows(vectors, nulls)
     table = db.create_table("t", rows[:1400], key="id", format="arrow" if size == 17 else "parquet")
@@ -78,6 +77,15 @@ def test_vectors_agree_with_numpy(db, rng, dtype, size):
     ids = np.arange(count)
     live = ~nulls & (ids % 7 != 0)
     filters = {None: live, "id > 99": live & (ids > 99), '"group" = 3': live & (ids % 50 == 3)}
+    return table, vectors, filters
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("size", [3, 17, 131])
+def test_vectors_agree_with_numpy(db, rng, dtype, size):
+    table, vectors, filters = vector_table(db, rng, dtype, size)
+    queries = rng.standard_normal((19, size)).astype(np.float32)
     for metric in METRICS:
         for where, allowed in filters.items():
             batch = table.search(queries, metric=metric, where=where, k=40)
@@ -87,7 +95,25 @@ def test_vectors_agree_with_numpy(db, rng, dtype, size):
                 assert_nearest(found, distances(vectors, queries[index], metric), allowed, 40)
                 part = batch.filter(batch["_query"].to_numpy() == index)
                 assert part.drop_columns("_query").equals(found)
-    assert table.search(queries[0], k=10**6).num_rows == live.sum()
+    assert table.search(queries[0], k=10**6).num_rows == filters[None].sum()
+
+
+@pytest.mark.neon
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("size", [3, 17, 131])
+def test_so_do_those_of_an_arm64_build(db, rng, dtype, size):
+    _, vectors, filters = vector_table(db, rng, dtype, size)
+    command = ["qemu-aarch64", Path(__file__).parents[2] / "build" / "arm64" / "ramet", "search"]
+    for metric in METRICS:
+        for where, allowed in filters.items():
+            query = rng.standard_normal(size).astype(np.float32)
+            options = [f"--vector={','.join(map(repr, query.tolist()))}", f"--metric={metric}"]
+            options += ["--limit=40", "--format=arrow", *([f"--where={where}"] if where else [])]
+            printed = subprocess.check_output(
+                [*command, db.uri, "t", *options], env=os.environ | {"RAMET_KERNEL": "neon"}
+            )
+            found = pa.ipc.open_stream(printed).read_all()
+            assert_nearest(found, distances(vectors, query, metric), allowed, 40)
 
 
 def test_a_large_table_with_ties_keeps_scan_order(db, rng):
