@@ -10,7 +10,9 @@ cmake --build $build -j "$1"
 find $build -name '*.gcda' -delete
 ctest --test-dir $build -j "$1" --output-on-failure
 # An instrumented library cannot be linked without the flag, which the tests of installing do.
-PYTHONPATH=$PWD/$build/python .venv/bin/python -m pytest -q -n "$1" -k 'not s3- and not c_program'
+# It also exports more symbols.
+PYTHONPATH=$PWD/$build/python .venv/bin/python -m pytest -q -n "$1" \
+    -k 'not s3- and not c_program and not libraries_export'
 .venv/bin/gcovr --root . --filter src/ --gcov-ignore-parse-errors all -j "$1" \
     --html-details $build/coverage.html --txt $build/coverage.txt --print-summary \
     --fail-under-line 90 $build/CMakeFiles/ramet_objects.dir

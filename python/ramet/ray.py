@@ -149,7 +149,8 @@ def _read(part: Scan, predicate: object, names: list[str]) -> Iterator[pa.Table]
         block = pa.Table.from_batches([batch])
         if predicate is not None:
             block = BlockAccessor.for_block(block).filter(predicate)
-        yield block.select(names)
+        # Unlike pyarrow's, this keeps the count of rows when no column is wanted.
+        yield BlockAccessor.for_block(block).select(names)
 
 
 def _tree_of(expression: Any) -> object:
