@@ -1,14 +1,15 @@
 #include "support/sim_turns.h"
 
-#include <sanitizer/common_interface_defs.h>
 #include <stdlib.h>
 #include <ucontext.h>
 
 #include "support/check.h"
 
 /* They exist only under AddressSanitizer, which must be told of each change of stack. */
-#pragma weak __sanitizer_start_switch_fiber
-#pragma weak __sanitizer_finish_switch_fiber
+__attribute__((weak)) void __sanitizer_start_switch_fiber(void **saved, const void *stack,
+                                                          size_t stack_bytes);
+__attribute__((weak)) void __sanitizer_finish_switch_fiber(void *saved, const void **old_stack,
+                                                           size_t *old_stack_bytes);
 
 enum { STACK_BYTES = 512 << 10 };
 
