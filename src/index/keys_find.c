@@ -4,7 +4,7 @@
 #include "index/sorted.h"
 
 enum {
-    BLOOM_BATCH = 16,
+    BLOOM_AHEAD = 16,
     PARALLEL_GROUPS = 64,
     JOINED_GAP_ROWS = 4 * RT_KEY_FENCE_ROWS, /* Blocks this close tend to share a page. */
     JOINED_ROWS = 64 * RT_KEY_FENCE_ROWS
@@ -200,20 +200,18 @@ static ramet_status search_blocks(void *context, size_t group, ramet_error *err)
     return status;
 }
 
+/* A key is hashed some turns before it is tested, and its line comes from memory meanwhile. */
 static void keep_admitted(search *job) {
     rt_bloom bloom = job->sorted.footer->bloom;
     size_t kept = 0;
-    for (size_t first = 0; first < job->count; first += BLOOM_BATCH) {
-        size_t end = RT_MIN(first + BLOOM_BATCH, job->count);
-        for (size_t i = first; bloom.count && i < end; i++) {
-            job->left[i].rank = rt_bloom_hash(key_of(job, i));
-            __builtin_prefetch(rt_bloom_line(bloom, job->left[i].rank));
+    for (size_t i = 0, hashed = 0; i < job->count; i++) {
+        for (; bloom.count && hashed < RT_MIN(i + BLOOM_AHEAD, job->count); hashed++) {
+            job->left[hashed].rank = rt_bloom_hash(key_of(job, hashed));
+            __builtin_prefetch(rt_bloom_line(bloom, job->left[hashed].rank));
         }
-        for (size_t i = first; i < end; i++) {
-            if (!rt_bloom_admits(bloom, job->left[i].rank)) continue;
-            uint64_t page = rt_sorted_page_of(&job->sorted, key_of(job, i));
-            job->left[kept++] = (rt_ranked){page, job->left[i].index};
-        }
+        if (!rt_bloom_admits(bloom, job->left[i].rank)) continue;
+        uint64_t page = rt_sorted_page_of(&job->sorted, key_of(job, i));
+        job->left[kept++] = (rt_ranked){page, job->left[i].index};
     }
     job->count = kept;
 }
@@ -250,9 +248,13 @@ ramet_status rt_keys_find(const rt_key_source *source, const rt_keys *keys, cons
     }
     search job = {source, keys, which, rows, .left = rt_malloc_array(count, sizeof *job.left)};
     if (!job.left) return rt_no_memory(err);
+    uint64_t least = rt_bytes_rank(index->min, 0);
+    uint64_t most = rt_bytes_rank(index->max, 0);
     for (size_t i = 0; i < count; i++) {
+        rt_bytes key = rt_keys_at(keys, which[i]);
+        uint64_t rank = rt_bytes_rank(key, 0);
         rows[i] = RT_NO_ROW;
-        if (in_bounds(index, rt_keys_at(keys, which[i]))) {
+        if (rank == least || rank == most ? in_bounds(index, key) : rank > least && rank < most) {
             job.left[job.count++] = (rt_ranked){0, (uint32_t)i};
         }
     }

@@ -36,9 +36,11 @@ ramet_status rt_indexer_add(rt_indexer *indexer, rt_column *const *values, ramet
 ramet_status rt_indexer_finish(rt_indexer *indexer, rt_staging *staging, ramet_error *err) {
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < indexer->entries.count && status == RAMET_OK; i++) {
-        const rt_indexer_entry *entry = &indexer->entries.items[i];
+        rt_indexer_entry *entry = &indexer->entries.items[i];
         rt_column_sidecar made = {.column = entry->column->id, .kind = entry->kind};
         status = entry->builder->finish(entry->builder, staging, &made.sidecar, &made.written, err);
+        rt_unref(entry->builder);
+        entry->builder = NULL;
         if (status == RAMET_OK && !rt_vec_push(&indexer->sidecars, made))
             status = rt_no_memory(err);
     }

@@ -58,6 +58,16 @@ static ramet_status compact(sample_session *session) {
     return with_report(ramet_store_compact, session);
 }
 
+/* With no budget, each run makes a segment of its own. */
+static ramet_status compact_in_pieces(sample_session *session) {
+    ramet_store *store = NULL;
+    ramet_status status = ramet_store_open(
+        session->uri, RAMET_OPTIONS(ramet_open_options, .memory_bytes = 1), &store, &test_err);
+    if (status == RAMET_OK) status = ramet_store_compact(store, NULL, &test_err);
+    ramet_store_close(store);
+    return status;
+}
+
 static ramet_status repack(sample_session *session) {
     return with_report(ramet_store_repack, session);
 }
@@ -92,6 +102,7 @@ static void maintenance(void **state) {
     (void)state;
     sweep((sample_operation[]){{"flush", flush, NULL},
                                {"compact", compact, NULL},
+                               {"compact in pieces", compact_in_pieces, NULL},
                                {"repack", repack, NULL},
                                {"repack in full", repack_full, NULL},
                                {"du", du, NULL},

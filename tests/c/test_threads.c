@@ -79,7 +79,20 @@ static void writers_readers_and_maintenance_share_a_store(void **state) {
     test_store_close(&fresh);
 }
 
+static void keys_are_written_while_the_next_segment_fills(void **state) {
+    enum { ROWS = 140000 };
+    test_store open = test_store_open(
+        *state, RAMET_OPTIONS(ramet_open_options, .memory_bytes = 1, .no_auto_maintain = true));
+    CHECK_OK(test_store_put(open.table, 0, ROWS, 3, 0));
+    test_store_close(&open);
+
+    test_store fresh = test_store_open(*state, NULL);
+    for (int64_t key = 0; key < ROWS; key += 9999) test_store_expect(fresh.table, key, 3, 0);
+    test_store_close(&fresh);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {FOLDER_TEST(writers_readers_and_maintenance_share_a_store)};
+    const struct CMUnitTest tests[] = {FOLDER_TEST(writers_readers_and_maintenance_share_a_store),
+                                       FOLDER_TEST(keys_are_written_while_the_next_segment_fills)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -255,6 +255,33 @@ def test_a_stream_that_fails_adds_nothing(tmp_path, first_batch):
     assert list(tmp_path.glob("data/*")) == []
 
 
+def test_a_load_past_the_memory_budget_enforces_keys_across_its_segments(open_store):
+    store = open_store(memory_bytes=1 << 20, auto_maintain=False)
+    table = store.create_table("t", SCHEMA, key="id")
+    ids = np.random.default_rng(2).permutation(200_000)
+    rows = pa.concat_tables([numbers(ids), numbers(ids[:1], 1)])
+    with pytest.raises(ramet.ExistsError, match=f"row 200000: key {ids[0]} is a duplicate"):
+        table.insert(rows)
+    table.upsert(rows)
+    fresh = open_store()
+    assert fresh.stats()["segments"] > 2
+    assert ids_of(fresh["t"]) == [*ids[1:], ids[0]]
+    assert fresh["t"].get_many(ids[::997].tolist())["id"].to_pylist() == list(ids[::997])
+
+
+@pytest.mark.disk_only
+def test_a_load_that_fails_after_several_segments_leaves_no_file(tmp_path):
+    def batches():
+        yield from numbers(np.random.default_rng(2).permutation(200_000)).to_batches(20_000)
+        assert len(list(tmp_path.glob("data/*"))) > 2
+        raise OSError("the source broke")
+
+    store = ramet.open(tmp_path, memory_bytes=1 << 20)
+    with pytest.raises(OSError, match="the source broke"):
+        store.create_table("t", SCHEMA, key="id").insert(batches())
+    assert [*tmp_path.glob("data/*"), *tmp_path.glob("index/*")] == []
+
+
 @pytest.mark.disk_only
 @pytest.mark.parametrize("format", ["parquet", "arrow"])
 @pytest.mark.parametrize("kind", TYPES, ids=str)
