@@ -7,12 +7,13 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 import data
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from harness import Result, clear, evict
+from harness import Result, clear, evict, warm
 
 import ramet
 
@@ -27,43 +28,48 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def batches(kind: str, count: int, making: list[float]) -> Iterator[pa.Table]:
-    """Adds the time spent making them to `making`."""
+def make_batches(kind: str, count: int) -> Iterator[pa.Table]:
     size = 100_000 if kind == "rows" else 100
     for first in range(0, count, size):
-        start = time.thread_time()
         rng = np.random.default_rng(first)
         columns = {"key": data.hex_strings(rng, size, 20), "n": rng.integers(0, 10, size)}
         columns["data"] = rng.random(size) if kind == "rows" else data.payloads(size, first)
-        making.append(time.thread_time() - start)
         yield pa.table(columns)
 
 
-def run_step(step: str, path: str, kind: str, count: int) -> dict[str, float]:
+def write_input(path: Path, kind: str, count: int) -> None:
+    with pa.ipc.new_stream(str(path), next(make_batches(kind, 1)).schema) as writer:
+        for batch in make_batches(kind, count):
+            writer.write(batch)
+
+
+def run_step(step: str, path: Path, source: Path) -> dict[str, float]:
     ramet.set_cache_size(BUDGET)
     store = ramet.open(path, memory_bytes=BUDGET, auto_maintain=False)
-    making: list[float] = []
+    batches = pa.ipc.open_stream(pa.OSFile(str(source)))
     if step == "load":
-        schema = next(batches(kind, 1, [])).schema
-        store.create_table("t", schema, key="key", blobs=[] if kind == "rows" else ["data"])
+        blobs = [] if batches.schema.field("data").type == pa.float64() else ["data"]
+        store.create_table("t", batches.schema, key="key", blobs=blobs)
     if step == "compaction":
         store["t"].delete(where="n = 0")
-    evict(Path(path))
+    evict(path)
+    warm(source)
     start = time.perf_counter()
     if step == "load":
-        assert store["t"].insert(batches(kind, count, making)).rows == count
+        rows = store["t"].insert(batches).rows
     elif step == "scan":
-        assert sum(map(len, store["t"].scan(["key", "n", "data"]))) == count
+        rows = sum(map(len, store["t"].scan(["key", "n", "data"])))
     else:
-        assert store.compact()["rows"] == len(store["t"])
-    seconds = time.perf_counter() - start - sum(making)
+        rows = store.compact()["rows"]
+    seconds = time.perf_counter() - start
+    assert rows == len(store["t"])
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return {"time": seconds / count, "peak": int(peak) * 1024}
+    return {"time": seconds / rows, "peak": int(peak) * 1024}
 
 
-def measure(folder: Path, kind: str, count: int) -> dict[str, dict[str, float]]:
-    clear(folder)
-    command = [sys.executable, __file__, str(folder), kind, str(count)]
+def measure(store: Path, source: Path) -> dict[str, dict[str, float]]:
+    clear(store)
+    command = [sys.executable, __file__, str(store), str(source)]
     return {step: json.loads(subprocess.check_output([*command, step])) for step in STEPS}
 
 
@@ -72,20 +78,16 @@ def growth(folder: Path) -> Iterator[Result]:
         ("rows", 2_000_000, "2 million rows", "20 million rows with random string keys"),
         ("payloads", 10_000, "1 GB", "10 GB of payloads"),
     ):
-        runs = [measure(folder, kind, count) for _ in range(3)]
-        many = measure(folder, kind, 10 * count)
+        sources = [folder / "few.arrows", folder / "many.arrows"]
+        write_input(sources[0], kind, count)
+        write_input(sources[1], kind, 10 * count)
+        rounds = [[measure(folder / "store", source) for source in sources] for _ in range(3)]
         for step in STEPS:
-            few = sorted(run[step]["time"] for run in runs)[1]
+            few, many = (median(run[size][step]["time"] for run in rounds) for size in (0, 1))
+            peak = max(run[1][step]["peak"] for run in rounds)
             work = f"{step.capitalize()} of {large}"
-            yield Result(f"{work}, per row", many[step]["time"], small, few, 1 / 1.5)
-            yield Result(
-                f"{work}, peak memory",
-                many[step]["peak"],
-                "budgets plus 256 MB",
-                ALLOWED_BYTES,
-                1,
-                "B",
-            )
+            yield Result(f"{work}, per row", many, small, few, 1 / 1.5)
+            yield Result(f"{work}, peak memory", peak, "budgets plus 256 MB", ALLOWED_BYTES, 1, "B")
 
 
 def csv_import(folder: Path) -> Iterator[Result]:
@@ -114,5 +116,5 @@ def csv_import(folder: Path) -> Iterator[Result]:
 BENCHMARKS = [growth, csv_import]
 
 if __name__ == "__main__":
-    path, kind, count, step = sys.argv[1:]
-    print(json.dumps(run_step(step, path, kind, int(count))))
+    path, source, step = sys.argv[1:]
+    print(json.dumps(run_step(step, Path(path), Path(source))))
