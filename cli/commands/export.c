@@ -75,23 +75,15 @@ static ramet_status write_file(cli_call *call, const cli_row_style *style, const
     return status;
 }
 
-static bool is_within(const char *path, const char *folder) {
-    size_t len = strlen(folder);
-    return strncmp(path, folder, len) == 0 && (path[len] == '/' || path[len] == '\0');
-}
-
 /* Whether `dest`, or the nearest folder above it that exists, is in the folder `store`. */
 static bool is_inside(cli_call *call, const char *dest, const char *store) {
-    char root[PATH_MAX], place[PATH_MAX];
-    if (!realpath(store + (strncmp(store, "file://", 7) == 0 ? 7 : 0), root)) return false;
+    char place[PATH_MAX + 1];
     char *path = (char *)cli_copy(&call->arena, dest, strlen(dest));
-    while (!realpath(path, place)) {
-        char *above = dirname(path);
-        if (strcmp(above, ".") == 0) return realpath(".", place) && is_within(place, root);
-        if (strcmp(above, "/") == 0) return false;
-        path = above;
+    for (; !realpath(path, place); path = dirname(path)) {
+        if (strcmp(path, ".") == 0 || strcmp(path, "/") == 0) return false;
     }
-    return is_within(place, root);
+    stpcpy(place + strlen(place), "/"); /* The store's own folder counts too. */
+    return cli_lies_under(place, store + (strncmp(store, "file://", 7) == 0 ? 7 : 0));
 }
 
 ramet_status cli_export(cli_call *call, ramet_error *err) {

@@ -1,6 +1,7 @@
 #include "common/support.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -197,4 +198,11 @@ size_t cli_utf8_prefix(const char *text, size_t len) {
         at += (size_t)step;
     }
     return at;
+}
+
+bool cli_lies_under(const char *real_path, const char *folder) {
+    char root[PATH_MAX];
+    if (!realpath(folder, root)) return false;
+    size_t len = strlen(root);
+    return len == 1 || (strncmp(real_path, root, len) == 0 && real_path[len] == '/');
 }

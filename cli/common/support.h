@@ -96,4 +96,7 @@ static inline ramet_value cli_list_value(ramet_value_kind kind, const ramet_valu
     return (ramet_value){.kind = kind, .as.list = {items, count}};
 }
 
+/* Whether a path without links is below `folder`, which may have some. */
+bool cli_lies_under(const char *real_path, const char *folder);
+
 #endif

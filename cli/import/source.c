@@ -150,13 +150,6 @@ ramet_status cli_source_find(const char *path, int format, cli_arena *arena, cli
     return status == RAMET_OK && format < 0 ? detect_format(out, err) : status;
 }
 
-static bool lies_under(const char *real_path, const char *folder) {
-    char root[PATH_MAX];
-    if (!realpath(folder, root)) return false;
-    size_t len = strlen(root);
-    return len == 1 || (strncmp(real_path, root, len) == 0 && real_path[len] == '/');
-}
-
 ramet_status cli_resolve_file(const char *folder, const ramet_value *name, const cli_names *allowed,
                               cli_arena *arena, ramet_value *out, ramet_error *err) {
     cli_span text = cli_value_span(name);
@@ -174,9 +167,9 @@ ramet_status cli_resolve_file(const char *folder, const ramet_value *name, const
     if (!S_ISREG(info.st_mode))
         return cli_fail(err, RAMET_INVALID, "%s is not a regular file", path);
     /* A list from a stranger must not pull the user's private files into a store. */
-    bool inside = lies_under(real, folder);
+    bool inside = cli_lies_under(real, folder);
     for (size_t i = 0; !inside && allowed && i < allowed->count; i++)
-        inside = lies_under(real, allowed->items[i]);
+        inside = cli_lies_under(real, allowed->items[i]);
     if (!inside) {
         return cli_fail(err, RAMET_INVALID,
                         "%s lies outside the input's folder; allow that with --allow-external "

@@ -203,8 +203,7 @@ class Store:
         names the blob columns. A column that holds a path, a file or an `External` is one too.
         """
         if blobs is None and isinstance(data_or_schema, Table):
-            plain = data_or_schema.scan().schema.names
-            blobs = [name for name in data_or_schema.schema.names if name not in plain]
+            blobs = data_or_schema.info()["blobs"]
         blobs = blob_columns(blobs)
         _input.refuse_columns(data_or_schema)
         data, schema = None, data_or_schema

@@ -10,7 +10,11 @@ enum {
     JOINED_ROWS = 64 * RT_KEY_FENCE_ROWS
 };
 
-static bool in_bounds(const rt_key_index *index, rt_bytes key) {
+static inline bool in_bounds(const rt_key_index *index, rt_bytes key) {
+    uint64_t rank = rt_bytes_rank(key, 0);
+    uint64_t least = rt_bytes_rank(index->min, 0);
+    uint64_t most = rt_bytes_rank(index->max, 0);
+    if (rank != least && rank != most) return rank > least && rank < most;
     return rt_bytes_compare(key, index->min) >= 0 && rt_bytes_compare(key, index->max) <= 0;
 }
 
@@ -248,13 +252,9 @@ ramet_status rt_keys_find(const rt_key_source *source, const rt_keys *keys, cons
     }
     search job = {source, keys, which, rows, .left = rt_malloc_array(count, sizeof *job.left)};
     if (!job.left) return rt_no_memory(err);
-    uint64_t least = rt_bytes_rank(index->min, 0);
-    uint64_t most = rt_bytes_rank(index->max, 0);
     for (size_t i = 0; i < count; i++) {
-        rt_bytes key = rt_keys_at(keys, which[i]);
-        uint64_t rank = rt_bytes_rank(key, 0);
         rows[i] = RT_NO_ROW;
-        if (rank == least || rank == most ? in_bounds(index, key) : rank > least && rank < most) {
+        if (in_bounds(index, rt_keys_at(keys, which[i]))) {
             job.left[job.count++] = (rt_ranked){0, (uint32_t)i};
         }
     }

@@ -44,7 +44,7 @@ static bool joins(const span *part, const rt_range *range) {
            range->offset - RT_MIN(range->offset, part->end) <= JOIN_GAP_BYTES;
 }
 
-static ramet_status cut_off(const rt_file *file, uint64_t offset, size_t len, ramet_error *err) {
+ramet_status rt_file_cut_off(const rt_file *file, uint64_t offset, size_t len, ramet_error *err) {
     return rt_fail(err, RAMET_CORRUPT, "%s ends before the %zu bytes at offset %" PRIu64,
                    file->name, len, offset);
 }
@@ -55,7 +55,7 @@ static ramet_status plan_spans(span_job *job, const rt_range *ranges, size_t cou
     for (const rt_range *range = ranges; range < ranges + count; range++) {
         if (range->len == 0) continue;
         uint64_t end = range->offset + range->len;
-        if (end < range->offset) return cut_off(job->file, range->offset, range->len, err);
+        if (end < range->offset) return rt_file_cut_off(job->file, range->offset, range->len, err);
         if (last && joins(last, range)) {
             last->count = (size_t)(range - last->ranges) + 1;
             last->end = RT_MAX(last->end, end);

@@ -32,6 +32,9 @@ typedef struct {
     void *dst;
 } rt_range;
 
+/* RAMET_CORRUPT, for a read past the file's end. */
+ramet_status rt_file_cut_off(const rt_file *file, uint64_t offset, size_t len, ramet_error *err);
+
 /* Reads ranges that are sorted by offset. Remote ones are joined where they lie close together, and
  * fetched in parallel. */
 ramet_status rt_file_read_ranges(rt_file *file, const rt_range *ranges, size_t count,

@@ -84,8 +84,7 @@ bool rt_schema_same(const rt_schema *a, const rt_schema *b) {
 
 ramet_status rt_side_keys(rt_side_rows rows, size_t count, rt_keys *keys, ramet_error *err) {
     const rt_table *table = rows.side->table;
-    const rt_columns key = {(const rt_column_def **)table->schema->key, table->schema->key_count,
-                            0};
+    const rt_columns key = rt_schema_key(table->schema);
     rt_stream *stream = NULL;
     ramet_status status =
         rt_table_gather(rows.side->bases, table, &key, rows.picks, count, false, &stream, err);

@@ -109,7 +109,7 @@ def test_a_context_stores_no_description_in_place_of_content(tmp_path, content):
         ramet.Context.create(str(tmp_path / "memory")).add("user", content)
 
 
-@pytest.mark.parametrize("dest", ["s/ramet.json", "s/new/deeper.csv", "link/data.csv"])
+@pytest.mark.parametrize("dest", ["s", "s/ramet.json", "s/new/deeper.csv", "link/data.csv"])
 def test_an_export_stays_out_of_the_store(cli, dest):
     ramet.open(cli.folder / "s").create_table("t", ROWS, key="id")
     (cli.folder / "link").symlink_to("s")

@@ -42,11 +42,6 @@ static ramet_status read_some(s3_file *self, rt_range range, uint64_t *size, ram
     return status;
 }
 
-static ramet_status cut_off(const rt_file *file, rt_range range, ramet_error *err) {
-    return rt_fail(err, RAMET_CORRUPT, "%s ends before the %zu bytes at offset %" PRIu64,
-                   file->name, range.len, range.offset);
-}
-
 typedef struct {
     s3_file *file;
     rt_range range;
@@ -62,14 +57,14 @@ static ramet_status read_part(void *context, size_t index, ramet_error *err) {
     uint64_t size;
     ramet_status status = read_some(job->file, part, &size, err);
     return status == RAMET_OK && size < part.offset + part.len
-               ? cut_off(&job->file->file, job->range, err)
+               ? rt_file_cut_off(&job->file->file, job->range.offset, job->range.len, err)
                : status;
 }
 
 static ramet_status file_read(rt_file *file, uint64_t offset, size_t len, void *dst,
                               ramet_error *err) {
     long_read job = {(s3_file *)file, {offset, len, dst}, len ? RT_MAX(1, len / PART_BYTES) : 0};
-    if (offset > MAX_OFFSET || len > MAX_OFFSET) return cut_off(file, job.range, err);
+    if (offset > MAX_OFFSET || len > MAX_OFFSET) return rt_file_cut_off(file, offset, len, err);
     return rt_parallel(RT_POOL_IO, job.parts, read_part, &job, err);
 }
 

@@ -10,8 +10,7 @@ static ramet_status memory_read(rt_file *file, uint64_t offset, size_t len, void
                                 ramet_error *err) {
     const rt_buffer *bytes = &((memory_file *)file)->bytes;
     if (offset > bytes->len || len > bytes->len - offset)
-        return rt_fail(err, RAMET_CORRUPT, "%s ends before the %zu bytes at offset %" PRIu64,
-                       file->name, len, offset);
+        return rt_file_cut_off(file, offset, len, err);
     if (len) memcpy(dst, bytes->data + offset, len);
     return RAMET_OK;
 }
