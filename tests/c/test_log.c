@@ -38,6 +38,7 @@ static void records_of_every_size_read_back_from_every_cursor(void **state) {
             assert_int_equal(reader.cursor.position, last);
             rt_buf stored = {0};
             rt_log_cursor_encode(&reader.cursor, &stored);
+            assert_int_equal(stored.len, 33);
             rt_in in = rt_in_of(rt_buf_bytes(&stored));
             check_log_holds(both[kind], rt_log_cursor_decode(&in), 2 * RT_COUNT(sizes));
             rt_buf_release(&stored);

@@ -358,3 +358,4 @@ def test_ten_times_the_input_takes_the_same_memory(cli):
         shutil.rmtree(cli.folder / "s")
         (cli.folder / "in.csv").unlink()
     assert peaks[1] < peaks[0] + (48 << 20)  # The keys of a full segment take 32 MiB.
+    assert peaks[1] < 256 << 20
