@@ -43,33 +43,32 @@ def write_input(path: Path, kind: str, count: int) -> None:
             writer.write(batch)
 
 
-def run_step(step: str, path: Path, source: Path) -> dict[str, float]:
+def run_step(step: str, path: Path, source: Path, count: int) -> dict[str, float]:
     ramet.set_cache_size(BUDGET)
     store = ramet.open(path, memory_bytes=BUDGET, auto_maintain=False)
-    batches = pa.ipc.open_stream(pa.OSFile(str(source)))
     if step == "load":
+        warm(source)
+        batches = pa.ipc.open_stream(pa.OSFile(str(source)))
         blobs = [] if batches.schema.field("data").type == pa.float64() else ["data"]
         store.create_table("t", batches.schema, key="key", blobs=blobs)
     if step == "compaction":
         store["t"].delete(where="n = 0")
     evict(path)
-    warm(source)
     start = time.perf_counter()
     if step == "load":
-        rows = store["t"].insert(batches).rows
+        assert store["t"].insert(batches).rows == count
     elif step == "scan":
-        rows = sum(map(len, store["t"].scan(["key", "n", "data"])))
+        assert sum(map(len, store["t"].scan(["key", "n", "data"]))) == count
     else:
-        rows = store.compact()["rows"]
+        assert store.compact()["rows"] == len(store["t"])
     seconds = time.perf_counter() - start
-    assert rows == len(store["t"])
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return {"time": seconds / rows, "peak": int(peak) * 1024}
+    return {"time": seconds / count, "peak": int(peak) * 1024}
 
 
-def measure(store: Path, source: Path) -> dict[str, dict[str, float]]:
+def measure(store: Path, source: Path, count: int) -> dict[str, dict[str, float]]:
     clear(store)
-    command = [sys.executable, __file__, str(store), str(source)]
+    command = [sys.executable, __file__, str(store), str(source), str(count)]
     return {step: json.loads(subprocess.check_output([*command, step])) for step in STEPS}
 
 
@@ -78,10 +77,10 @@ def growth(folder: Path) -> Iterator[Result]:
         ("rows", 2_000_000, "2 million rows", "20 million rows with random string keys"),
         ("payloads", 10_000, "1 GB", "10 GB of payloads"),
     ):
-        sources = [folder / "few.arrows", folder / "many.arrows"]
-        write_input(sources[0], kind, count)
-        write_input(sources[1], kind, 10 * count)
-        rounds = [[measure(folder / "store", source) for source in sources] for _ in range(3)]
+        inputs = [(folder / "few.arrows", count), (folder / "many.arrows", 10 * count)]
+        for source, rows in inputs:
+            write_input(source, kind, rows)
+        rounds = [[measure(folder / "store", *given) for given in inputs] for _ in range(3)]
         for step in STEPS:
             few, many = (median(run[size][step]["time"] for run in rounds) for size in (0, 1))
             peak = max(run[1][step]["peak"] for run in rounds)
@@ -116,5 +115,5 @@ def csv_import(folder: Path) -> Iterator[Result]:
 BENCHMARKS = [growth, csv_import]
 
 if __name__ == "__main__":
-    path, source, step = sys.argv[1:]
-    print(json.dumps(run_step(step, Path(path), Path(source))))
+    path, source, count, step = sys.argv[1:]
+    print(json.dumps(run_step(step, Path(path), Path(source), int(count))))
