@@ -1,8 +1,8 @@
 #include "support/store.h"
 
 #include "api/handles.h"
+#include "state/checkpoint.h"
 #include "support/literals.h"
-#include "table/checkpoint.h"
 
 static rt_arena arena;
 static RT_VEC(fuzz_file) files;

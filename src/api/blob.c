@@ -1,8 +1,8 @@
 /* Payloads as files. */
 #include "api/handles.h"
 #include "blob/read.h"
+#include "read/lookup.h"
 #include "segment/read.h"
-#include "table/lookup.h"
 
 struct ramet_blob {
     rt_object object;

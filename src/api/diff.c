@@ -1,8 +1,8 @@
 /* Reading changes: those between two versions, and those of one row. */
-#include "table/diff.h"
+#include "diff/diff.h"
 
 #include "api/handles.h"
-#include "table/history.h"
+#include "diff/history.h"
 
 typedef struct {
     ramet_read_options options;

@@ -2,8 +2,8 @@
 #include "api/handles.h"
 #include "base/text.h"
 #include "blob/read.h"
+#include "read/lookup.h"
 #include "segment/read.h"
-#include "table/lookup.h"
 
 struct ramet_row {
     rt_object object;

@@ -1,8 +1,8 @@
 #include "api/handles.h"
 
 #include "base/lock.h"
-#include "table/refs.h"
-#include "table/scan.h"
+#include "commit/ref_names.h"
+#include "read/scan.h"
 
 ramet_status rt_options_copy(const void *options, void *out, size_t size, ramet_error *err) {
     memset(out, 0, size);

@@ -1,8 +1,8 @@
 /* Commits that draw on another state of the store: merge and restore. */
-#include "table/merge.h"
+#include "merge/merge.h"
 
 #include "api/handles.h"
-#include "table/restore.h"
+#include "write/restore.h"
 
 /* The commit will name the source as absorbed, so no power cut may take that back. */
 static ramet_status find_source(ramet_store *store, const char *ref, rt_snapshot **out, rt_id *on,

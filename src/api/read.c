@@ -1,7 +1,7 @@
 /* Reading rows in batches. */
 #include "api/handles.h"
-#include "table/lookup.h"
-#include "table/scan.h"
+#include "read/lookup.h"
+#include "read/scan.h"
 
 typedef struct {
     ramet_read_options options;

@@ -1,8 +1,8 @@
 /* Creating, dropping and changing tables. */
 #include "api/handles.h"
 #include "segment/write.h"
-#include "table/alter.h"
-#include "table/edit.h"
+#include "state/alter.h"
+#include "write/edit.h"
 
 static ramet_status plan_create(void *schema, rt_draft *draft, ramet_error *err) {
     return rt_draft_create(draft, schema, err);

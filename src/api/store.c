@@ -1,7 +1,7 @@
 /* Opening stores and tables, and transactions. */
 #include "api/handles.h"
 #include "base/lock.h"
-#include "table/refs.h"
+#include "commit/ref_names.h"
 
 ramet_status rt_store_open_branch(rt_repo *repo, const char *name, bool fresh, ramet_store **out,
                                   ramet_error *err) {

@@ -1,10 +1,10 @@
 /* Writing rows. Input is checked and staged first, without a lock; a plan then settles its keys. */
 #include "api/handles.h"
 #include "arrow/lookahead.h"
-#include "table/edit.h"
-#include "table/intake.h"
-#include "table/payloads.h"
-#include "table/ticket.h"
+#include "state/payloads.h"
+#include "write/edit.h"
+#include "write/intake.h"
+#include "write/ticket.h"
 
 /* A write whose input is being staged. It must not be moved. */
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include "base/cache.h"
 #include "base/env.h"
-#include "table/branch.h"
+#include "commit/branch.h"
 
 enum { SURVEY_ATTEMPTS = 32, EXPIRY_ATTEMPTS = 1000 };
 

@@ -3,7 +3,8 @@
  * 1. List the store, choose horizons, and mark. If nothing is to go, stop, having written nothing.
  * 2. Write a self-contained checkpoint of each protected state whose log is to go.
  * 3. Record the expiry. From here on nobody can fork, tag, merge or restore an expired state.
- * 4. Put a barrier in each branch, after which a commit checks what it relies on (table/barrier.h).
+ * 4. Put a barrier in each branch, after which a commit checks what it relies on
+ * (commit/barrier.h).
  * 5. Mark what was committed before the barriers, and delete.
  *
  * A branch that is forked after step 3 needs no barrier: it starts from a marked state, and its own

@@ -4,8 +4,8 @@
 
 #include "base/json.h"
 #include "blob/location.h"
+#include "commit/branch.h"
 #include "maintain/clone_job.h"
-#include "table/branch.h"
 
 static const char *const IDENTITY_KEY = "ramet.json";
 static const char *const CLAIM_KEY = "unfinished-clone";

@@ -2,7 +2,7 @@
 #ifndef RT_MAINTAIN_CLONE_H
 #define RT_MAINTAIN_CLONE_H
 
-#include "table/repo.h"
+#include "state/repo.h"
 
 /* What ramet_store_clone() does, for a committed state of `source`. */
 ramet_status rt_repo_clone(rt_repo *source, const rt_snapshot *state, const char *dest, bool deep,

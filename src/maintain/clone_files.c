@@ -8,7 +8,7 @@
 #include "maintain/clone_job.h"
 #include "maintain/verify_lanes.h"
 #include "segment/read.h"
-#include "table/payloads.h"
+#include "state/payloads.h"
 
 static ramet_status note_use(rt_clone *job, rt_id base, rt_bytes path, uint64_t use,
                              ramet_error *err) {

@@ -2,7 +2,7 @@
 #ifndef RT_MAINTAIN_CLONE_JOB_H
 #define RT_MAINTAIN_CLONE_JOB_H
 
-#include "table/repo.h"
+#include "state/repo.h"
 
 /* How a state uses a base. */
 enum { RT_HOLDS_FILES = 1, RT_HOLDS_MANAGED = 2, RT_HOLDS_EXTERNAL = 4 };

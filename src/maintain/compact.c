@@ -1,8 +1,8 @@
 #include "maintain/compact.h"
 
 #include "segment/file.h"
-#include "table/checkpoint.h"
-#include "table/payloads.h"
+#include "state/checkpoint.h"
+#include "state/payloads.h"
 
 enum {
     TIER_WIDTH = 8,       /* Segments that one automatic merge takes at least. */

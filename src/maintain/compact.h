@@ -2,7 +2,7 @@
 #ifndef RT_MAINTAIN_COMPACT_H
 #define RT_MAINTAIN_COMPACT_H
 
-#include "table/branch.h"
+#include "commit/branch.h"
 
 typedef enum {
     RT_POLICY_FLUSH,   /* Rows in the log. */

@@ -2,7 +2,7 @@
 #ifndef RT_MAINTAIN_DU_H
 #define RT_MAINTAIN_DU_H
 
-#include "table/repo.h"
+#include "state/repo.h"
 
 /* Gives the report of ramet_store_du(). */
 ramet_status rt_du(rt_repo *repo, char **report, ramet_error *err);

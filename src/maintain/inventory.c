@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/env.h"
-#include "table/checkpoint.h"
+#include "state/checkpoint.h"
 
 enum { ID_DIGITS = sizeof(rt_id_text) - 1, POSITION_DIGITS = 20, PROGRESS_FILES = 4096 };
 

@@ -3,7 +3,7 @@
 #ifndef RT_MAINTAIN_MAINTAINER_H
 #define RT_MAINTAIN_MAINTAINER_H
 
-#include "table/branch.h"
+#include "commit/branch.h"
 
 typedef struct rt_maintainer rt_maintainer;
 

@@ -2,8 +2,8 @@
 
 #include "base/env.h"
 #include "segment/read.h"
-#include "table/operation.h"
-#include "table/payloads.h"
+#include "state/operation.h"
+#include "state/payloads.h"
 
 enum { PROGRESS_RECORDS = 256 };
 

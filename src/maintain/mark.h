@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "maintain/inventory.h"
-#include "table/checkpoint.h"
+#include "state/checkpoint.h"
 
 /* The listed objects of one blob list, as a range of `rt_marker.objects`. */
 typedef struct {

@@ -4,7 +4,7 @@
 #include "maintain/compact.h"
 #include "maintain/mark.h"
 #include "segment/read.h"
-#include "table/payloads.h"
+#include "state/payloads.h"
 
 enum { TINY_PACK_BYTES = 1 << 20, ATTEMPTS = 16 };
 

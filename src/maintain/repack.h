@@ -3,7 +3,7 @@
 #ifndef RT_MAINTAIN_REPACK_H
 #define RT_MAINTAIN_REPACK_H
 
-#include "table/branch.h"
+#include "commit/branch.h"
 
 typedef struct {
     uint64_t packs;

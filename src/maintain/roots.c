@@ -1,7 +1,7 @@
 #include "maintain/roots.h"
 
 #include "base/env.h"
-#include "table/branch.h"
+#include "commit/branch.h"
 
 enum { IDLE_BARRIERS = 32 }; /* As many as an idle branch gathers before they are worth expiring. */
 

@@ -3,7 +3,7 @@
 
 #include "log/summary.h"
 #include "maintain/verify_job.h"
-#include "table/payloads.h"
+#include "state/payloads.h"
 
 ramet_status rt_verify_problem(rt_verify *job, rt_bytes file, const char *message, size_t *out,
                                ramet_error *err) {

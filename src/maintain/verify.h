@@ -2,7 +2,7 @@
 #ifndef RT_MAINTAIN_VERIFY_H
 #define RT_MAINTAIN_VERIFY_H
 
-#include "table/repo.h"
+#include "state/repo.h"
 
 /* What ramet_store_verify() does. It opens the store anew, and takes from `repo` only its location
  * and its permissions. The error names the newest intact version of `branch`. */

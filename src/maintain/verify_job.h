@@ -8,7 +8,7 @@
 #define RT_MAINTAIN_VERIFY_JOB_H
 
 #include "base/lock.h"
-#include "table/repo.h"
+#include "state/repo.h"
 
 /* A damaged or missing file. */
 typedef struct {

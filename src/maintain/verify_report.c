@@ -1,9 +1,9 @@
 /* From marks to the states and rows that they spoil, and from those to the report. */
 #include "arrow/value.h"
 #include "base/json.h"
+#include "commit/ref_names.h"
 #include "maintain/verify_job.h"
 #include "segment/read.h"
-#include "table/refs.h"
 
 enum { LISTED_KEYS = 10 };
 

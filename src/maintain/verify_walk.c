@@ -5,8 +5,8 @@
 #include "base/env.h"
 #include "maintain/roots.h"
 #include "maintain/verify_job.h"
-#include "table/checkpoint.h"
-#include "table/operation.h"
+#include "state/checkpoint.h"
+#include "state/operation.h"
 
 typedef struct {
     rt_verify *job;

@@ -2,8 +2,8 @@
 #ifndef RT_SEARCH_SCOPE_H
 #define RT_SEARCH_SCOPE_H
 
+#include "read/selector.h"
 #include "search/ranking.h"
-#include "table/selector.h"
 
 typedef struct {
     const rt_bases *bases;

@@ -1,7 +1,7 @@
 #include "search/search.h"
 
+#include "read/lookup.h"
 #include "search/scope.h"
-#include "table/lookup.h"
 
 enum {
     DEFAULT_K = 10,

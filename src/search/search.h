@@ -3,7 +3,7 @@
 #define RT_SEARCH_SEARCH_H
 
 #include "arrow/bridge.h"
-#include "table/snapshot.h"
+#include "state/snapshot.h"
 
 /* Stored values of `columns` for the best rows that pass the filter of `options`, followed by
  * `_distance` or `_score`, and `_query` if there are several vectors. It reads before it returns.

@@ -3,8 +3,8 @@
 #include "arrow/bridge.h"
 #include "base/cache.h"
 #include "base/env.h"
+#include "state/checkpoint.h"
 #include "support/literals.h"
-#include "table/checkpoint.h"
 
 #define MADE_US ((int64_t)1700000000 * 1000000)
 

@@ -2,8 +2,8 @@
  * The tap watches the log files instead. It takes from a record only its place, id and time; what
  * the commit must do to the rows comes from the intent of the actor that is running. */
 #include "log/frame.h"
+#include "state/operation.h"
 #include "support/sim_run.h"
-#include "table/operation.h"
 
 struct sim_record {
     sim_record *older;

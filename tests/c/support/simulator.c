@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/env.h"
+#include "commit/barrier.h"
 #include "maintain/maintainer.h"
+#include "state/checkpoint.h"
 #include "support/sim_run.h"
-#include "table/barrier.h"
-#include "table/checkpoint.h"
 
 enum { ACTIONS = 70, MAX_TURNS = 2000000 };
 

@@ -1,0 +1,18 @@
+/* What a commit must check because a cleanup may be running beside it.
+ *
+ * A cleanup marks what the states up to its barriers refer to, and deletes the rest. A commit that
+ * lands after a barrier may therefore refer only to files that were marked, or that are too young
+ * to be deleted. */
+#ifndef RT_COMMIT_BARRIER_H
+#define RT_COMMIT_BARRIER_H
+
+#include "commit/draft.h"
+#include "state/repo.h"
+
+/* For a draft whose base is the head. RAMET_EXPIRED if a file that it needs may be gone. */
+ramet_status rt_draft_check_barrier(rt_repo *repo, const rt_draft *draft, ramet_error *err);
+
+/* The simulator turns the checks off, to show that it notices. */
+extern bool rt_barrier_checks;
+
+#endif

@@ -1,0 +1,264 @@
+/* Carrying a draft over to a newer snapshot. The first of two commits that change a key wins. */
+#include "commit/draft.h"
+#include "read/lookup.h"
+#include "segment/read.h"
+
+/* One table, as the earlier draft found it and as the newer snapshot has it. */
+typedef struct {
+    rt_draft *draft;
+    const rt_bases *bases;
+    const rt_table *before; /* Both are NULL if the earlier draft made the table itself. */
+    const rt_table *after;
+    rt_shift shift;
+    bool swept; /* A cleanup has run meanwhile, in a store with managed payloads. */
+} carry;
+
+static ramet_status key_conflict(const rt_bases *bases, const rt_schema *schema, const rt_run *run,
+                                 uint32_t row, ramet_error *err) {
+    rt_buf key = {0};
+    rt_run_describe_key(bases, schema, run, row, &key);
+    rt_error_set(err, "another commit changed key %s of table \"%s\" first; try again",
+                 rt_buf_text(&key), schema->name);
+    rt_buf_release(&key);
+    return RAMET_CONFLICT;
+}
+
+static ramet_status read_stamp(const rt_bases *bases, const rt_run *run, uint32_t row,
+                               uint64_t *stamp, ramet_error *err) {
+    *stamp = run->stamp;
+    if (*stamp) return RAMET_OK;
+    rt_run_reader reader = rt_run_reader_of(bases, run);
+    rt_column *holder = NULL;
+    size_t index;
+    ramet_status status = rt_run_cell(&reader, rt_stamp_column(), row, &holder, &index, err);
+    if (status == RAMET_OK) *stamp = rt_load64(holder->values.data + index * sizeof *stamp);
+    rt_unref(holder);
+    rt_run_reader_release(&reader);
+    return status;
+}
+
+/* Turns `rows`, of the table as it was, into the rows that a rewrite has made of them. */
+static ramet_status find_again(const carry *job, const rt_table *now, rt_pick *rows, size_t count,
+                               ramet_error *err) {
+    const rt_schema *schema = job->before->schema;
+    rt_columns columns = {0};
+    rt_stream *stream = NULL;
+    rt_keys keys = {0};
+    rt_pick *found = rt_malloc_array(count, sizeof *found);
+    ramet_status status = found ? rt_columns_key(&columns, schema, err) : rt_no_memory(err);
+    if (status == RAMET_OK) {
+        status =
+            rt_table_gather(job->bases, job->before, &columns, rows, count, false, &stream, err);
+    }
+    while (status == RAMET_OK && keys.ends.count < count) {
+        rt_column *batch = NULL;
+        status = stream->next(stream, &batch, err);
+        if (status == RAMET_OK) status = rt_keys_add(&keys, batch->children, columns.count, err);
+        rt_unref(batch);
+    }
+    if (status == RAMET_OK) status = rt_table_locate_many(job->bases, now, &keys, found, err);
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        const rt_run *old = job->before->runs.items[rows[i].part];
+        uint64_t stamps[2] = {0, 0};
+        status = read_stamp(job->bases, old, rows[i].row, &stamps[0], err);
+        if (status == RAMET_OK && found[i].part != RT_NO_PART) {
+            status = read_stamp(job->bases, now->runs.items[found[i].part], found[i].row,
+                                &stamps[1], err);
+        }
+        if (status == RAMET_OK && (stamps[0] != stamps[1] || found[i].part == RT_NO_PART)) {
+            status = key_conflict(job->bases, schema, old, rows[i].row, err);
+        }
+        rows[i] = found[i];
+    }
+    rt_free(found);
+    rt_keys_release(&keys);
+    rt_unref(stream);
+    rt_free(columns.items);
+    return status;
+}
+
+/* Looks for a serial, starting at the run that `pick` names. */
+static bool pick_serial(const rt_table *table, uint64_t serial, rt_pick *pick) {
+    size_t index = table ? rt_table_run_of(table, serial, pick->part) : 0;
+    if (!table || index == table->runs.count) return false;
+    *pick = (rt_pick){(uint32_t)index, (uint32_t)(serial - table->runs.items[index]->serial)};
+    return true;
+}
+
+static ramet_status carry_delete(const carry *job, const rt_op *op, ramet_error *err) {
+    const rt_table *now = rt_snapshot_table(job->draft->snapshot, op->table);
+    size_t total = 0;
+    for (size_t i = 0; i < op->spans.count; i++) total += op->spans.items[i].count;
+    /* Rows that are still in place fill this from the front, and moved ones from the back. */
+    rt_pick *rows = rt_malloc_array(total, sizeof *rows);
+    ramet_status status = rows ? RAMET_OK : rt_no_memory(err);
+    size_t kept = 0;
+    size_t moved = total;
+    rt_pick here = {0};
+    rt_pick there = {0};
+    for (const rt_serials *span = op->spans.items; kept < moved && status == RAMET_OK; span++) {
+        for (uint64_t i = 0; i < span->count && status == RAMET_OK; i++) {
+            uint64_t serial = span->serial + i;
+            if (pick_serial(now, rt_shifted(job->shift, serial), &here)) {
+                const rt_run *run = now->runs.items[here.part];
+                rows[kept++] = here;
+                if (!rt_bitmap_has(run->deleted, here.row)) continue;
+                status = key_conflict(job->bases, now->schema, run, here.row, err);
+            } else if (pick_serial(job->before, serial, &there)) {
+                rows[--moved] = there;
+            } else {
+                status = rt_fail(err, RAMET_CONFLICT, "another writer moved the same rows");
+            }
+        }
+    }
+    /* The rewrite may have been a repack, and the row's new version has the old descriptors. */
+    if (status == RAMET_OK && moved < total && job->swept) {
+        status = rt_fail(err, RAMET_CONFLICT,
+                         "a cleanup ran after the same rows were rewritten; try again");
+    }
+    if (status == RAMET_OK && moved < total)
+        status = find_again(job, now, rows + moved, total - moved, err);
+    if (status == RAMET_OK) status = rt_draft_delete(job->draft, op->table, rows, total, NULL, err);
+    rt_free(rows);
+    return status;
+}
+
+/* Fails if a live key of `run` is live in `others`. */
+static ramet_status check_apart(const carry *job, const rt_run *run, const rt_run_list *others,
+                                ramet_error *err) {
+    const rt_schema *schema = job->after->schema;
+    rt_run_reader reader = rt_run_reader_of(job->bases, run);
+    rt_keys keys = {0};
+    rt_pick_list found = {0};
+    ramet_status status = RAMET_OK;
+    for (uint32_t first = 0, end; first < run->rows && status == RAMET_OK; first = end) {
+        status = rt_run_keys(&reader, schema, first, &end, &keys, err);
+        if (status == RAMET_OK && !rt_vec_reserve(&found, keys.ends.count))
+            status = rt_no_memory(err);
+        if (status != RAMET_OK) break;
+        status = rt_runs_locate(job->bases, schema, others->items, others->count, &keys,
+                                found.items, err);
+        for (uint32_t i = 0; i < keys.ends.count && status == RAMET_OK; i++) {
+            uint32_t row = first + i;
+            if (found.items[i].part == RT_NO_PART || rt_bitmap_has(run->deleted, row)) continue;
+            status = key_conflict(job->bases, schema, run, row, err);
+        }
+    }
+    rt_free(found.items);
+    rt_keys_release(&keys);
+    rt_run_reader_release(&reader);
+    return status;
+}
+
+/* Checks the new keys against the runs that others have added, from whichever side is smaller. */
+static ramet_status carry_append(const carry *job, const rt_op *op, ramet_error *err) {
+    const rt_table *now = rt_snapshot_table(job->draft->snapshot, op->table);
+    rt_run_list theirs = {0};
+    uint64_t their_rows = 0;
+    uint64_t our_rows = 0;
+    ramet_status status = RAMET_OK;
+    bool changed = job->after && job->after->changes != job->before->changes;
+    for (size_t i = 0; changed && i < now->runs.count && status == RAMET_OK; i++) {
+        rt_run *run = now->runs.items[i];
+        if (run->serial + run->rows <= job->shift.from) continue;
+        their_rows += run->rows;
+        status = rt_run_list_share(&theirs, &run, 1, err);
+    }
+    for (size_t i = 0; i < op->runs.count; i++) our_rows += op->runs.items[i]->rows;
+    const rt_run_list *few = their_rows < our_rows ? &theirs : &op->runs;
+    const rt_run_list *many = their_rows < our_rows ? &op->runs : &theirs;
+    for (size_t i = 0; changed && i < few->count && status == RAMET_OK; i++) {
+        status = check_apart(job, few->items[i], many, err);
+    }
+    rt_run_list_release(&theirs);
+    if (status != RAMET_OK) return status;
+    return rt_draft_append(job->draft, op->table, op->runs.items, op->runs.count, err);
+}
+
+static ramet_status carry_as_it_is(rt_draft *draft, const rt_op *op, ramet_error *err) {
+    rt_draft_step step = {.op = {.kind = op->kind,
+                                 .table = op->table,
+                                 .number = op->number,
+                                 .schema = rt_ref(op->schema),
+                                 .point = op->point}};
+    return rt_draft_push(draft, &step, RAMET_OK, err);
+}
+
+static ramet_status carry_table_step(rt_draft *draft, const rt_draft *earlier,
+                                     const rt_draft_step *step, ramet_error *err) {
+    const rt_op *op = &step->op;
+    const rt_table *now = rt_snapshot_table(draft->snapshot, op->table);
+    carry job = {draft,
+                 draft->snapshot->bases,
+                 rt_snapshot_table(earlier->base, op->table),
+                 rt_snapshot_table(draft->base, op->table),
+                 {0},
+                 draft->base->barrier != earlier->base->barrier &&
+                     draft->base->needs.reader & RT_CAN_MANAGED};
+    if (!now) return rt_fail(err, RAMET_CONFLICT, "another commit dropped the table");
+    if (!job.after || job.after->epoch != now->epoch) {
+        job.before = job.after = NULL;
+    } else if (!job.before || job.before->epoch != job.after->epoch ||
+               ((earlier->strict || op->kind == RT_OP_DROP) &&
+                job.before->changes != job.after->changes) ||
+               (op->kind == RT_OP_ALTER &&
+                job.before->schema->revision != job.after->schema->revision)) {
+        return rt_fail(err, RAMET_CONFLICT, "another commit changed table \"%s\" first; try again",
+                       now->schema->name);
+    } else {
+        job.shift =
+            (rt_shift){job.before->next_serial, job.after->next_serial - job.before->next_serial};
+    }
+    switch (op->kind) {
+    case RT_OP_APPEND: return carry_append(&job, op, err);
+    case RT_OP_DELETE: return carry_delete(&job, op, err);
+    case RT_OP_REPLACE:
+        return rt_draft_replace_shifted(draft, op->table, job.shift, &step->replaced, &op->runs,
+                                        err);
+    default: return carry_as_it_is(draft, op, err);
+    }
+}
+
+static ramet_status carry_steps(rt_draft *draft, const rt_draft *earlier, ramet_error *err) {
+    /* A merge also rests on the rows that it leaves alone, and on what had been merged before. */
+    if (earlier->has_source && earlier->base->version != draft->base->version) {
+        return rt_fail(err, RAMET_CONFLICT, "another commit came first; try again");
+    }
+    ramet_status status = rt_draft_bind(draft, earlier->snapshot->bases, err);
+    for (size_t i = 0; i < earlier->steps.count && status == RAMET_OK; i++) {
+        const rt_draft_step *step = &earlier->steps.items[i];
+        switch (step->op.kind) {
+        case RT_OP_BIND: break;
+        case RT_OP_CREATE:
+        case RT_OP_ABSORB:
+        case RT_OP_BARRIER: status = carry_as_it_is(draft, &step->op, err); break;
+        default: status = carry_table_step(draft, earlier, step, err);
+        }
+    }
+    /* The rows that it began from may have been compacted and cleaned away since. */
+    return status == RAMET_EXPIRED ? RAMET_CONFLICT : status;
+}
+
+static ramet_status adopt_steps(rt_draft *draft, const rt_draft *earlier, ramet_error *err) {
+    rt_snapshot *copy;
+    ramet_status status = rt_snapshot_copy(earlier->snapshot, &copy, err);
+    if (status != RAMET_OK) return status;
+    rt_unref(draft->snapshot);
+    draft->snapshot = copy;
+    rt_put(&draft->encoded, earlier->encoded.data, earlier->encoded.len);
+    return rt_buf_status(&draft->encoded, err);
+}
+
+ramet_status rt_draft_rebase(rt_draft *draft, const rt_draft *earlier, ramet_error *err) {
+    ramet_status status = rt_point_equal(draft->base->point, earlier->base->point)
+                              ? adopt_steps(draft, earlier, err)
+                              : carry_steps(draft, earlier, err);
+    if (status != RAMET_OK) return status;
+    rt_draft_require(draft, earlier->snapshot->needs);
+    draft->rows = earlier->rows;
+    draft->has_source = earlier->has_source;
+    draft->source = earlier->source;
+    draft->merged = earlier->merged;
+    draft->merged_version = earlier->merged_version;
+    return rt_draft_use(draft, &earlier->staging, earlier->borrowed_at, err);
+}

@@ -1,0 +1,18 @@
+/* Three-way merge, by key and column. docs/branches.md states its rules. */
+#ifndef RT_MERGE_MERGE_H
+#define RT_MERGE_MERGE_H
+
+#include "commit/draft.h"
+#include "state/repo.h"
+
+typedef struct {
+    rt_repo *repo;
+    const rt_snapshot *theirs; /* Durable. */
+    rt_id branch;              /* The one that the log names as merged. */
+    ramet_merge_policy policy;
+    char *conflicts; /* JSON, which the caller frees. Set if the last run failed with conflicts. */
+} rt_merge_plan;
+
+ramet_status rt_plan_merge(void *merge_plan, rt_draft *draft, ramet_error *err);
+
+#endif

@@ -1,0 +1,215 @@
+/* Merging the lists of tables and of columns, which match by id, and the columns' definitions. */
+#include "arrow/shape.h"
+#include "base/env.h"
+#include "merge/parts.h"
+
+/* The tables of a merge if `table` is 0, or else the columns of that table. */
+typedef struct {
+    rt_merge *merge;
+    uint64_t table;
+} scope;
+
+static const rt_column_def *column_in(scope in, size_t state, uint64_t id) {
+    const rt_table *table = rt_merge_table(in.merge, state, in.table);
+    return table ? rt_schema_by_id(table->schema, id) : NULL;
+}
+
+/* NULL if the state lacks the item. */
+static const char *name_in(scope in, size_t state, uint64_t id) {
+    if (in.table) {
+        const rt_column_def *column = column_in(in, state, id);
+        return column ? column->field.name : NULL;
+    }
+    const rt_table *table = rt_merge_table(in.merge, state, id);
+    return table ? table->schema->name : NULL;
+}
+
+static bool same_name(const char *a, const char *b) { return a && b ? strcmp(a, b) == 0 : a == b; }
+
+static void note_conflict(scope in, const char *kind, const char *name,
+                          const char *const values[RT_BASE + 1]) {
+    const char *table = in.table ? rt_merge_table(in.merge, RT_OURS, in.table)->schema->name : name;
+    rt_conflict_in_schema(in.merge, kind, table, in.table ? name : NULL, values);
+}
+
+/* Notes a conflict whose values are the item's names. */
+static void note_names(scope in, const char *kind, const char *name, uint64_t id) {
+    const char *names[] = {name_in(in, RT_OURS, id), name_in(in, RT_THEIRS, id),
+                           name_in(in, RT_BASE, id)};
+    note_conflict(in, kind, name, names);
+}
+
+ramet_status rt_merge_table_changed(const rt_merge *merge, size_t side, uint64_t table,
+                                    bool *changed, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    *changed = false;
+    for (size_t base = RT_BASE; base < merge->states.count && status == RAMET_OK && !*changed;
+         base++) {
+        status = rt_tables_differ(merge->bases, rt_merge_table(merge, base, table),
+                                  rt_merge_table(merge, side, table), changed, err);
+    }
+    return status;
+}
+
+static ramet_status item_changed(scope in, size_t side, uint64_t id, bool *changed,
+                                 ramet_error *err) {
+    const rt_merge *merge = in.merge;
+    if (!in.table) return rt_merge_table_changed(merge, side, id, changed, err);
+    ramet_status status = RAMET_OK;
+    *changed = false;
+    for (size_t base = RT_BASE; base < merge->states.count && status == RAMET_OK && !*changed;
+         base++) {
+        *changed = !rt_column_same(column_in(in, base, id), column_in(in, side, id));
+        if (*changed) break;
+        status = rt_column_was_written(merge->bases, rt_merge_table(merge, base, in.table),
+                                       rt_merge_table(merge, side, in.table), id, changed, err);
+    }
+    return status;
+}
+
+/* Whether the side has added, dropped or renamed the item. */
+static bool name_changed(scope in, size_t side, uint64_t id) {
+    for (size_t base = RT_BASE; base < in.merge->states.count; base++) {
+        if (!same_name(name_in(in, base, id), name_in(in, side, id))) return true;
+    }
+    return false;
+}
+
+static ramet_status choose_name(scope in, rt_merge_item *item, ramet_error *err) {
+    const char *names[] = {name_in(in, RT_OURS, item->id), name_in(in, RT_THEIRS, item->id)};
+    item->name = names[RT_OURS];
+    if (same_name(names[RT_OURS], names[RT_THEIRS])) return RAMET_OK;
+    bool changed[] = {name_changed(in, RT_OURS, item->id), name_changed(in, RT_THEIRS, item->id)};
+    size_t holder = names[RT_OURS] ? RT_OURS : RT_THEIRS;
+    bool dropped = !names[!holder] && changed[!holder];
+    if (dropped) {
+        ramet_status status = item_changed(in, holder, item->id, &changed[holder], err);
+        if (status != RAMET_OK) return status;
+    }
+    if (changed[RT_OURS] && changed[RT_THEIRS]) {
+        note_names(in, dropped ? "drop" : "rename", names[holder], item->id);
+        item->name = names[rt_merge_winner(in.merge)];
+    } else if (changed[RT_THEIRS]) {
+        item->name = names[RT_THEIRS];
+    }
+    return RAMET_OK;
+}
+
+static bool shares_name(const rt_merge_items *items, const rt_merge_item *item) {
+    for (const rt_merge_item *other = items->items; other < items->items + items->count; other++) {
+        if (other != item && same_name(other->name, item->name)) return true;
+    }
+    return false;
+}
+
+/* Of two items with one name, the one that has it from the losing side becomes what it is on the
+ * winning side, where names are distinct. That may be a name that a third has taken. */
+static void part_namesakes(scope in, const rt_merge_items *items) {
+    for (bool again = true; again;) {
+        again = false;
+        for (size_t i = 0; i < items->count; i++) {
+            rt_merge_item *item = &items->items[i];
+            const char *winning = name_in(in, rt_merge_winner(in.merge), item->id);
+            if (!item->name || same_name(item->name, winning) || !shares_name(items, item))
+                continue;
+            note_conflict(in, "name", item->name, (const char *[]){item->name, item->name, NULL});
+            item->name = winning;
+            again = true;
+        }
+    }
+}
+
+ramet_status rt_merge_names(rt_merge *merge, uint64_t table, rt_merge_items *items,
+                            ramet_error *err) {
+    scope in = {merge, table};
+    ramet_status status = RAMET_OK;
+    for (size_t side = RT_OURS; side <= RT_THEIRS; side++) {
+        const rt_snapshot *state = merge->states.items[side];
+        const rt_schema *schema = table ? rt_snapshot_table(state, table)->schema : NULL;
+        size_t count = schema ? schema->count : state->tables.count;
+        for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+            rt_merge_item item = {.id = schema ? schema->columns[i].id
+                                               : state->tables.items[i]->schema->table_id};
+            if (side == RT_THEIRS && name_in(in, RT_OURS, item.id)) continue;
+            status = choose_name(in, &item, err);
+            if (status == RAMET_OK && !rt_vec_push(items, item)) status = rt_no_memory(err);
+        }
+    }
+    if (status == RAMET_OK) part_namesakes(in, items);
+    return status;
+}
+
+/* The wider of the two. The side whose type does not widen to the result has no say in the cells.
+ */
+static const rt_type *choose_type(scope in, const rt_merge_item *item) {
+    const rt_type *types[] = {column_in(in, RT_OURS, item->id)->field.type,
+                              column_in(in, RT_THEIRS, item->id)->field.type};
+    if (rt_type_widens(types[RT_THEIRS], types[RT_OURS])) return types[RT_OURS];
+    if (rt_type_widens(types[RT_OURS], types[RT_THEIRS])) return types[RT_THEIRS];
+    const rt_column_def *base = column_in(in, RT_BASE, item->id);
+    rt_short_text names[] = {rt_type_name(types[RT_OURS]), rt_type_name(types[RT_THEIRS]),
+                             base ? rt_type_name(base->field.type) : (rt_short_text){""}};
+    note_conflict(in, "type", item->name,
+                  (const char *[]){names[RT_OURS].text, names[RT_THEIRS].text,
+                                   base ? names[RT_BASE].text : NULL});
+    return types[rt_merge_winner(in.merge)];
+}
+
+static bool holds_floats(const rt_type *type) {
+    return type->id == RT_DICTIONARY ? holds_floats(type->children[0].type) : rt_is_float(type->id);
+}
+
+static rt_column_def merge_column(scope in, const rt_merge_item *item) {
+    const rt_column_def *sides[] = {column_in(in, RT_OURS, item->id),
+                                    column_in(in, RT_THEIRS, item->id)};
+    rt_column_def column = *sides[sides[RT_OURS] ? RT_OURS : RT_THEIRS];
+    if (sides[RT_OURS] && sides[RT_THEIRS]) {
+        const rt_type *type = choose_type(in, item);
+        if (type != column.field.type) column = *sides[RT_THEIRS];
+        column.indexes = sides[RT_OURS]->indexes | sides[RT_THEIRS]->indexes;
+    }
+    unsigned in_every_base = ~0U;
+    for (size_t base = RT_BASE; base < in.merge->states.count; base++) {
+        const rt_column_def *old = column_in(in, base, item->id);
+        in_every_base &= old ? old->indexes : 0;
+        /* Restores may have narrowed both sides, and the base's cells must still be readable. */
+        if (old && rt_type_widens(column.field.type, old->field.type)) {
+            column.field.type = old->field.type;
+        }
+    }
+    for (size_t side = RT_OURS; side <= RT_THEIRS; side++) {
+        const rt_column_def *own = sides[side];
+        bool readable = own && rt_type_widens(own->field.type, column.field.type);
+        column.field.nullable |= readable ? own->field.nullable : !column.fallback;
+        if (!own) continue;
+        column.indexes &= own->indexes | ~in_every_base;
+        /* The sidecars of integers cannot answer for floats. */
+        if (holds_floats(own->field.type) != holds_floats(column.field.type)) {
+            column.indexes &= ~own->indexes;
+        }
+    }
+    column.field.name = item->name;
+    return column;
+}
+
+ramet_status rt_merge_schema(rt_merge *merge, const rt_merge_item *table, rt_schema **out,
+                             ramet_error *err) {
+    rt_merge_items items = {0};
+    RT_VEC(rt_column_def) columns = {0};
+    ramet_status status = rt_merge_names(merge, table->id, &items, err);
+    for (size_t i = 0; i < items.count && status == RAMET_OK; i++) {
+        const rt_merge_item *item = &items.items[i];
+        if (item->name && !rt_vec_push(&columns, merge_column((scope){merge, table->id}, item))) {
+            status = rt_no_memory(err);
+        }
+    }
+    rt_schema description = *rt_merge_table(merge, RT_OURS, table->id)->schema;
+    description.revision = rt_random64() | 1;
+    description.name = table->name;
+    description.columns = columns.items;
+    description.count = columns.count;
+    if (status == RAMET_OK) status = rt_schema_new(&description, out, err);
+    rt_free(columns.items);
+    rt_free(items.items);
+    return status;
+}

@@ -1,0 +1,168 @@
+/* Applying a filter to a stretch: statistics first, then the values. */
+#include "read/filter.h"
+
+#include "blob/read.h"
+
+enum {
+    MAX_INTERVALS = 16,             /* More are read as one, as any number is from a remote file. */
+    FILTER_PAYLOAD_BYTES = 64 << 20 /* Of blob columns, per evaluation. */
+};
+
+typedef struct {
+    uint32_t first;
+    uint32_t end;
+} interval;
+
+typedef struct {
+    const rt_filter *filter;
+    rt_run_reader *reader;
+    rt_arena arena;
+    RT_VEC(interval) open; /* What the statistics cannot rule out. */
+    uint32_t *passed;
+    size_t count;
+} filtering;
+
+static ramet_status add_interval(filtering *job, uint32_t first, uint32_t end, ramet_error *err) {
+    if (job->open.count > 0) {
+        interval *last = &job->open.items[job->open.count - 1];
+        if (last->end == first || job->open.count == MAX_INTERVALS ||
+            job->filter->bases->storage->remote) {
+            last->end = end;
+            return RAMET_OK;
+        }
+    }
+    return rt_vec_push(&job->open, (interval){first, end}) ? RAMET_OK : rt_no_memory(err);
+}
+
+/* Walks the zones of all inputs together, and keeps the rows that they leave open. */
+static ramet_status prune(filtering *job, interval rows, bool per_page, ramet_error *err) {
+    const rt_columns *columns = &job->filter->columns;
+    const rt_zone **zones = rt_arena_alloc(&job->arena, columns->count, sizeof *zones);
+    size_t *left = rt_arena_alloc(&job->arena, columns->count, sizeof *left);
+    ramet_status status = zones && left ? RAMET_OK : rt_no_memory(err);
+    for (size_t i = 0; i < columns->count && status == RAMET_OK; i++) {
+        status = rt_run_zones(job->reader, columns->items[i], rows.first, per_page, &job->arena,
+                              (rt_zone **)&zones[i], &left[i], err);
+    }
+    job->open.count = 0;
+    for (uint32_t first = rows.first, end; first < rows.end && status == RAMET_OK; first = end) {
+        end = rows.end;
+        for (size_t i = 0; i < columns->count; i++) {
+            for (; left[i] > 0 && zones[i]->first + zones[i]->count <= first; left[i]--) zones[i]++;
+            if (left[i] == 0) zones[i] = NULL;
+            if (zones[i]) end = (uint32_t)RT_MIN(end, zones[i]->first + zones[i]->count);
+        }
+        if (rt_expr_may_match(job->filter->expr, zones))
+            status = add_interval(job, first, end, err);
+    }
+    return status;
+}
+
+static bool wants_payloads(const rt_filter *filter, size_t input) {
+    return filter->columns.items[input]->blob && !filter->expr->inputs[input].nulls_only;
+}
+
+/* Evaluates rows `first` to `first + count` of `stored`, with the payloads of its blob columns. */
+static ramet_status evaluate(const rt_filter *filter, rt_column *const *stored, size_t first,
+                             size_t count, uint64_t *mask, ramet_error *err) {
+    size_t width = filter->columns.count;
+    rt_column **inputs = rt_calloc(width, sizeof *inputs);
+    ramet_status status = inputs ? RAMET_OK : rt_no_memory(err);
+    for (size_t i = 0; i < width && status == RAMET_OK; i++) {
+        status = rt_column_slice(stored[i], first, count, &inputs[i], err);
+        if (status != RAMET_OK || !wants_payloads(filter, i)) continue;
+        rt_column *descriptors = inputs[i];
+        inputs[i] = NULL;
+        status = rt_blob_resolve(filter->bases, descriptors, filter->columns.items[i]->field.type,
+                                 &inputs[i], err);
+        status = rt_expired_if_gone(status, err);
+        rt_unref(descriptors);
+    }
+    if (status == RAMET_OK)
+        status = rt_expr_evaluate(filter->expr, inputs, count, (uint8_t *)mask, err);
+    rt_unref_array(inputs, width);
+    return status;
+}
+
+/* Adds the live rows among `rows` that pass. */
+static ramet_status test_rows(filtering *job, const rt_stretch *rows, ramet_error *err) {
+    const rt_filter *filter = job->filter;
+    size_t width = filter->columns.count;
+    rt_column **stored = rt_calloc(width, sizeof *stored);
+    uint64_t *mask = rt_malloc_array((rows->count + 63) / 64, sizeof *mask);
+    ramet_status status = stored && mask ? RAMET_OK : rt_no_memory(err);
+    for (size_t i = 0; i < width && status == RAMET_OK; i++) {
+        status = rt_stretch_read(rows, job->reader, filter->columns.items[i], &stored[i], err);
+    }
+    for (size_t first = 0, count; first < rows->count && status == RAMET_OK; first += count) {
+        count = rows->count - first;
+        for (size_t i = 0; i < width; i++) {
+            if (!wants_payloads(filter, i)) continue;
+            size_t fitting = rt_blob_rows_within(stored[i], first, FILTER_PAYLOAD_BYTES);
+            count = RT_MIN(count, fitting);
+        }
+        status = evaluate(filter, stored, first, count, mask, err);
+        for (size_t w = 0; w < (count + 63) / 64 && status == RAMET_OK; w++) {
+            for (uint64_t bits = mask[w]; bits; bits &= bits - 1) {
+                uint32_t row = rt_stretch_row(rows, first + w * 64 + (size_t)__builtin_ctzll(bits));
+                job->passed[job->count] = row;
+                job->count += !rt_bitmap_has(job->reader->run->deleted, row);
+            }
+        }
+    }
+    rt_free(mask);
+    rt_unref_array(stored, width);
+    return status;
+}
+
+static ramet_status test_stretch(filtering *job, const rt_stretch *stretch, ramet_error *err) {
+    if (stretch->rows.data || !job->filter->prunes || job->reader->run->logged) {
+        return test_rows(job, stretch, err);
+    }
+    interval all = {stretch->first, stretch->end};
+    ramet_status status = prune(job, all, false, err);
+    /* A page index is one more request, which a remote chunk is not worth. */
+    if (status == RAMET_OK && job->open.count > 0 && !job->filter->bases->storage->remote) {
+        status = prune(job, all, true, err);
+    }
+    size_t open_rows = 0;
+    for (size_t i = 0; i < job->open.count; i++) {
+        open_rows += job->open.items[i].end - job->open.items[i].first;
+    }
+    /* The whole chunk is what other reads will look for in the cache. */
+    if (status == RAMET_OK && open_rows > stretch->count / 2) return test_rows(job, stretch, err);
+    for (size_t i = 0; i < job->open.count && status == RAMET_OK; i++) {
+        interval rows = job->open.items[i];
+        status = test_rows(
+            job, &(rt_stretch){stretch->run, rows.first, rows.end, rows.end - rows.first, {0}},
+            err);
+    }
+    return status;
+}
+
+ramet_status rt_filter_apply(const rt_filter *filter, rt_run_reader *reader, rt_stretch *stretch,
+                             ramet_error *err) {
+    const rt_bitmap *deleted = reader->run->deleted;
+    if (!filter->expr &&
+        rt_bitmap_rank(deleted, stretch->first) == rt_bitmap_rank(deleted, stretch->end)) {
+        return RAMET_OK;
+    }
+    rt_buffer passed;
+    ramet_status status = rt_buffer_new(stretch->count * sizeof(uint32_t), &passed, err);
+    if (status != RAMET_OK) return status;
+    filtering job = {.filter = filter, .reader = reader, .passed = (uint32_t *)passed.data};
+    if (filter->expr) {
+        status = test_stretch(&job, stretch, err);
+    } else {
+        job.count = rt_bitmap_list_clear(deleted, stretch->first, stretch->end, job.passed);
+    }
+    rt_stretch_release(stretch);
+    stretch->count = status == RAMET_OK ? job.count : 0;
+    if (stretch->count > 0 && stretch->count < stretch->end - stretch->first) {
+        stretch->rows = rt_buffer_slice(&passed, 0, job.count * sizeof(uint32_t));
+    }
+    rt_buffer_release(&passed);
+    rt_free(job.open.items);
+    rt_arena_release(&job.arena);
+    return status;
+}

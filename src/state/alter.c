@@ -1,0 +1,232 @@
+#include "state/alter.h"
+
+#include "arrow/shape.h"
+#include "arrow/value.h"
+#include "base/env.h"
+
+static uint64_t new_id(void) { return rt_random64() | 1; }
+
+static ramet_status make_blob(rt_column_def *column, const ramet_blob_column *blob,
+                              ramet_error *err) {
+    column->blob = true;
+    column->policy =
+        (rt_blob_policy){blob->set_limits ? blob->inline_bytes : RT_INLINE_BYTES,
+                         blob->set_limits ? blob->packed_bytes : RT_PACKED_BYTES, !blob->no_dedup};
+    if (column->policy.inline_bytes <= RT_PACKED_BYTES &&
+        column->policy.packed_bytes <= RT_PACK_BYTES) {
+        return RAMET_OK;
+    }
+    return rt_fail(err, RAMET_INVALID,
+                   "column \"%s\": inline payloads are limited to %d bytes, and packed ones to %d",
+                   column->field.name, RT_PACKED_BYTES, RT_PACK_BYTES);
+}
+
+static ramet_status find_declared(const rt_schema *draft, const char *name, const char *role,
+                                  rt_column_def **out, ramet_error *err) {
+    rt_suggest near = {.wanted = name ? name : ""};
+    for (size_t i = 0; i < draft->count; i++) {
+        *out = (rt_column_def *)&draft->columns[i];
+        if (strcmp((*out)->field.name, near.wanted) == 0) return RAMET_OK;
+        rt_suggest_offer(&near, (*out)->field.name);
+    }
+    rt_error_set(err, "the %s column \"%s\" is not in the schema", role, near.wanted);
+    rt_suggest_finish(&near, err);
+    return RAMET_INVALID;
+}
+
+static ramet_status declare_key(rt_schema *draft, const ramet_table_options *options,
+                                const rt_type *id_type, ramet_error *err) {
+    if (options->key_count > RT_MAX_KEY_COLUMNS) {
+        return rt_fail(err, RAMET_INVALID, "a key is limited to %d columns", RT_MAX_KEY_COLUMNS);
+    }
+    rt_column_def *column;
+    for (; draft->key_count < options->key_count; draft->key_count++) {
+        ramet_status status =
+            find_declared(draft, options->key[draft->key_count], "key", &column, err);
+        if (status != RAMET_OK) return status;
+        draft->key_ids[draft->key_count] = column->id;
+    }
+    if (draft->key_count > 0) return RAMET_OK;
+    if (find_declared(draft, RT_ID_COLUMN, "key", &column, NULL) == RAMET_OK) {
+        return rt_fail(err, RAMET_INVALID,
+                       "a table without a key gets a column \"" RT_ID_COLUMN
+                       "\" of its own; make yours the key, or rename it");
+    }
+    column = (rt_column_def *)&draft->columns[draft->count++];
+    *column = (rt_column_def){
+        .id = new_id(), .field = {RT_ID_COLUMN, id_type, false, {0}}, .hidden = true};
+    draft->key_ids[draft->key_count++] = column->id;
+    return RAMET_OK;
+}
+
+ramet_status rt_schema_declare(const char *name, const rt_field *fields,
+                               const ramet_table_options *options, rt_schema **out,
+                               ramet_error *err) {
+    const rt_type *type = fields->type;
+    if (type->id != RT_STRUCT || type->child_count == 0) {
+        return rt_fail(err, RAMET_INVALID, "a table's schema is a struct of at least one column");
+    }
+    rt_column_def *columns = rt_calloc(type->child_count + 1, sizeof *columns);
+    if (!columns) return rt_no_memory(err);
+    rt_schema draft = {.table_id = new_id(),
+                       .revision = new_id(),
+                       .name = name,
+                       .format = options->format,
+                       .metadata = fields->metadata,
+                       .count = type->child_count,
+                       .columns = columns};
+    for (size_t i = 0; i < draft.count; i++) {
+        columns[i] = (rt_column_def){.id = new_id(), .field = type->children[i]};
+    }
+    const rt_type *id_type = NULL;
+    ramet_status status =
+        rt_type_new(&(rt_type){.id = RT_FIXED_BINARY, .size = RT_ID_BYTES}, &id_type, err);
+    for (size_t i = 0; i < options->blob_count && status == RAMET_OK; i++) {
+        rt_column_def *column;
+        status = find_declared(&draft, options->blobs[i].column, "blob", &column, err);
+        if (status == RAMET_OK) status = make_blob(column, &options->blobs[i], err);
+    }
+    if (status == RAMET_OK) status = declare_key(&draft, options, id_type, err);
+    if (status == RAMET_OK) status = rt_schema_new(&draft, out, err);
+    rt_unref(id_type);
+    rt_free(columns);
+    return status;
+}
+
+/* A default is part of the schema, so that of a blob column is always inline. */
+static ramet_status make_default(rt_column_def *column, const ramet_value *value,
+                                 ramet_error *err) {
+    rt_column *row = NULL;
+    ramet_status status = rt_column_from_values(&column->field, &value, 1, &row, NULL, err);
+    if (status == RAMET_OK && column->blob && row->type->layout == RT_LAYOUT_BYTES) {
+        rt_bytes data = rt_column_item(row, 0);
+        const rt_descriptor *blob =
+            &(rt_descriptor){.kind = RT_BLOB_INLINE, .size = data.len, .data = data};
+        status = data.len <= column->policy.inline_bytes
+                     ? rt_descriptor_column(&blob, 1, (rt_column **)&column->fallback, err)
+                     : rt_fail(err, RAMET_INVALID, "it is too large to stay inline");
+    } else {
+        column->fallback = rt_ref(row);
+    }
+    rt_unref(row);
+    if (status != RAMET_OK)
+        rt_error_prefix(err, "the default of column \"%s\"", column->field.name);
+    return status;
+}
+
+static ramet_status check_name_is_free(const rt_schema *schema, const char *name,
+                                       ramet_error *err) {
+    if (!name) return rt_fail(err, RAMET_INVALID, "the new name is missing");
+    if (!rt_schema_by_name(schema, name)) return RAMET_OK;
+    return rt_fail(err, RAMET_EXISTS, "table \"%s\" has a column \"%s\" already", schema->name,
+                   name);
+}
+
+static ramet_status add_column(const rt_schema *schema, const rt_alteration *change,
+                               rt_column_def *column, ramet_error *err) {
+    *column = (rt_column_def){.id = new_id(), .field = *change->field};
+    ramet_status status = check_name_is_free(schema, column->field.name, err);
+    if (status == RAMET_OK && change->blob) status = make_blob(column, change->blob, err);
+    if (status == RAMET_OK && change->default_value &&
+        change->default_value->kind != RAMET_VALUE_NULL) {
+        status = make_default(column, change->default_value, err);
+    }
+    if (status != RAMET_OK || !rt_column_is_required(column)) return status;
+    return rt_fail(err, RAMET_INVALID, "column \"%s\" is not nullable, so it needs a default",
+                   column->field.name);
+}
+
+typedef enum { INTEGERS, FLOATS, OTHERS } family;
+
+/* The ordered encoding, which sidecars hold, is the same only within a family of types. A secondary
+ * index can also answer for its integers as floats. */
+static family number_family(const rt_type *type) {
+    if (type->child_count > 0) return number_family(type->children[0].type);
+    return rt_is_integer(type->id) ? INTEGERS : rt_is_float(type->id) ? FLOATS : OTHERS;
+}
+
+static ramet_status widen_column(rt_column_def *column, bool is_key, const rt_type *type,
+                                 ramet_error *err) {
+    const rt_type *old = column->field.type;
+    bool recodes = number_family(old) != number_family(type);
+    const char *obstacle = !rt_type_widens(old, type) ? "that is no widening, and could lose values"
+                           : recodes && is_key        ? "a key's integers stay integers"
+                           : recodes && column->indexes && number_family(type) != FLOATS
+                               ? "drop its index first"
+                               : NULL;
+    if (obstacle) {
+        return rt_fail(err, RAMET_INVALID, "column \"%s\" cannot go from %s to %s: %s",
+                       column->field.name, rt_type_name(old).text, rt_type_name(type).text,
+                       obstacle);
+    }
+    column->field.type = type;
+    return RAMET_OK;
+}
+
+static ramet_status set_index(rt_column_def *column, const rt_alteration *change,
+                              ramet_error *err) {
+    if (change->index != RAMET_INDEX_BTREE && change->index != RAMET_INDEX_TEXT) {
+        return rt_fail(err, RAMET_INVALID, "an index is a btree or a text index");
+    }
+    unsigned bit = 1U << change->index;
+    bool wanted = change->kind == RT_ALTER_CREATE_INDEX;
+    if (wanted != ((column->indexes & bit) != 0)) {
+        column->indexes ^= bit;
+        return RAMET_OK;
+    }
+    return rt_fail(err, wanted ? RAMET_EXISTS : RAMET_NOT_FOUND, "column \"%s\" has %s index%s",
+                   column->field.name, wanted ? "that" : "no such", wanted ? " already" : "");
+}
+
+static ramet_status change_column(const rt_schema *schema, const rt_alteration *change,
+                                  rt_schema *draft, ramet_error *err) {
+    const rt_column_def *old;
+    ramet_status status = rt_schema_find(schema, change->column, RAMET_NOT_FOUND, &old, err);
+    if (status != RAMET_OK) return status;
+    size_t index = (size_t)(old - schema->columns);
+    rt_column_def *column = (rt_column_def *)&draft->columns[index];
+    if (old->hidden) return rt_fail(err, RAMET_INVALID, "the hidden key cannot be changed");
+    switch (change->kind) {
+    case RT_ALTER_DROP_COLUMN:
+        if (rt_schema_is_key(schema, old)) {
+            return rt_fail(err, RAMET_INVALID,
+                           "column \"%s\" is in the key, so it cannot be dropped", change->column);
+        }
+        memmove(column, column + 1, (--draft->count - index) * sizeof *column);
+        return RAMET_OK;
+    case RT_ALTER_RENAME_COLUMN:
+        column->field.name = change->new_name;
+        return check_name_is_free(schema, change->new_name, err);
+    case RT_ALTER_WIDEN_COLUMN:
+        return widen_column(column, rt_schema_is_key(schema, old), change->field->type, err);
+    default: return set_index(column, change, err);
+    }
+}
+
+ramet_status rt_schema_alter(const rt_schema *schema, const rt_alteration *change, rt_schema **out,
+                             ramet_error *err) {
+    rt_column_def *columns = rt_calloc(schema->count + 1, sizeof *columns);
+    if (!columns) return rt_no_memory(err);
+    memcpy(columns, schema->columns, schema->count * sizeof *columns);
+    rt_schema draft = {.table_id = schema->table_id,
+                       .revision = new_id(),
+                       .name = schema->name,
+                       .format = schema->format,
+                       .metadata = schema->metadata,
+                       .count = schema->count,
+                       .columns = columns,
+                       .key_count = schema->key_count};
+    memcpy(draft.key_ids, schema->key_ids, sizeof draft.key_ids);
+    ramet_status status = RAMET_OK;
+    if (change->kind == RT_ALTER_RENAME_TABLE) {
+        draft.name = change->new_name;
+    } else if (change->kind == RT_ALTER_ADD_COLUMN) {
+        status = add_column(schema, change, &columns[draft.count++], err);
+    } else if (change->kind != RT_ALTER_NOTHING) {
+        status = change_column(schema, change, &draft, err);
+    }
+    if (status == RAMET_OK) status = rt_schema_new(&draft, out, err);
+    rt_unref(columns[schema->count].fallback);
+    rt_free(columns);
+    return status;
+}

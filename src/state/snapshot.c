@@ -1,0 +1,167 @@
+#include "state/snapshot.h"
+
+enum { CAN_ALL = RT_CAN_MANAGED | RT_CAN_EXTERNAL | RT_CAN_BASES };
+rt_capabilities rt_known_capabilities = {CAN_ALL, CAN_ALL};
+
+ramet_status rt_capabilities_check(rt_capabilities needs, bool to_write, ramet_error *err) {
+    uint64_t to_read = needs.reader & ~rt_known_capabilities.reader;
+    uint64_t lacking =
+        to_read || !to_write ? to_read : needs.writer & ~rt_known_capabilities.writer;
+    if (!lacking) return RAMET_OK;
+    return rt_fail(err, RAMET_UNSUPPORTED,
+                   "%s this store takes capability %d, which this build lacks; upgrade Ramet",
+                   to_read ? "reading" : "writing", __builtin_ctzll(lacking));
+}
+
+static void destroy_snapshot(void *object) {
+    rt_snapshot *snapshot = object;
+    rt_unref_array(snapshot->tables.items, snapshot->tables.count);
+    rt_unref(snapshot->absorbed);
+    rt_unref(snapshot->bases);
+    rt_buffer_release(&snapshot->commit);
+}
+
+ramet_status rt_snapshot_empty(const rt_bases *bases, rt_snapshot **out, ramet_error *err) {
+    return rt_snapshot_copy(&(rt_snapshot){.point.branch = bases->own, .bases = bases}, out, err);
+}
+
+ramet_status rt_snapshot_copy(const rt_snapshot *snapshot, rt_snapshot **out, ramet_error *err) {
+    rt_snapshot *copy = rt_object_new(sizeof *copy, destroy_snapshot);
+    if (!copy || !rt_vec_reserve(&copy->tables, snapshot->tables.count)) {
+        rt_unref(copy);
+        return rt_no_memory(err);
+    }
+    copy->point = snapshot->point;
+    copy->cursor = snapshot->cursor;
+    copy->version = snapshot->version;
+    copy->time_us = snapshot->time_us;
+    copy->commit = rt_buffer_slice(&snapshot->commit, 0, snapshot->commit.len);
+    copy->needs = snapshot->needs;
+    copy->bases = rt_ref(snapshot->bases);
+    copy->absorbed = rt_ref(snapshot->absorbed);
+    copy->barrier = snapshot->barrier;
+    copy->grace_cutoff_us = snapshot->grace_cutoff_us;
+    for (size_t i = 0; i < snapshot->tables.count; i++) {
+        copy->tables.items[copy->tables.count++] = rt_ref(snapshot->tables.items[i]);
+    }
+    *out = copy;
+    return RAMET_OK;
+}
+
+static void destroy_table(void *object) {
+    rt_table *table = object;
+    rt_run_list_release(&table->runs);
+    rt_unref(table->schema);
+}
+
+ramet_status rt_table_new(const rt_schema *schema, uint64_t epoch, rt_table **out,
+                          ramet_error *err) {
+    rt_table *table = rt_object_new(sizeof *table, destroy_table);
+    if (!table) return rt_no_memory(err);
+    table->schema = rt_ref(schema);
+    table->epoch = epoch;
+    *out = table;
+    return RAMET_OK;
+}
+
+const rt_table *rt_snapshot_table(const rt_snapshot *snapshot, uint64_t id) {
+    for (size_t i = 0; i < snapshot->tables.count; i++) {
+        if (snapshot->tables.items[i]->schema->table_id == id) return snapshot->tables.items[i];
+    }
+    return NULL;
+}
+
+const rt_table *rt_snapshot_named(const rt_snapshot *snapshot, const char *name) {
+    for (size_t i = 0; i < snapshot->tables.count; i++) {
+        const rt_table *table = snapshot->tables.items[i];
+        if (strcmp(table->schema->name, name) == 0) return table;
+    }
+    return NULL;
+}
+
+ramet_status rt_snapshot_get(const rt_snapshot *snapshot, uint64_t id, const rt_table **out,
+                             ramet_error *err) {
+    if ((*out = rt_snapshot_table(snapshot, id))) return RAMET_OK;
+    return rt_fail(err, RAMET_NOT_FOUND, "the table was dropped, and is not in version %" PRIu64,
+                   snapshot->version);
+}
+
+ramet_status rt_snapshot_find(const rt_snapshot *snapshot, const char *name, const rt_table **out,
+                              ramet_error *err) {
+    if (!name) return rt_fail(err, RAMET_INVALID, "the table's name is missing");
+    if ((*out = rt_snapshot_named(snapshot, name))) return RAMET_OK;
+    rt_suggest near = {.wanted = name};
+    for (size_t i = 0; i < snapshot->tables.count; i++) {
+        rt_suggest_offer(&near, snapshot->tables.items[i]->schema->name);
+    }
+    rt_error_set(err, "there is no table \"%s\"", name);
+    rt_suggest_finish(&near, err);
+    return RAMET_NOT_FOUND;
+}
+
+static size_t ancestor_index(const rt_ancestry *ancestry, rt_id branch) {
+    size_t index = 0;
+    while (ancestry && index < ancestry->count &&
+           !rt_id_equal(ancestry->points[index].branch, branch)) {
+        index++;
+    }
+    return index;
+}
+
+static uint64_t ancestor_position(const rt_ancestry *ancestry, rt_id branch) {
+    size_t index = ancestor_index(ancestry, branch);
+    return ancestry && index < ancestry->count ? ancestry->points[index].position : 0;
+}
+
+uint64_t rt_snapshot_absorbed(const rt_snapshot *snapshot, rt_id branch) {
+    if (rt_id_equal(snapshot->point.branch, branch)) return snapshot->point.position;
+    return ancestor_position(snapshot->absorbed, branch);
+}
+
+ramet_status rt_snapshot_absorb(rt_snapshot *snapshot, rt_point point, ramet_error *err) {
+    const rt_ancestry *old = snapshot->absorbed;
+    if (ancestor_position(old, point.branch) >= point.position) return RAMET_OK;
+    size_t old_count = old ? old->count : 0;
+    size_t index = ancestor_index(old, point.branch);
+    rt_ancestry *grown = rt_object_new(sizeof *grown + (old_count + 1) * sizeof point, NULL);
+    if (!grown) return rt_no_memory(err);
+    if (old) rt_copy(grown->points, old->points, old_count * sizeof point);
+    grown->points[index] = point;
+    grown->count = RT_MAX(old_count, index + 1);
+    rt_unref(old);
+    snapshot->absorbed = grown;
+    return RAMET_OK;
+}
+
+void rt_table_total(const rt_table *table, rt_totals *totals) {
+    for (size_t i = 0; i < table->runs.count; i++) {
+        const rt_run *run = table->runs.items[i];
+        totals->live_rows += rt_run_live(run);
+        totals->deleted_rows += rt_bitmap_count(run->deleted);
+        if (run->logged) {
+            totals->log_rows += run->rows;
+            totals->log_bytes += rt_run_bytes(run);
+        } else {
+            totals->segments++;
+            totals->segment_bytes += rt_run_bytes(run);
+        }
+    }
+}
+
+rt_totals rt_snapshot_totals(const rt_snapshot *snapshot) {
+    rt_totals totals = {0};
+    for (size_t i = 0; i < snapshot->tables.count; i++) {
+        rt_table_total(snapshot->tables.items[i], &totals);
+    }
+    return totals;
+}
+
+size_t rt_table_run_of(const rt_table *table, uint64_t serial, size_t hint) {
+    size_t count = table->runs.count;
+    for (size_t i = 0, index = hint < count ? hint : 0; i < count; i++) {
+        const rt_run *run = table->runs.items[index];
+        if (serial >= run->serial && serial - run->serial < run->rows) return index;
+        index = index + 1 < count ? index + 1 : 0;
+    }
+    return count;
+}

@@ -1,0 +1,99 @@
+/* Snapshots: the whole state of a store at one position of one branch.
+ *
+ * Snapshots and tables are immutable once shared. Whoever holds the only reference to a snapshot
+ * may apply operations to it (state/operation.h), which copy the tables that others still hold. */
+#ifndef RT_STATE_SNAPSHOT_H
+#define RT_STATE_SNAPSHOT_H
+
+#include "arrow/select.h"
+#include "log/catalog.h"
+#include "segment/run.h"
+
+typedef struct {
+    rt_object object;
+    const rt_schema *schema;
+    uint64_t epoch; /* Random. Serials compare only within one; a restore starts another. */
+    uint64_t next_serial;
+    uint64_t changes; /* Counts the operations that changed what it reads. */
+    rt_run_list runs; /* In scan order. An rt_pick names a row by its run's index here. */
+} rt_table;
+
+/* Features that a build must know to read, or to write and maintain, a snapshot. */
+typedef struct {
+    uint64_t reader;
+    uint64_t writer;
+} rt_capabilities;
+
+enum {
+    RT_CAN_MANAGED = 1 << 0,  /* Managed payloads. */
+    RT_CAN_EXTERNAL = 1 << 1, /* External references. */
+    RT_CAN_BASES = 1 << 2     /* Bindings to other stores and folders. */
+};
+
+/* What this build knows. Tests clear bits to stand in for an older one. */
+extern rt_capabilities rt_known_capabilities;
+
+/* The newest position absorbed from each other branch. Immutable and shared. */
+typedef struct {
+    rt_object object;
+    size_t count;
+    rt_point points[];
+} rt_ancestry;
+
+typedef struct {
+    rt_object object;
+    rt_point point;
+    rt_log_cursor cursor; /* In the log of `point.branch`. */
+    uint64_t version;
+    int64_t time_us;  /* Of that version. */
+    rt_buffer commit; /* That version's id, then its record's header; empty at version 0. */
+    rt_capabilities needs;
+    const rt_bases *bases;
+    const rt_ancestry *absorbed; /* May be NULL. */
+    uint64_t barrier;            /* The position of the newest cleanup barrier. */
+    int64_t grace_cutoff_us;     /* Uncommitted files named before this may have been removed. */
+    RT_VEC(rt_table *) tables;
+} rt_snapshot;
+
+/* The state of a new store. */
+ramet_status rt_snapshot_empty(const rt_bases *bases, rt_snapshot **out, ramet_error *err);
+/* An unshared copy, which shares the tables. */
+ramet_status rt_snapshot_copy(const rt_snapshot *snapshot, rt_snapshot **out, ramet_error *err);
+/* An unshared table without runs. */
+ramet_status rt_table_new(const rt_schema *schema, uint64_t epoch, rt_table **out,
+                          ramet_error *err);
+
+/* Each gives a borrowed table, or NULL. */
+const rt_table *rt_snapshot_table(const rt_snapshot *snapshot, uint64_t id);
+const rt_table *rt_snapshot_named(const rt_snapshot *snapshot, const char *name);
+/* The same, but failing with RAMET_NOT_FOUND. */
+ramet_status rt_snapshot_get(const rt_snapshot *snapshot, uint64_t id, const rt_table **out,
+                             ramet_error *err);
+ramet_status rt_snapshot_find(const rt_snapshot *snapshot, const char *name, const rt_table **out,
+                              ramet_error *err);
+
+/* RAMET_UNSUPPORTED if this build lacks a capability. */
+ramet_status rt_capabilities_check(rt_capabilities needs, bool to_write, ramet_error *err);
+
+/* The newest position of `branch` whose changes the snapshot has seen, its own included; or 0. */
+uint64_t rt_snapshot_absorbed(const rt_snapshot *snapshot, rt_id branch);
+/* Notes `point` in an unshared snapshot. */
+ramet_status rt_snapshot_absorb(rt_snapshot *snapshot, rt_point point, ramet_error *err);
+
+typedef struct {
+    uint64_t live_rows;
+    uint64_t deleted_rows;
+    uint64_t log_rows;
+    uint64_t log_bytes;
+    uint64_t segments;
+    uint64_t segment_bytes;
+} rt_totals;
+
+/* Adds to `totals`. */
+void rt_table_total(const rt_table *table, rt_totals *totals);
+rt_totals rt_snapshot_totals(const rt_snapshot *snapshot);
+
+/* The index of the run that holds a serial, trying `hint` first; the count of runs if none does. */
+size_t rt_table_run_of(const rt_table *table, uint64_t serial, size_t hint);
+
+#endif

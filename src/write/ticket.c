@@ -1,0 +1,141 @@
+#include "write/ticket.h"
+
+#include "state/payloads.h"
+
+enum { MANAGED = 1, EXTERNAL = 2 };
+
+static void encode_staging(const rt_staging *staging, rt_buf *out) {
+    rt_put_u8(out, (staging->uses_managed ? MANAGED : 0) | (staging->uses_external ? EXTERNAL : 0));
+    rt_put_u64(out, (uint64_t)staging->oldest_us);
+    rt_put_varint(out, staging->bases->count);
+    for (size_t i = 0; i < staging->bases->count; i++) {
+        rt_put_id(out, staging->bases->bindings[i].id);
+        rt_put_string(out, staging->bases->bindings[i].location);
+    }
+    rt_put_varint(out, staging->borrowed.entries.count);
+    for (size_t i = 0; i < staging->borrowed.entries.count; i++) {
+        rt_put_bytes(out, rt_map_key(&staging->borrowed, i));
+    }
+}
+
+ramet_status rt_ticket_encode(rt_id branch, const rt_snapshot *snapshot, const rt_table *table,
+                              const rt_intake *intake, const rt_staging *staging, rt_buf *out,
+                              ramet_error *err) {
+    rt_put_id(out, snapshot->bases->own);
+    rt_put_id(out, branch);
+    rt_put_varint(out, snapshot->point.position);
+    rt_schema_encode(table->schema, out);
+    encode_staging(staging, out);
+    rt_put_varint(out, intake->runs.count);
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < intake->runs.count && status == RAMET_OK; i++) {
+        status = rt_run_encode(intake->runs.items[i], table->schema, out, err);
+    }
+    rt_put_u64(out, rt_hash64(out->data, out->len, 0));
+    return status == RAMET_OK ? rt_buf_status(out, err) : status;
+}
+
+static ramet_status decode_staging(rt_in *in, rt_staging *staging, ramet_error *err) {
+    uint8_t uses = rt_get_u8(in);
+    int64_t oldest_us = (int64_t)rt_get_u64(in);
+    staging->uses_managed = staging->uses_managed || uses & MANAGED;
+    staging->uses_external = staging->uses_external || uses & EXTERNAL;
+    staging->oldest_us = RT_MIN(staging->oldest_us, oldest_us);
+    ramet_status status = RAMET_OK;
+    for (size_t left = rt_get_count(in, sizeof(rt_id)); left > 0 && status == RAMET_OK; left--) {
+        rt_id id = rt_get_id(in);
+        char *location = rt_get_string(in);
+        rt_bases *bases = NULL;
+        if (!location) return rt_no_memory(err);
+        if (!rt_bases_find(staging->bases, id))
+            status = rt_bases_bind(staging->bases, id, location, &bases, err);
+        rt_free(location);
+        if (!bases) continue;
+        rt_unref(staging->bases);
+        staging->bases = bases;
+    }
+    for (size_t left = rt_get_count(in, sizeof(rt_id)); left > 0 && status == RAMET_OK; left--) {
+        rt_in object = rt_in_of(rt_get_bytes(in));
+        rt_id base = rt_get_id(&object);
+        status = rt_staging_borrow(staging, base, (rt_bytes){object.data, object.len}, err);
+    }
+    return status;
+}
+
+static ramet_status check_schema(rt_in *in, const rt_schema *now, ramet_error *err) {
+    rt_schema *then = NULL;
+    ramet_status status = rt_schema_decode(in, &then, err);
+    bool fits = status == RAMET_OK && rt_schema_accepts(now, then);
+    rt_unref(then);
+    return status != RAMET_OK || fits
+               ? status
+               : rt_fail(err, RAMET_INVALID, "it was staged for another table");
+}
+
+/* This goes past the cache of open files, which may hold one that has been removed. */
+static ramet_status check_exists(const rt_bases *bases, const char *key, ramet_error *err) {
+    rt_file *file = NULL;
+    uint64_t size;
+    ramet_status status = bases->storage->ops->open(bases->storage, key, &file, err);
+    if (status == RAMET_OK) status = file->ops->size(file, &size, err);
+    rt_unref(file);
+    return status;
+}
+
+static ramet_status check_file(void *bases, const rt_file_ref *ref, ramet_error *err) {
+    return check_exists(bases, rt_file_path_of(ref->kind, ref->id).text, err);
+}
+
+/* The objects of other bases are borrowed, and the commit checks those. */
+static ramet_status check_object(void *context, const rt_descriptor *object, uint64_t row,
+                                 ramet_error *err) {
+    (void)row;
+    const rt_bases *bases = context;
+    if (!rt_id_equal(object->base, bases->own)) return RAMET_OK;
+    char *key = rt_strndup((const char *)object->path.data, object->path.len);
+    ramet_status status = key ? check_exists(bases, key, err) : rt_no_memory(err);
+    rt_free(key);
+    return status;
+}
+
+/* The files of a ticket that was committed before have no grace period, and may be gone. */
+static ramet_status check_whole(rt_bases *bases, const rt_run *run, ramet_error *err) {
+    ramet_status status = rt_segment_each_file(run->segment, check_file, bases, err);
+    if (status == RAMET_OK) status = rt_run_each_object(bases, run, check_object, bases, err);
+    if (status != RAMET_NOT_FOUND && status != RAMET_EXPIRED) return status;
+    return rt_fail(err, RAMET_EXPIRED, "a cleanup has removed its files; stage the rows again");
+}
+
+ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, uint64_t barrier,
+                              const rt_table *table, rt_intake *intake, rt_staging *staging,
+                              uint64_t *staged_at, ramet_error *err) {
+    size_t len = ticket.len - sizeof(uint64_t);
+    if (ticket.len < sizeof(uint64_t) ||
+        rt_load64(ticket.data + len) != rt_hash64(ticket.data, len, 0)) {
+        return rt_fail(err, RAMET_INVALID, "it is damaged, or is no ticket");
+    }
+    rt_in in = {ticket.data, len, false};
+    if (!rt_id_equal(rt_get_id(&in), staging->bases->own)) {
+        return rt_fail(err, RAMET_INVALID, "it was staged in another store");
+    }
+    if (!rt_id_equal(rt_get_id(&in), branch)) {
+        return rt_fail(err, RAMET_INVALID, "it was staged on another branch; commit it there");
+    }
+    uint64_t position = rt_get_varint(&in);
+    *staged_at = RT_MIN(*staged_at, position);
+    ramet_status status = check_schema(&in, table->schema, err);
+    if (status == RAMET_OK) status = decode_staging(&in, staging, err);
+    /* Even fresh ids can collide, when one ticket is given twice. */
+    intake->given_keys = true;
+    for (size_t left = rt_get_count(&in, sizeof(rt_id)); left > 0 && status == RAMET_OK; left--) {
+        rt_run *run = NULL;
+        status = rt_run_decode(&in, NULL, 0, &run, err);
+        if (!run) break;
+        run->stamp = intake->stamp;
+        intake->rows += run->rows;
+        status = rt_run_list_add(&intake->runs, run, err);
+        if (status == RAMET_OK && barrier > position)
+            status = check_whole(staging->bases, run, err);
+    }
+    return status == RAMET_OK ? rt_in_status(&in, "it", err) : status;
+}
