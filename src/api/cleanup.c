@@ -1,11 +1,11 @@
 /* Freeing space, and accounting for it. */
-#include "maintain/cleanup.h"
+#include "maintain/cleanup/cleanup.h"
 
 #include "api/handles.h"
 #include "base/json.h"
-#include "maintain/compact.h"
-#include "maintain/du.h"
-#include "maintain/repack.h"
+#include "maintain/cleanup/du.h"
+#include "maintain/rewrite/compact.h"
+#include "maintain/rewrite/repack.h"
 
 static ramet_status read_retention(const ramet_cleanup_options *given, rt_retention *out,
                                    ramet_error *err) {

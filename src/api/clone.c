@@ -1,5 +1,5 @@
 /* Cloning a store. */
-#include "maintain/clone.h"
+#include "maintain/clone/clone.h"
 
 #include "api/handles.h"
 

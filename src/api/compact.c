@@ -1,5 +1,5 @@
 /* Flushing and compacting on demand. */
-#include "maintain/compact.h"
+#include "maintain/rewrite/compact.h"
 
 #include "api/handles.h"
 #include "base/json.h"

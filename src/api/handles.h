@@ -3,7 +3,7 @@
 #define RT_API_HANDLES_H
 
 #include "arrow/bridge.h"
-#include "maintain/maintainer.h"
+#include "maintain/rewrite/maintainer.h"
 
 typedef struct {
     rt_draft draft;

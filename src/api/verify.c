@@ -1,5 +1,5 @@
 /* Verifying a store. */
-#include "maintain/verify.h"
+#include "maintain/verify/verify.h"
 
 #include "api/handles.h"
 

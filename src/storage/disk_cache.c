@@ -12,7 +12,7 @@
 
 #include "base/env.h"
 #include "base/text.h"
-#include "storage/local.h"
+#include "storage/local/local.h"
 
 #define SUFFIX ".block"
 #define LEDGER "ramet-cache.lock"

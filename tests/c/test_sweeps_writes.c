@@ -1,5 +1,5 @@
 /* Failures in the calls that change rows and schemas. */
-#include "maintain/maintainer.h"
+#include "maintain/rewrite/maintainer.h"
 #include "support/row_stream.h"
 #include "support/sweep.h"
 

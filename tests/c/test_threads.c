@@ -1,7 +1,7 @@
 /* Threads that share handles. This is the program that ThreadSanitizer runs. */
 #include "support/store.h"
 
-#include "maintain/maintainer.h"
+#include "maintain/rewrite/maintainer.h"
 
 enum { WRITERS = 4, COMMITS = 120, BULK = 6000 };
 

@@ -4,7 +4,7 @@
 
 #include "base/env.h"
 #include "commit/barrier.h"
-#include "maintain/maintainer.h"
+#include "maintain/rewrite/maintainer.h"
 #include "state/checkpoint.h"
 #include "support/sim_run.h"
 

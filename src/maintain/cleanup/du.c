@@ -1,0 +1,143 @@
+#include "maintain/cleanup/du.h"
+
+#include "base/json.h"
+#include "maintain/cleanup/cleanup.h"
+
+typedef struct {
+    uint64_t live;
+    uint64_t shared; /* The part of `live` that several heads refer to. */
+    uint64_t historical;
+    uint64_t reclaimable;
+} usage;
+
+typedef struct {
+    size_t heads;     /* That refer to the file. */
+    size_t last_head; /* The index of the latest of those, plus one. */
+    size_t first_head;
+} sharing;
+
+typedef struct {
+    rt_roots *roots;
+    sharing *files;
+    usage *branches;
+    usage *tables; /* In the order of the marker's names. */
+    usage total;
+    uint64_t metadata;
+    uint64_t pending;
+    uint64_t bytes;
+} accounts;
+
+static void see_reference(void *context, const rt_stored_file *file) {
+    accounts *job = context;
+    sharing *seen = &job->files[file - job->roots->inventory.files.items];
+    size_t branch = job->roots->marker.branch;
+    if (seen->last_head == branch + 1) return;
+    seen->last_head = branch + 1;
+    job->branches[branch].live += file->size;
+    if (++seen->heads == 1) seen->first_head = branch;
+    if (seen->heads == 2) job->branches[seen->first_head].shared += file->size;
+    if (seen->heads >= 2) job->branches[branch].shared += file->size;
+}
+
+static ramet_status mark_heads(accounts *job, ramet_error *err) {
+    rt_marker *marker = &job->roots->marker;
+    marker->use = RT_USE_HEAD;
+    marker->visit = see_reference;
+    marker->context = job;
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < job->roots->plans.count && status == RAMET_OK; i++) {
+        const rt_snapshot *head = rt_roots_living(job->roots, i);
+        marker->branch = i;
+        if (head) status = rt_mark_state(marker, head, err);
+    }
+    return status;
+}
+
+static void add_file(usage *to, const rt_stored_file *file, const sharing *seen) {
+    if (file->doomed) to->reclaimable += file->size;
+    if (file->use == RT_USE_RETAINED) to->historical += file->size;
+    if (file->use == RT_USE_HEAD) to->live += file->size;
+    if (seen->heads > 1) to->shared += file->size;
+}
+
+static void account(accounts *job, const rt_stored_file *file, const sharing *seen) {
+    bool is_history = file->kind >= RT_STORED_LOG;
+    job->bytes += file->size;
+    if (!file->doomed && (is_history || file->use == RT_USE_UNKNOWN)) {
+        *(is_history ? &job->metadata : &job->pending) += file->size;
+        return;
+    }
+    add_file(&job->total, file, seen);
+    bool has_branch = file->use != RT_USE_UNKNOWN || file->position > 0;
+    if (has_branch && file->use != RT_USE_HEAD) add_file(&job->branches[file->branch], file, seen);
+    if (file->table) add_file(&job->tables[file->table - 1], file, seen);
+}
+
+static void put_usage(rt_buf *json, const usage *bytes) {
+    rt_json_uint(json, "live_bytes", bytes->live);
+    rt_json_uint(json, "shared_bytes", bytes->shared);
+    rt_json_uint(json, "historical_bytes", bytes->historical);
+    rt_json_uint(json, "reclaimable_bytes", bytes->reclaimable);
+}
+
+static ramet_status write_report(const accounts *job, const rt_map *tables, char **report,
+                                 ramet_error *err) {
+    rt_buf json = {0};
+    rt_json_open(&json, NULL, '{');
+    rt_json_uint(&json, "total_bytes", job->bytes);
+    put_usage(&json, &job->total);
+    rt_json_uint(&json, "metadata_bytes", job->metadata);
+    rt_json_uint(&json, "pending_bytes", job->pending);
+    rt_json_open(&json, "tables", '[');
+    for (size_t i = 0; i < tables->entries.count; i++) {
+        rt_json_open(&json, NULL, '{');
+        rt_json_text(&json, "name", rt_map_key(tables, i));
+        put_usage(&json, &job->tables[i]);
+        rt_json_close(&json, '}');
+    }
+    rt_json_close(&json, ']');
+    rt_json_open(&json, "branches", '[');
+    for (size_t i = 0; i < job->roots->plans.count; i++) {
+        const rt_branch_info *info = job->roots->refs->branches[i];
+        const usage *bytes = &job->branches[i];
+        if (info->deleted_us && bytes->historical + bytes->reclaimable == 0) continue;
+        rt_json_open(&json, NULL, '{');
+        rt_json_string(&json, "name", info->name);
+        rt_json_bool(&json, "deleted", info->deleted_us != 0);
+        put_usage(&json, bytes);
+        rt_json_close(&json, '}');
+    }
+    rt_json_close(&json, ']');
+    rt_json_close(&json, '}');
+    return rt_json_finish(&json, report, err);
+}
+
+static ramet_status report_usage(void *context, rt_roots *roots, int64_t grace_cutoff_us,
+                                 ramet_error *err) {
+    (void)grace_cutoff_us;
+    const rt_inventory *inventory = &roots->inventory;
+    const rt_map *tables = &roots->marker.tables;
+    accounts job = {.roots = roots,
+                    .files = rt_calloc(inventory->files.count, sizeof *job.files),
+                    .branches = rt_calloc(roots->plans.count, sizeof *job.branches)};
+    ramet_status status = job.files && job.branches ? mark_heads(&job, err) : rt_no_memory(err);
+    if (status == RAMET_OK && !(job.tables = rt_calloc(tables->entries.count, sizeof(usage)))) {
+        status = rt_no_memory(err);
+    }
+    if (status == RAMET_OK) {
+        for (size_t i = 0; i < inventory->files.count; i++) {
+            account(&job, &inventory->files.items[i], &job.files[i]);
+        }
+        status = write_report(&job, tables, context, err);
+    }
+    rt_free(job.tables);
+    rt_free(job.branches);
+    rt_free(job.files);
+    return status;
+}
+
+ramet_status rt_du(rt_repo *repo, char **report, ramet_error *err) {
+    rt_retention retention = RT_DEFAULT_RETENTION;
+    retention.dry_run = true;
+    return rt_cleanup_survey(repo, retention, false, report_usage, report, err);
+}

@@ -1,0 +1,224 @@
+#include "maintain/rewrite/maintainer.h"
+
+#include "base/env.h"
+#include "maintain/rewrite/compact.h"
+
+rt_maintenance_limits rt_maintenance = {.checkpoint_records = 256,
+                                        .remote_checkpoint_records = 32,
+                                        .flush_rows = 1024,
+                                        .flush_bytes = 256 << 10};
+
+enum {
+    URGENT = 16,   /* Times the flush limits: a round is due at once, not at the next checkpoint. */
+    BACKLOG = 256, /* Times the flush limits: a writer flushes before it may add more. */
+    LAGGING = 8,   /* Times the checkpoint interval: a writer makes the checkpoint itself. */
+    QUICK_BYTES = 32 << 20, /* A rewrite that closing a store will wait for. */
+    MANY_DELETIONS = 4096
+};
+
+struct rt_maintainer {
+    rt_object object;
+    rt_branch *branch;
+    _Atomic uint64_t log_rows; /* As of this handle's latest commit or flush. */
+    _Atomic uint64_t log_bytes;
+    _Atomic uint64_t position;
+    atomic_uint paused;
+    rt_lock lock; /* Guards the rest. */
+    bool wanted;  /* Another round is due. */
+    bool running;
+    bool joinable;
+    pthread_t thread;
+    ramet_status status;
+    ramet_error error;
+};
+
+static uint64_t checkpoint_interval(const rt_branch *branch) {
+    return branch->repo->storage->remote ? rt_maintenance.remote_checkpoint_records
+                                         : rt_maintenance.checkpoint_records;
+}
+
+static bool exceeds(uint64_t rows, uint64_t bytes, uint64_t times) {
+    return rows >= times * rt_maintenance.flush_rows || bytes >= times * rt_maintenance.flush_bytes;
+}
+
+static rt_totals observe(rt_maintainer *self, const rt_snapshot *head) {
+    rt_totals totals = rt_snapshot_totals(head);
+    self->log_rows = totals.log_rows;
+    self->log_bytes = totals.log_bytes;
+    self->position = head->point.position;
+    return totals;
+}
+
+static ramet_status observe_head(rt_maintainer *self, ramet_error *err) {
+    rt_snapshot *head = NULL;
+    ramet_status status = rt_branch_head(self->branch, true, &head, err);
+    if (status == RAMET_OK) observe(self, head);
+    rt_unref(head);
+    return status;
+}
+
+static void set_status(rt_maintainer *self, ramet_status status, const ramet_error *error) {
+    rt_lock_take(&self->lock);
+    self->status = status;
+    if (status != RAMET_OK) self->error = *error;
+    rt_lock_drop(&self->lock);
+}
+
+/* Flushes, merges what is quick to merge, and makes a checkpoint: all that keeps a store cheap to
+ * open. A few rows are cheaper to carry in the checkpoint than to flush. */
+static ramet_status tidy(rt_maintainer *self, ramet_error *err) {
+    rt_branch *branch = self->branch;
+    rt_rewrite_counts counts = {0};
+    ramet_status status = observe_head(self, err);
+    if (status == RAMET_OK && exceeds(self->log_rows, self->log_bytes, 1)) {
+        status = rt_branch_rewrite(branch, RT_POLICY_FLUSH, UINT64_MAX, &counts, err);
+    }
+    if (status != RAMET_OK) return status;
+    /* A merge that keeps failing must not hold up the checkpoints. */
+    ramet_error cause;
+    ramet_status merged = rt_branch_rewrite(branch, RT_POLICY_TIERS, QUICK_BYTES, &counts, &cause);
+    uint64_t slack = counts.segments_written ? 0 : checkpoint_interval(branch) / 2;
+    status = rt_branch_find_checkpoint(branch, err);
+    if (status == RAMET_OK) status = rt_branch_checkpoint(branch, slack, err);
+    if (status == RAMET_OK) status = observe_head(self, err);
+    if (status == RAMET_OK) set_status(self, merged, &cause);
+    return status;
+}
+
+static int stop_if_paused(void *context, const char *stage, uint64_t done, uint64_t total) {
+    (void)stage;
+    (void)done;
+    (void)total;
+    return ((rt_maintainer *)context)->paused > 0;
+}
+
+static void run_round(rt_maintainer *self, bool own_thread) {
+    ramet_error error;
+    rt_rewrite_counts counts = {0};
+    ramet_status status = tidy(self, &error);
+    if (own_thread) rt_progress_set(stop_if_paused, self);
+    if (status == RAMET_OK && !self->paused) {
+        status = rt_branch_rewrite(self->branch, RT_POLICY_TIERS, UINT64_MAX, &counts, &error);
+    }
+    if (status == RAMET_OK && !self->paused) {
+        status = rt_branch_rewrite(self->branch, RT_POLICY_INDEX, UINT64_MAX, &counts, &error);
+    }
+    if (own_thread) rt_progress_set(NULL, NULL);
+    if (status != RAMET_OK && status != RAMET_CANCELLED) set_status(self, status, &error);
+}
+
+static void run_rounds(rt_maintainer *self, bool own_thread) {
+    rt_lock_take(&self->lock);
+    while (self->wanted) {
+        self->wanted = false;
+        rt_lock_drop(&self->lock);
+        run_round(self, own_thread);
+        rt_lock_take(&self->lock);
+    }
+    self->running = false;
+    rt_lock_wake(&self->lock);
+    rt_lock_drop(&self->lock);
+}
+
+static void *run_thread(void *context) {
+    run_rounds(context, true);
+    return NULL;
+}
+
+/* Called with the lock held, and no round running: the thread has nothing left to do but return. */
+static void reap_thread(rt_maintainer *self) {
+    if (self->joinable) pthread_join(self->thread, NULL);
+    self->joinable = false;
+}
+
+static void request_round(rt_maintainer *self) {
+    bool run_here = false;
+    rt_lock_take(&self->lock);
+    self->wanted = self->wanted || !self->paused;
+    if (self->wanted && !self->running) {
+        reap_thread(self);
+        self->running = true;
+        self->joinable = rt_thread_start(&self->thread, run_thread, self);
+        run_here = !self->joinable;
+    }
+    rt_lock_drop(&self->lock);
+    if (run_here) run_rounds(self, false);
+}
+
+void rt_maintainer_notice(rt_maintainer *maintainer, const rt_snapshot *before,
+                          const rt_snapshot *after) {
+    const rt_branch *branch = maintainer->branch;
+    rt_totals now = observe(maintainer, after);
+    if (!branch->repo->auto_maintain) return;
+    rt_totals then = rt_snapshot_totals(before);
+    /* Of many processes, only the one whose commit lands on a round position need act. */
+    uint64_t interval = checkpoint_interval(branch);
+    uint64_t position = after->point.position;
+    if (position % interval == 0 || position > branch->checkpoint + 2 * interval ||
+        exceeds(now.log_rows, now.log_bytes, URGENT) || now.segments > then.segments ||
+        now.deleted_rows > then.deleted_rows + MANY_DELETIONS) {
+        request_round(maintainer);
+    }
+}
+
+ramet_status rt_maintainer_admit(rt_maintainer *maintainer, ramet_error *err) {
+    const rt_branch *branch = maintainer->branch;
+    bool full = exceeds(maintainer->log_rows, maintainer->log_bytes, BACKLOG);
+    bool lagging =
+        branch->repo->auto_maintain &&
+        maintainer->position > branch->checkpoint + LAGGING * checkpoint_interval(branch);
+    if (!full && !lagging) return RAMET_OK;
+    ramet_error error;
+    ramet_status status = tidy(maintainer, &error);
+    if (status == RAMET_OK) return RAMET_OK;
+    set_status(maintainer, status, &error);
+    if (!full && status != RAMET_CANCELLED) return RAMET_OK;
+    /* The write itself is neither wrong nor in doubt. */
+    return rt_fail(err, status == RAMET_IN_DOUBT || status == RAMET_INVALID ? RAMET_IO : status,
+                   "the log's backlog is at its limit, and cannot be flushed: %s", error.message);
+}
+
+void rt_maintainer_pause(rt_maintainer *maintainer) {
+    rt_lock_take(&maintainer->lock);
+    maintainer->paused++;
+    while (maintainer->running) rt_lock_wait(&maintainer->lock);
+    reap_thread(maintainer);
+    rt_lock_drop(&maintainer->lock);
+}
+
+void rt_maintainer_resume(rt_maintainer *maintainer) { maintainer->paused--; }
+
+ramet_status rt_maintainer_status(rt_maintainer *maintainer, ramet_error *err) {
+    rt_lock_take(&maintainer->lock);
+    ramet_status status = maintainer->status;
+    if (status != RAMET_OK && err) *err = maintainer->error;
+    rt_lock_drop(&maintainer->lock);
+    return status;
+}
+
+void rt_maintainer_clear(rt_maintainer *maintainer) { set_status(maintainer, RAMET_OK, NULL); }
+
+static void forget_thread(rt_lock *lock) {
+    rt_maintainer *self = (rt_maintainer *)((char *)lock - offsetof(rt_maintainer, lock));
+    self->wanted = self->running = self->joinable = false;
+    self->paused = 0;
+}
+
+static void destroy_maintainer(void *object) {
+    rt_maintainer *self = object;
+    rt_maintainer_pause(self);
+    rt_lock_destroy(&self->lock);
+    rt_unref(self->branch);
+}
+
+ramet_status rt_maintainer_new(rt_branch *branch, rt_maintainer **out, ramet_error *err) {
+    rt_maintainer *self = rt_object_new(sizeof *self, destroy_maintainer);
+    if (!self) return rt_no_memory(err);
+    rt_lock_init(&self->lock, forget_thread);
+    self->branch = rt_ref(branch);
+    rt_snapshot *head = NULL;
+    if (rt_branch_head(branch, false, &head, NULL) == RAMET_OK) observe(self, head);
+    rt_unref(head);
+    *out = self;
+    return RAMET_OK;
+}

@@ -1,0 +1,349 @@
+/* Checks data files, sidecars and payloads, and marks the rows that their damage spoils. */
+#include "arrow/digest.h"
+#include "blob/location.h"
+#include "blob/read.h"
+#include "blob/source.h"
+#include "maintain/verify/job.h"
+#include "maintain/verify/lanes.h"
+#include "segment/read.h"
+
+/* The share of the memory budget for each payload that is remembered as checked. */
+enum { REMEMBERED_BYTES = 128 };
+
+/* Notes the failure in `err` as the problem of an object, which it names as a user would. */
+static ramet_status object_problem(rt_verify *job, const rt_bases *bases, rt_id base, rt_bytes path,
+                                   size_t *out, ramet_error *err) {
+    rt_buf location = {0};
+    ramet_status status = rt_bases_locate(bases, base, path, &location, NULL);
+    rt_bytes name = status == RAMET_OK ? rt_buf_bytes(&location) : path;
+    const char *inside =
+        status == RAMET_OK ? rt_location_within(rt_buf_text(&location), bases->storage->uri) : NULL;
+    if (inside) name = rt_str(inside);
+    status = status == RAMET_NO_MEMORY ? rt_no_memory(err)
+                                       : rt_verify_problem(job, name, err->message, out, err);
+    rt_buf_release(&location);
+    return status;
+}
+
+static ramet_status add_mark(rt_verify *job, rt_id file, rt_mark mark, ramet_error *err) {
+    rt_lock_take(&job->lock);
+    uint64_t *first = rt_map_insert(&job->marks_of, (rt_bytes){file.bytes, sizeof file}, NULL);
+    mark.next = first ? *first : 0;
+    bool stored = first && rt_vec_push(&job->marks, mark);
+    if (stored) *first = job->marks.count;
+    rt_lock_drop(&job->lock);
+    return stored ? RAMET_OK : rt_no_memory(err);
+}
+
+/* Turns a failure that tells of damage in a file into a mark. A file under a base that is no longer
+ * the store it was gives RAMET_INVALID. */
+static ramet_status blame_file(rt_verify *job, const rt_bases *bases, const rt_file_ref *ref,
+                               rt_mark rows, ramet_status status, ramet_error *err) {
+    if (!rt_is_damage(status) && status != RAMET_INVALID) return status;
+    rt_file_path path = rt_file_path_of(ref->kind, ref->id);
+    status = object_problem(job, bases, ref->base, rt_str(path.text), &rows.problem, err);
+    return status == RAMET_OK ? add_mark(job, ref->id, rows, err) : status;
+}
+
+static rt_mark all_rows(const rt_segment *segment, const rt_file_ref *ref) {
+    rt_mark rows = {.column = RT_ALL_COLUMNS, .count = segment->rows};
+    for (size_t i = 0; i < segment->sidecar_count; i++) {
+        const rt_column_sidecar *sidecar = &segment->sidecars[i];
+        if (sidecar->written && rt_id_equal(sidecar->sidecar.file.id, ref->id)) {
+            rows.column = sidecar->column;
+        }
+    }
+    return rows;
+}
+
+static ramet_status read_payload(const rt_bases *bases, const rt_descriptor *blob,
+                                 ramet_error *err) {
+    if (rt_blob_is_managed(blob->kind)) return rt_blob_check(bases, blob, err);
+    rt_extent extent = {0};
+    ramet_status status = rt_extent_open(bases, blob, &extent, err);
+    if (status == RAMET_OK)
+        status = rt_extent_narrow(&extent, blob->position, blob->size, NULL, err);
+    if (status == RAMET_INVALID && extent.file) status = RAMET_CORRUPT;
+    rt_unref(extent.file);
+    return status;
+}
+
+/* Only the caller's handle knows which locations the user has allowed. */
+static ramet_status read_if_allowed(const rt_verify *job, const rt_bases *bases,
+                                    const rt_descriptor *blob, ramet_error *err) {
+    const char *location = rt_bases_find(bases, blob->base);
+    ramet_status status = read_payload(bases, blob, err);
+    if (status != RAMET_INVALID || !location) return status;
+    rt_bases *allowed = NULL;
+    status = rt_bases_bind(job->allowed, blob->base, location, &allowed, err);
+    if (status == RAMET_OK) status = read_payload(allowed, blob, err);
+    rt_unref(allowed);
+    return status;
+}
+
+/* Gives the payload's problem plus one, or 0. Sound payloads are remembered while there is room. */
+static ramet_status check_payload(rt_verify *job, const rt_bases *bases, const rt_descriptor *blob,
+                                  size_t *problem, ramet_error *err) {
+    rt_digest name = rt_verify_payload_name(blob);
+    rt_bytes key = {(const uint8_t *)&name, sizeof name};
+    rt_lock_take(&job->lock);
+    const uint64_t *known = rt_map_find(&job->payloads, key);
+    *problem = known ? *known : 0;
+    rt_lock_drop(&job->lock);
+    if (known) return RAMET_OK;
+
+    ramet_status status = read_if_allowed(job, bases, blob, err);
+    bool unchecked = status == RAMET_INVALID;
+    if (rt_is_damage(status)) {
+        status = object_problem(job, bases, blob->base, blob->path, problem, err);
+        ++*problem;
+    }
+    if (status != RAMET_OK && !unchecked) return status;
+
+    rt_lock_take(&job->lock);
+    bool added = true;
+    bool keep =
+        *problem || job->payloads.entries.count < job->repo->memory_bytes / REMEMBERED_BYTES;
+    uint64_t *slot = keep ? rt_map_insert(&job->payloads, key, &added) : NULL;
+    if (slot) *slot = *problem;
+    if (unchecked) {
+        job->counts.unchecked += added;
+    } else if (!rt_blob_is_managed(blob->kind)) {
+        job->counts.external += added;
+    } else if (added) {
+        job->counts.payloads++;
+        job->counts.bytes += blob->size;
+    }
+    rt_lock_drop(&job->lock);
+    return keep && !slot ? rt_no_memory(err) : RAMET_OK;
+}
+
+/* Summed over a column's payloads, this compares a blob list with the rows in any order. */
+static uint64_t entry_hash(const rt_descriptor *blob, uint64_t row) {
+    rt_digest name = rt_verify_payload_name(blob);
+    return rt_hash64(&name, sizeof name, row);
+}
+
+/* One column of a data file. */
+typedef struct {
+    rt_verify *job;
+    const rt_listed_file *file;
+    rt_format_reader *reader;
+    size_t place;
+    uint32_t first; /* The chunk that is being checked starts at this row. */
+    const rt_column *values;
+    _Atomic uint64_t sum;
+} column_check;
+
+static ramet_status check_descriptor(void *context, size_t index, ramet_error *err) {
+    column_check *column = context;
+    const rt_listed_file *file = column->file;
+    if (!rt_column_valid(column->values, index)) return RAMET_OK;
+    rt_descriptor blob;
+    ramet_status status = rt_descriptor_at(column->values, index, &blob, err);
+    if (status != RAMET_OK || blob.kind == RT_BLOB_INLINE) return status;
+    uint32_t row = column->first + (uint32_t)index;
+    column->sum += entry_hash(&blob, row);
+    size_t problem;
+    status = check_payload(column->job, file->bases, &blob, &problem, err);
+    if (status != RAMET_OK || problem == 0) return status;
+    rt_mark mark = {problem - 1, file->data->column_ids[column->place], row, 1, .payload = true};
+    return add_mark(column->job, file->ref->id, mark, err);
+}
+
+static ramet_status check_chunk(column_check *column, size_t group, size_t rows, ramet_error *err) {
+    rt_format_reader *reader = column->reader;
+    const rt_listed_file *file = column->file;
+    rt_digest stored = reader->digests[group * file->data->column_count + column->place];
+    rt_column *values = NULL;
+    rt_digest found;
+    ramet_status status = reader->ops->read(
+        reader, (rt_chunk){.group = group, .column = column->place}, 0, rows, &values, err);
+    if (status == RAMET_OK) status = rt_column_digest(values, &found, err);
+    if (status == RAMET_OK &&
+        (!rt_digest_equal(found, stored) ||
+         (file->blobs[column->place] && !rt_type_equal(values->type, rt_descriptor_type())))) {
+        status = rt_fail(err, RAMET_CORRUPT, "%s is damaged: a chunk does not match its digest",
+                         rt_file_path_of(file->ref->kind, file->ref->id).text);
+    }
+    if (status == RAMET_OK && file->blobs[column->place]) {
+        column->values = values;
+        status = rt_in_lanes(NULL, rt_storage_pool(file->bases->storage), rows, check_descriptor,
+                             column, err);
+    }
+    rt_unref(values);
+    return status;
+}
+
+typedef struct {
+    uint64_t first_row;
+    uint32_t rows;
+    uint64_t sum;
+} list_sum;
+
+static ramet_status add_entry(void *context, const rt_descriptor *blob, uint64_t row,
+                              ramet_error *err) {
+    (void)err;
+    list_sum *list = context;
+    if (row - list->first_row < list->rows) list->sum += entry_hash(blob, row - list->first_row);
+    return RAMET_OK;
+}
+
+static ramet_status compare_list(const column_check *column, ramet_error *err) {
+    const rt_listed_file *file = column->file;
+    const rt_segment *segment = file->blobs[column->place];
+    uint64_t id = file->data->column_ids[column->place];
+    const rt_column_sidecar *list = rt_segment_sidecar(segment, id, RT_FILE_PAYLOADS);
+    const rt_file_ref *blamed = file->ref;
+    list_sum listed = {.rows = segment->rows};
+    ramet_status status = RAMET_OK;
+    if (list && list->written) {
+        blamed = &list->sidecar.file;
+        listed.first_row = list->sidecar.first_row;
+        status = rt_payloads_each(file->bases, &list->sidecar, add_entry, &listed, err);
+        /* The sidecar's own check marks any damage of its bytes. */
+        if (rt_is_damage(status)) return RAMET_OK;
+    }
+    if (status == RAMET_OK && listed.sum != column->sum) {
+        status = rt_fail(err, RAMET_CORRUPT, "the blob list of %s does not agree with its rows",
+                         rt_file_path_of(file->ref->kind, file->ref->id).text);
+    }
+    rt_mark rows = {.column = id, .count = segment->rows};
+    return blame_file(column->job, file->bases, blamed, rows, status, err);
+}
+
+typedef struct {
+    rt_verify *job;
+    const rt_listed_file *file;
+    rt_format_reader *reader;
+    atomic_bool marked;
+} data_check;
+
+static ramet_status check_column(void *context, size_t place, ramet_error *err) {
+    data_check *data = context;
+    const rt_listed_file *file = data->file;
+    const uint64_t *starts = data->reader->group_starts;
+    column_check column = {data->job, file, data->reader, .place = place};
+    bool sound = true;
+    ramet_status status = RAMET_OK;
+    for (size_t group = 0; group < data->reader->group_count && status == RAMET_OK; group++) {
+        column.first = (uint32_t)starts[group];
+        rt_mark rows = {.column = file->data->column_ids[place],
+                        .first = column.first,
+                        .count = (uint32_t)(starts[group + 1] - starts[group])};
+        status = check_chunk(&column, group, rows.count, err);
+        sound = sound && status == RAMET_OK;
+        status = blame_file(data->job, file->bases, file->ref, rows, status, err);
+    }
+    if (!sound) data->marked = true;
+    return sound && file->blobs[place] ? compare_list(&column, err) : status;
+}
+
+static ramet_status check_data(rt_verify *job, const rt_listed_file *listed, ramet_error *err) {
+    const rt_file_ref *ref = listed->ref;
+    ramet_format format = ref->kind == RT_FILE_ARROW ? RAMET_FORMAT_ARROW : RAMET_FORMAT_PARQUET;
+    size_t columns = listed->data->column_count;
+    data_check data = {.job = job, .file = listed};
+    rt_file *file = NULL;
+    uint64_t size = 0;
+    ramet_status status = rt_file_ref_open(listed->bases, ref, &file, err);
+    if (status == RAMET_OK) status = file->ops->size(file, &size, err);
+    if (status == RAMET_OK) {
+        status = rt_format_reader_open(format, file, &ref->seal, &data.reader, err);
+    }
+    if (status == RAMET_OK &&
+        (size != ref->seal.size || data.reader->schema.type->child_count != columns ||
+         data.reader->group_starts[data.reader->group_count] != listed->segment->rows)) {
+        status = rt_fail(err, RAMET_CORRUPT, "%s does not have the size that the log gives it",
+                         file->name);
+    }
+    if (status == RAMET_OK)
+        status = rt_in_lanes(NULL, RT_POOL_CPU, columns, check_column, &data, err);
+    /* Marks on some chunks say more than one on the whole file would. */
+    if (status == RAMET_OK && !data.marked) status = data.reader->ops->check(data.reader, err);
+    rt_unref(data.reader);
+    rt_unref(file);
+    return status;
+}
+
+static ramet_status check_file(void *context, size_t index, ramet_error *err) {
+    rt_verify *job = context;
+    const rt_listed_file *file = &job->files.items[index];
+    ramet_status status =
+        file->data ? check_data(job, file, err)
+                   : rt_sidecar_check(file->bases, &(rt_sidecar){.file = *file->ref}, err);
+    return blame_file(job, file->bases, file->ref, all_rows(file->segment, file->ref), status, err);
+}
+
+static ramet_status check_logged(void *context, size_t index, ramet_error *err) {
+    rt_verify *job = context;
+    const rt_listed_payload *payload = &job->logged.items[index];
+    size_t problem;
+    return check_payload(job, payload->bases, &payload->blob, &problem, err);
+}
+
+/* Each key must lead to its row; that of a deleted row may lead to a later one instead. */
+static ramet_status compare_keys(const rt_listed_segment *listed, const rt_keys *keys,
+                                 uint32_t first, ramet_error *err) {
+    size_t count = keys->ends.count;
+    uint32_t *which = rt_malloc_array(count, 2 * sizeof *which);
+    if (!which) return rt_no_memory(err);
+    uint32_t *found = which + count;
+    for (uint32_t i = 0; i < count; i++) which[i] = i;
+    ramet_status status = rt_run_find_many(listed->bases, listed->schema, listed->run, keys, which,
+                                           count, found, err);
+    for (uint32_t i = 0, row = first; i < count && status == RAMET_OK; i++, row++) {
+        if (found[i] == row || (found[i] > row && found[i] < listed->run->rows &&
+                                rt_bitmap_has(listed->run->deleted, row))) {
+            continue;
+        }
+        status = rt_fail(err, RAMET_CORRUPT, "the key index does not lead to row %" PRIu32, row);
+    }
+    rt_free(which);
+    return status;
+}
+
+static ramet_status stop_if_marked(void *context, const rt_file_ref *file, ramet_error *err) {
+    (void)err;
+    const rt_verify *job = context;
+    return rt_map_find(&job->marks_of, (rt_bytes){file->id.bytes, sizeof file->id}) ? RAMET_CORRUPT
+                                                                                    : RAMET_OK;
+}
+
+/* This reads as a lookup does, through the caches, which is sound once the bytes are checked. */
+static ramet_status check_keys(void *context, size_t index, ramet_error *err) {
+    rt_verify *job = context;
+    const rt_listed_segment *listed = &job->segments.items[index];
+    const rt_segment *segment = listed->run->segment;
+    rt_lock_take(&job->lock);
+    bool marked = rt_segment_each_file(segment, stop_if_marked, job, NULL) != RAMET_OK;
+    rt_lock_drop(&job->lock);
+    if (marked || segment->file_count == 0) return RAMET_OK;
+    rt_run_reader reader = rt_run_reader_of(listed->bases, listed->run);
+    reader.once = true;
+    rt_keys keys = {0};
+    ramet_status status = RAMET_OK;
+    for (uint32_t first = 0, end = 0; first < segment->rows && status == RAMET_OK; first = end) {
+        status = rt_run_keys(&reader, listed->schema, first, &end, &keys, err);
+        if (status == RAMET_OK) status = compare_keys(listed, &keys, first, err);
+    }
+    rt_keys_release(&keys);
+    rt_run_reader_release(&reader);
+    const rt_file_ref *blamed =
+        segment->keys.has_sidecar ? &segment->keys.sidecar.file : &segment->files[0].file;
+    return blame_file(job, listed->bases, blamed, all_rows(segment, blamed), status, err);
+}
+
+ramet_status rt_verify_listed(rt_verify *job, ramet_error *err) {
+    rt_pool pool = rt_storage_pool(job->repo->storage);
+    job->counts.files = job->files.count;
+    for (size_t i = 0; i < job->files.count; i++) {
+        job->counts.bytes += job->files.items[i].ref->seal.size;
+    }
+    ramet_status status = rt_in_lanes("files", pool, job->files.count, check_file, job, err);
+    if (status == RAMET_OK) {
+        status = rt_in_lanes("payloads", pool, job->logged.count, check_logged, job, err);
+    }
+    if (status != RAMET_OK) return status;
+    return rt_in_lanes("keys", pool, job->segments.count, check_keys, job, err);
+}

@@ -1,0 +1,210 @@
+/* Visits every retained state, and checks the logs and checkpoints on the way. Past damage in a log
+ * it goes on from the next checkpoint. */
+#include <stdio.h>
+
+#include "base/env.h"
+#include "maintain/cleanup/roots.h"
+#include "maintain/verify/job.h"
+#include "state/checkpoint.h"
+#include "state/operation.h"
+
+typedef struct {
+    rt_verify *job;
+    bool first;
+    rt_state_fn visit;
+    size_t branch; /* Its index in the catalog. */
+    rt_id id;
+    RT_VEC(rt_checkpoint) checkpoints; /* Newest first. */
+    rt_snapshot *state;
+} walk;
+
+rt_verdict *rt_verify_verdict(rt_verify *job, rt_id branch) {
+    for (size_t i = 0; i < job->verdicts.count; i++) {
+        if (rt_id_equal(job->refs->branches[i]->id, branch)) return &job->verdicts.items[i];
+    }
+    return NULL;
+}
+
+static ramet_status refresh(rt_verify *job, ramet_error *err) {
+    rt_refs *refs;
+    ramet_status status = rt_catalog_read(job->repo->catalog, true, &refs, err);
+    if (status != RAMET_OK) return status;
+    rt_unref(job->refs);
+    job->refs = refs;
+    return RAMET_OK;
+}
+
+/* Notes why the state at `point` could not be loaded, unless it has expired meanwhile. A tag or a
+ * fork keeps a state, but not the records after it, which a walk `goes_on` to. */
+static ramet_status blame(rt_verify *job, rt_point point, bool goes_on, bool *expired,
+                          ramet_error *err) {
+    ramet_error cause = *err;
+    ramet_status status = refresh(job, err);
+    if (status != RAMET_OK) return status;
+    *expired = !rt_refs_retains(job->refs, point) ||
+               (goes_on && point.position < rt_refs_branch_by_id(job->refs, point.branch)->horizon);
+    if (*expired) return RAMET_OK;
+    char folder[64];
+    (void)snprintf(folder, sizeof folder, "branches/%s/log/", rt_id_format(point.branch).text);
+    return rt_verify_history_problem(job, folder, cause.message, err);
+}
+
+static ramet_status add_checkpoint(void *context, const rt_entry *entry, ramet_error *err) {
+    walk *self = context;
+    rt_checkpoint checkpoint;
+    if (!rt_checkpoint_parse(entry->key, &checkpoint)) return RAMET_OK;
+    return rt_vec_push(&self->checkpoints, checkpoint) ? RAMET_OK : rt_no_memory(err);
+}
+
+/* One that is gone, or lacks a part, is no damage in itself: a cleanup leaves such ones behind. */
+static ramet_status check_checkpoint(rt_verify *job, const rt_checkpoint *checkpoint,
+                                     ramet_error *err) {
+    rt_snapshot *state = NULL;
+    ramet_status status = rt_checkpoint_read(job->repo, checkpoint, &state, err);
+    rt_unref(state);
+    job->counts.checkpoints++;
+    if (status != RAMET_CORRUPT) return status == RAMET_NOT_FOUND ? RAMET_OK : status;
+    return rt_verify_history_problem(job, rt_checkpoint_path_of(checkpoint).text, err->message,
+                                     err);
+}
+
+static ramet_status find_checkpoints(walk *self, ramet_error *err) {
+    rt_storage *storage = self->job->repo->storage;
+    char folder[64];
+    (void)snprintf(folder, sizeof folder, "branches/%s/checkpoints/", rt_id_format(self->id).text);
+    ramet_status status = storage->ops->list(storage, folder, NULL, 0, add_checkpoint, self, err);
+    for (size_t i = 0; self->first && i < self->checkpoints.count && status == RAMET_OK; i++) {
+        status = check_checkpoint(self->job, &self->checkpoints.items[i], err);
+    }
+    return status;
+}
+
+/* The position of the first checkpoint from `position` on, or 0. */
+static uint64_t checkpoint_from(const walk *self, uint64_t position) {
+    for (size_t i = self->checkpoints.count; i-- > 0;) {
+        uint64_t found = self->checkpoints.items[i].position;
+        if (found >= position) return found;
+    }
+    return 0;
+}
+
+/* Takes `state`, and makes it the current one. */
+static ramet_status arrive(walk *self, rt_snapshot *state, ramet_error *err) {
+    ramet_status status = self->visit(self->job, state, self->state, err);
+    rt_unref(self->state);
+    self->state = state;
+    if (self->first) {
+        rt_verdict *verdict = &self->job->verdicts.items[self->branch];
+        verdict->end = state->point;
+        verdict->version = state->version;
+    }
+    return status == RAMET_OK ? rt_progress("versions", state->version, 0, err) : status;
+}
+
+static ramet_status pass_record(void *context, const rt_log_record *record,
+                                const rt_log_cursor *after, bool *stop, ramet_error *err) {
+    (void)stop;
+    walk *self = context;
+    rt_snapshot *next = NULL;
+    ramet_status status = rt_snapshot_copy(self->state, &next, err);
+    if (status == RAMET_OK) status = rt_record_apply(next, self->id, record, after, err);
+    if (status != RAMET_OK) {
+        rt_unref(next);
+        return status;
+    }
+    self->job->counts.records += self->first;
+    return arrive(self, next, err);
+}
+
+/* Visits the states from `*position` on, and leaves that at the first which it did not reach. */
+static ramet_status follow(walk *self, rt_log *log, uint64_t *position, ramet_error *err) {
+    rt_verify *job = self->job;
+    rt_snapshot *start;
+    rt_unref(self->state);
+    self->state = NULL;
+    ramet_status status =
+        rt_repo_load_point(job->repo, (rt_point){self->id, *position}, &start, err);
+    if (status == RAMET_OK) status = arrive(self, start, err);
+    if (status != RAMET_OK) return status;
+    const rt_verdict *verdict = &job->verdicts.items[self->branch];
+    uint64_t last = self->first ? UINT64_MAX : verdict->end.position;
+    rt_log_cursor cursor = rt_snapshot_cursor(self->state, self->id);
+    status = rt_log_read(log, &cursor, last, pass_record, self, NULL, err);
+    *position = cursor.position + 1;
+    if (status != RAMET_OK || cursor.position >= last || !checkpoint_from(self, *position)) {
+        return status;
+    }
+    return rt_fail(err, RAMET_CORRUPT,
+                   "the log of branch %s ends at position %" PRIu64 ", before a checkpoint",
+                   rt_id_format(self->id).text, cursor.position);
+}
+
+static uint64_t first_retained(const walk *self) {
+    const rt_branch_info *info = self->job->refs->branches[self->branch];
+    return RT_MAX(info->horizon, info->fork.position);
+}
+
+static ramet_status walk_branch(walk *self, ramet_error *err) {
+    rt_verify *job = self->job;
+    rt_log *log = NULL;
+    ramet_status status = find_checkpoints(self, err);
+    if (status == RAMET_OK) status = rt_catalog_branch_log(job->repo->catalog, self->id, &log, err);
+    for (uint64_t position = first_retained(self);
+         status == RAMET_OK && position < RT_HORIZON_GONE;) {
+        uint64_t start = position;
+        status = follow(self, log, &position, err);
+        if (self->first) job->verdicts.items[self->branch].whole = status == RAMET_OK;
+        if (!rt_is_damage(status)) break;
+        /* A cleanup takes the record at the horizon too, once a checkpoint stands for it. */
+        bool expired;
+        uint64_t needed = position == start ? start : position - 1;
+        status = blame(job, (rt_point){self->id, needed}, true, &expired, err);
+        if (status != RAMET_OK) break;
+        position =
+            expired ? first_retained(self) : checkpoint_from(self, RT_MAX(position, start + 1));
+        if (position == 0) break;
+    }
+    rt_unref(log);
+    return status;
+}
+
+/* Visits a state that something holds, unless the walk of its branch has. */
+static ramet_status visit_held(rt_verify *job, rt_point point, rt_state_fn visit,
+                               ramet_error *err) {
+    const rt_branch_info *info = rt_refs_branch_by_id(job->refs, point.branch);
+    const rt_verdict *verdict = rt_verify_verdict(job, point.branch);
+    if (verdict && point.position >= info->horizon && point.position <= verdict->end.position) {
+        return RAMET_OK;
+    }
+    rt_snapshot *state = NULL;
+    bool expired;
+    ramet_status status = rt_repo_load_point(job->repo, point, &state, err);
+    if (status == RAMET_OK) status = visit(job, state, NULL, err);
+    rt_unref(state);
+    return rt_is_damage(status) ? blame(job, point, false, &expired, err) : status;
+}
+
+ramet_status rt_verify_walk(rt_verify *job, bool first, rt_state_fn visit, ramet_error *err) {
+    ramet_status status = refresh(job, err);
+    if (status != RAMET_OK) return status;
+    rt_refs *refs = rt_ref(job->refs);
+    if (first && !rt_vec_reserve(&job->verdicts, refs->branch_count)) status = rt_no_memory(err);
+    if (first && status == RAMET_OK) job->verdicts.count = refs->branch_count;
+    for (size_t i = 0; i < job->verdicts.count && status == RAMET_OK; i++) {
+        walk self = {job, first, visit, i, .id = refs->branches[i]->id};
+        status = walk_branch(&self, err);
+        rt_free(self.checkpoints.items);
+        rt_unref(self.state);
+    }
+    for (size_t i = 0; i < refs->tag_count && status == RAMET_OK; i++) {
+        status = visit_held(job, refs->tags[i]->point, visit, err);
+    }
+    for (size_t i = 0; i < refs->pin_count && status == RAMET_OK; i++) {
+        status = visit_held(job, refs->pins[i]->point, visit, err);
+    }
+    for (size_t i = 0; i < refs->kept_count && status == RAMET_OK; i++) {
+        status = visit_held(job, refs->kept[i], visit, err);
+    }
+    rt_unref(refs);
+    return status;
+}

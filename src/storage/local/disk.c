@@ -1,0 +1,163 @@
+/* storage/disk.h on a local folder.
+ *
+ * A flock() belongs to an open file description, and lasts while anything refers to that: a
+ * descriptor that a child inherited, or a mapping. So the page is mapped through one description,
+ * and the lock is taken through another, which a child closes before fork() returns. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "storage/local/local.h"
+
+/* `writable` comes in as the wish, and goes out as what the file allows. */
+static ramet_status open_key(rt_storage *storage, const char *key, int create, bool *writable,
+                             rt_fd *file, ramet_error *err) {
+    rt_path path;
+    ramet_status status = rt_local_path(storage, key, &path, err);
+    if (status != RAMET_OK) return status;
+    if (*writable) {
+        status = rt_fd_open(file, path.text, O_RDWR | create, RT_IO_LOG, err);
+        if (status != RAMET_IO || (errno != EROFS && errno != EACCES && errno != EPERM)) {
+            return status;
+        }
+        rt_fd_close(file);
+        *writable = false;
+        return rt_fd_open(file, path.text, O_RDONLY, RT_IO_LOG, NULL) ? status : RAMET_OK;
+    }
+    return rt_fd_open(file, path.text, O_RDONLY, RT_IO_LOG, err);
+}
+
+static ramet_status not_writable(const char *path, ramet_error *err) {
+    return rt_fail(err, RAMET_IO, "cannot write %s: permission denied, or a read-only disk", path);
+}
+
+typedef struct {
+    rt_disk_file file;
+    rt_fd fd;
+    bool writable;
+} local_disk_file;
+
+static ramet_status file_read(rt_disk_file *file, uint64_t offset, size_t len, void *dst,
+                              ramet_error *err) {
+    return rt_fd_read(&((local_disk_file *)file)->fd, offset, len, dst, err);
+}
+
+static ramet_status file_write(rt_disk_file *file, uint64_t offset, rt_bytes bytes,
+                               ramet_error *err) {
+    const local_disk_file *self = (local_disk_file *)file;
+    if (!self->writable) return not_writable(self->fd.path, err);
+    return rt_fd_write(&self->fd, offset, bytes, err);
+}
+
+static ramet_status file_sync(rt_disk_file *file, ramet_error *err) {
+    return rt_fd_sync(&((local_disk_file *)file)->fd, err);
+}
+
+static void file_destroy(void *object) { rt_fd_close(&((local_disk_file *)object)->fd); }
+
+static ramet_status disk_open(rt_storage *storage, const char *key, bool write, rt_disk_file **out,
+                              ramet_error *err) {
+    static const struct rt_disk_file_ops ops = {file_read, file_write, file_sync};
+    local_disk_file *self = rt_object_new(sizeof *self, file_destroy);
+    if (!self) return rt_no_memory(err);
+    self->writable = write;
+    ramet_status status = open_key(storage, key, 0, &self->writable, &self->fd, err);
+    if (status != RAMET_OK) {
+        rt_unref(self);
+        return status;
+    }
+    self->file.ops = &ops;
+    self->file.size = self->fd.size;
+    *out = &self->file;
+    return RAMET_OK;
+}
+
+typedef struct {
+    rt_disk_lock lock;
+    rt_lock guard; /* Keeps a fork() from coming between opening `fd` and recording it. */
+    int fd;        /* Opened when the lock is first taken. */
+    char *path;
+} local_lock;
+
+static void close_lock(local_lock *self) {
+    if (self->fd >= 0) close(self->fd);
+    self->fd = -1;
+}
+
+static void close_in_child(rt_lock *guard) {
+    close_lock((local_lock *)((char *)guard - offsetof(local_lock, guard)));
+}
+
+static ramet_status lock_take(rt_disk_lock *lock, ramet_error *err) {
+    local_lock *self = (local_lock *)lock;
+    if (!lock->writable) return not_writable(self->path, err);
+    if (self->fd < 0) {
+        rt_lock_take(&self->guard);
+        self->fd = open(self->path, O_RDWR | O_CLOEXEC);
+        rt_lock_drop(&self->guard);
+    }
+    while (self->fd < 0 || flock(self->fd, LOCK_EX) != 0) {
+        if (errno == EINTR && self->fd >= 0) continue;
+        rt_local_fail("lock", self->path, err);
+        return RAMET_IO;
+    }
+    return RAMET_OK;
+}
+
+static void lock_drop(rt_disk_lock *lock) {
+    const local_lock *self = (local_lock *)lock;
+    if (self->fd >= 0) flock(self->fd, LOCK_UN);
+}
+
+static void lock_destroy(void *object) {
+    local_lock *self = object;
+    if (self->lock.page) munmap(self->lock.page, RT_DISK_PAGE_BYTES);
+    lock_drop(&self->lock);
+    rt_lock_destroy(&self->guard);
+    close_lock(self);
+    rt_free(self->path);
+}
+
+static ramet_status map_page(rt_disk_lock *lock, const rt_fd *file, ramet_error *err) {
+    if (lock->writable) {
+        /* Touching a hole on a full disk would raise SIGBUS. This changes no byte that is there. */
+        errno = posix_fallocate(file->fd, 0, RT_DISK_PAGE_BYTES);
+        if (errno) return rt_local_fail("extend", file->path, err);
+    } else if (file->size < RT_DISK_PAGE_BYTES) {
+        return not_writable(file->path, err);
+    }
+    int access = lock->writable ? PROT_READ | PROT_WRITE : PROT_READ;
+    void *page = mmap(NULL, RT_DISK_PAGE_BYTES, access, MAP_SHARED, file->fd, 0);
+    if (page == MAP_FAILED) return rt_local_fail("map", file->path, err);
+    lock->page = page;
+    return RAMET_OK;
+}
+
+static ramet_status disk_open_lock(rt_storage *storage, const char *key, bool write,
+                                   rt_disk_lock **out, ramet_error *err) {
+    static const struct rt_disk_lock_ops ops = {lock_take, lock_drop};
+    local_lock *self = rt_object_new(sizeof *self, lock_destroy);
+    if (!self) return rt_no_memory(err);
+    self->fd = -1;
+    self->lock.ops = &ops;
+    self->lock.writable = write;
+    rt_lock_init(&self->guard, close_in_child);
+    rt_fd file = {0};
+    ramet_status status = open_key(storage, key, O_CREAT, &self->lock.writable, &file, err);
+    if (status == RAMET_OK) status = map_page(&self->lock, &file, err);
+    if (status == RAMET_OK) {
+        self->path = rt_strdup(file.path);
+        if (!self->path) status = rt_no_memory(err);
+    }
+    rt_fd_close(&file);
+    if (status != RAMET_OK) {
+        rt_unref(self);
+        return status;
+    }
+    *out = &self->lock;
+    return RAMET_OK;
+}
+
+const struct rt_disk_ops rt_local_disk = {disk_open, disk_open_lock, rt_local_sync_name};
