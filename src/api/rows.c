@@ -1,6 +1,6 @@
 /* The public cursor and builder: between Arrow batches and single rows. */
+#include "arrow/appender.h"
 #include "arrow/bridge.h"
-#include "arrow/draft.h"
 #include "arrow/value.h"
 
 struct ramet_cursor {

@@ -1,7 +1,7 @@
 /* The common conversions work on whole buffers. The rest go through values, row by row. */
 #include "arrow/convert.h"
 
-#include "arrow/draft.h"
+#include "arrow/appender.h"
 #include "arrow/join.h"
 #include "arrow/scalar.h"
 #include "arrow/select.h"

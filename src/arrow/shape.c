@@ -1,7 +1,7 @@
 #include "arrow/shape.h"
 
+#include "arrow/appender.h"
 #include "arrow/convert.h"
-#include "arrow/draft.h"
 #include "arrow/join.h"
 #include "arrow/select.h"
 

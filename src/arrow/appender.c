@@ -1,4 +1,4 @@
-#include "arrow/draft.h"
+#include "arrow/appender.h"
 
 #include "arrow/scalar.h"
 #include "arrow/select.h"

@@ -3,8 +3,8 @@
  * A draft is an unshared column that is not canonical yet: its validity bitmap ends after its last
  * null, and a dictionary keeps plain values in its child. Drop it with rt_unref(), which is all
  * that may follow a failure. */
-#ifndef RT_ARROW_DRAFT_H
-#define RT_ARROW_DRAFT_H
+#ifndef RT_ARROW_APPENDER_H
+#define RT_ARROW_APPENDER_H
 
 #include "arrow/column.h"
 
