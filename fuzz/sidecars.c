@@ -13,8 +13,8 @@
 enum { ROWS = 1500, PROBES = 4 };
 typedef enum { ASCENDING, SCATTERED, BTREE, TEXT, PAYLOADS, KIND_COUNT } sidecar_kind;
 
-static const rt_file_kind FILE_KINDS[] = {RT_FILE_KEYS, RT_FILE_KEYS, RT_FILE_BTREE, RT_FILE_TEXT,
-                                          RT_FILE_PAYLOADS};
+static const rt_file_kind FILE_KINDS[] = {RT_FILE_KEYS, RT_FILE_KEYS, RT_FILE_SECONDARY,
+                                          RT_FILE_TEXT, RT_FILE_PAYLOADS};
 
 static sim_storage *sim;
 static rt_bases *bases;
@@ -79,7 +79,7 @@ static rt_sidecar build(sidecar_kind kind, rt_column *column, rt_staging *stagin
     }
     rt_index_builder *builder;
     bool written;
-    CHECK_OK((kind == BTREE  ? rt_btree_builder_new
+    CHECK_OK((kind == BTREE  ? rt_secondary_builder_new
               : kind == TEXT ? rt_text_builder_new
                              : rt_payloads_builder_new)(&builder, &test_err));
     CHECK_OK(builder->add(builder, column, &test_err));
@@ -97,8 +97,8 @@ static void seed_sidecar(sidecar_kind kind, size_t rows) {
     path_of(&ref, path);
     rt_buf seed = {0};
     rt_put_u8(&seed, kind);
-    rt_put(&seed, &ref.seal.footer_bytes, sizeof(uint16_t));
-    rt_put(&seed, sim_get(sim, path).data, ref.seal.size);
+    rt_put(&seed, &ref.fingerprint.footer_bytes, sizeof(uint16_t));
+    rt_put(&seed, sim_get(sim, path).data, ref.fingerprint.size);
     fuzz_seed(&seed);
     rt_staging_discard(&staging);
     rt_unref(column);
@@ -146,7 +146,7 @@ static void use_btree(const rt_sidecar *sidecar) {
                                    {.low = rt_keys_at(&probes, 2), .no_high = true}};
     uint8_t mask[(ROWS + 7) / 8] = {0};
     bool complete;
-    (void)rt_btree_search(bases, sidecar, ranges, 2, ROWS, ROWS, mask, &complete, &test_err);
+    (void)rt_secondary_search(bases, sidecar, ranges, 2, ROWS, ROWS, mask, &complete, &test_err);
 }
 
 static void use_text(const rt_sidecar *sidecar, uint64_t rows) {
@@ -192,10 +192,11 @@ void fuzz_one(rt_bytes input) {
     rt_get_into(&in, &footer_bytes, sizeof footer_bytes);
     if (in.failed || footer_bytes > in.len) return;
     sidecar_kind kind = mode % KIND_COUNT;
-    rt_seal seal = {in.len, footer_bytes,
-                    rt_hash128(in.data + in.len - footer_bytes, footer_bytes)};
-    rt_sidecar sidecar = {{.kind = FILE_KINDS[kind], .base = bases->own, .seal = seal},
-                          .first_row = mode / KIND_COUNT};
+    rt_fingerprint fingerprint = {in.len, footer_bytes,
+                                  rt_hash128(in.data + in.len - footer_bytes, footer_bytes)};
+    rt_sidecar sidecar = {
+        {.kind = FILE_KINDS[kind], .base = bases->own, .fingerprint = fingerprint},
+        .first_row = mode / KIND_COUNT};
     char path[128];
     path_of(&sidecar.file, path);
     sim_set(sim, path, (rt_bytes){in.data, in.len});

@@ -13,7 +13,7 @@ static void seed_file(uint64_t *rng, ramet_format format, rt_type_id id, int dep
     rt_buf seed = {0};
     rt_sink *sink;
     rt_format_writer *writer;
-    rt_seal seal;
+    rt_fingerprint fingerprint;
     CHECK_OK(rt_callback_sink(fuzz_append, &seed, &sink, &test_err));
     CHECK_OK(rt_format_writer_open(format, &schema, sink, &writer, &test_err));
     for (size_t groups = depth == 1 ? 2 : 1; groups > 0; groups--) {
@@ -21,7 +21,7 @@ static void seed_file(uint64_t *rng, ramet_format format, rt_type_id id, int dep
         CHECK_OK(writer->write(writer, batch, &test_err));
         rt_unref(batch);
     }
-    CHECK_OK(writer->finish(writer, &seal, &test_err));
+    CHECK_OK(writer->finish(writer, &fingerprint, &test_err));
     fuzz_seed(&seed);
     rt_unref(writer);
     rt_unref(sink);
@@ -91,9 +91,9 @@ static void read_chunk(rt_format_reader *reader, rt_chunk chunk) {
     read_zones(reader, chunk, true, rows);
 }
 
-static void read_segment(rt_file *file, ramet_format format, const rt_seal *seal) {
+static void read_segment(rt_file *file, ramet_format format, const rt_fingerprint *fingerprint) {
     rt_format_reader *reader;
-    if (rt_format_reader_open(format, file, seal, &reader, &test_err) != RAMET_OK) return;
+    if (rt_format_reader_open(format, file, fingerprint, &reader, &test_err) != RAMET_OK) return;
     for (size_t group = 0; group < RT_MIN(reader->group_count, MOST_GROUPS); group++) {
         for (size_t i = 0; i < RT_MIN(reader->schema.type->child_count, MOST_COLUMNS); i++)
             read_chunk(reader, (rt_chunk){.group = group, .column = i});
@@ -109,10 +109,11 @@ void fuzz_read_file(rt_bytes input, ramet_format format, size_t footer_bytes) {
     rt_stream *stream;
     if (rt_format_import(file, &stream, &test_err) == RAMET_OK) fuzz_use_stream(stream);
     if (footer_bytes > 0 && footer_bytes <= input.len) {
-        rt_seal seal = {input.len, (uint32_t)footer_bytes,
-                        rt_hash128(input.data + input.len - footer_bytes, footer_bytes)};
-        file->remote = seal.digest.low % 4 == 0;
-        read_segment(file, format, &seal);
+        rt_fingerprint fingerprint = {
+            input.len, (uint32_t)footer_bytes,
+            rt_hash128(input.data + input.len - footer_bytes, footer_bytes)};
+        file->remote = fingerprint.digest.low % 4 == 0;
+        read_segment(file, format, &fingerprint);
     }
     rt_unref(file);
 }

@@ -76,8 +76,8 @@ static ramet_status write_rows(rt_stream *stream, rt_format_writer *writer, rame
     }
     if (status == RAMET_OK) status = write_parts(&g, err);
     rt_unref_array(g.parts.items, g.parts.count);
-    rt_seal seal;
-    return status == RAMET_OK ? writer->finish(writer, &seal, err) : status;
+    rt_fingerprint fingerprint;
+    return status == RAMET_OK ? writer->finish(writer, &fingerprint, err) : status;
 }
 
 ramet_status ramet_file_write(struct ArrowArrayStream *rows, ramet_format format,

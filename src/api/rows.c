@@ -62,7 +62,7 @@ void ramet_cursor_close(ramet_cursor *cursor) {
 
 struct ramet_builder {
     rt_field schema;
-    rt_column *draft; /* NULL after a failure. */
+    rt_column *appender; /* NULL after a failure. */
 };
 
 ramet_status ramet_builder_open(const struct ArrowSchema *schema, ramet_builder **out,
@@ -74,7 +74,8 @@ ramet_status ramet_builder_open(const struct ArrowSchema *schema, ramet_builder 
         status = rt_fail(err, RAMET_INVALID, "a schema must be a struct of columns, not %s",
                          rt_type_name(builder->schema.type).text);
     }
-    if (status == RAMET_OK) status = rt_draft_new(builder->schema.type, 0, &builder->draft, err);
+    if (status == RAMET_OK)
+        status = rt_appender_new(builder->schema.type, 0, &builder->appender, err);
     if (status == RAMET_OK) {
         *out = builder;
     } else {
@@ -88,31 +89,31 @@ static ramet_status failed_before(ramet_error *err) {
 }
 
 ramet_status ramet_builder_add(ramet_builder *builder, const ramet_value *row, ramet_error *err) {
-    if (!builder->draft) return failed_before(err);
+    if (!builder->appender) return failed_before(err);
     ramet_status status =
-        rt_draft_add(builder->draft, &(rt_field){.type = builder->schema.type}, row, err);
+        rt_appender_add(builder->appender, &(rt_field){.type = builder->schema.type}, row, err);
     if (status != RAMET_OK) {
-        rt_unref(builder->draft);
-        builder->draft = NULL;
+        rt_unref(builder->appender);
+        builder->appender = NULL;
     }
     return status;
 }
 
 ramet_status ramet_builder_batch(ramet_builder *builder, struct ArrowArray *out, ramet_error *err) {
-    if (!builder->draft) return failed_before(err);
+    if (!builder->appender) return failed_before(err);
     rt_column *batch = NULL;
     rt_column *next = NULL;
-    ramet_status status = rt_draft_new(builder->schema.type, 0, &next, err);
-    status = rt_draft_finish(builder->draft, status, &batch, err);
-    builder->draft = NULL;
+    ramet_status status = rt_appender_new(builder->schema.type, 0, &next, err);
+    status = rt_appender_finish(builder->appender, status, &batch, err);
+    builder->appender = NULL;
     if (status == RAMET_OK) status = rt_column_export(batch, out, err);
     rt_unref(batch);
-    return rt_column_finish(next, status, &builder->draft);
+    return rt_column_finish(next, status, &builder->appender);
 }
 
 void ramet_builder_close(ramet_builder *builder) {
     if (!builder) return;
-    rt_unref(builder->draft);
+    rt_unref(builder->appender);
     rt_field_release(&builder->schema);
     rt_free(builder);
 }

@@ -263,16 +263,16 @@ static ramet_status convert_rows(conversion job, rt_column **out) {
     }
     rt_field field = {.name = "item", .type = job.type, .nullable = true};
     rt_arena arena = {0};
-    ramet_status status = rt_draft_new(job.type, job.from->length, &job.to, job.err);
+    ramet_status status = rt_appender_new(job.type, job.from->length, &job.to, job.err);
     for (size_t row = 0; row < job.from->length && status == RAMET_OK; row++) {
         ramet_value value;
         status = rt_column_value(job.from, row, &arena, &value, job.err);
-        if (status == RAMET_OK) status = rt_draft_add(job.to, &field, &value, job.err);
+        if (status == RAMET_OK) status = rt_appender_add(job.to, &field, &value, job.err);
         if (status == RAMET_INVALID) *job.bad_row = row;
         if (row % 64 == 63) rt_arena_release(&arena);
     }
     rt_arena_release(&arena);
-    return rt_draft_finish(job.to, status, out, job.err);
+    return rt_appender_finish(job.to, status, out, job.err);
 }
 
 /* True if only the names of list items, nullability and metadata differ. */

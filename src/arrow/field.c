@@ -82,45 +82,45 @@ static ramet_status decode_field(rt_in *in, size_t depth, rt_field *out, ramet_e
 
 static ramet_status decode_type(rt_in *in, size_t depth, const rt_type **out, ramet_error *err) {
     rt_type_id id = rt_get_u8(in);
-    rt_type draft = {.id = id};
+    rt_type parts = {.id = id};
     if (rt_is_decimal(id)) {
-        draft.precision = rt_get_u8(in);
-        draft.scale = (int32_t)rt_get_u32(in);
+        parts.precision = rt_get_u8(in);
+        parts.scale = (int32_t)rt_get_u32(in);
     }
-    if (id >= RT_TIME32 && id <= RT_DURATION) draft.unit = rt_get_u8(in);
+    if (id >= RT_TIME32 && id <= RT_DURATION) parts.unit = rt_get_u8(in);
     if (id == RT_TIMESTAMP) {
-        draft.zone = rt_get_string(in);
-        if (!draft.zone) return rt_no_memory(err);
+        parts.zone = rt_get_string(in);
+        if (!parts.zone) return rt_no_memory(err);
     }
-    if (id == RT_FIXED_BINARY || id == RT_FIXED_LIST) draft.size = (int32_t)rt_get_u32(in);
-    if (id == RT_DICTIONARY) draft.index = rt_get_u8(in);
-    if (id == RT_DICTIONARY || id == RT_MAP) draft.ordered = rt_get_u8(in);
+    if (id == RT_FIXED_BINARY || id == RT_FIXED_LIST) parts.size = (int32_t)rt_get_u32(in);
+    if (id == RT_DICTIONARY) parts.index = rt_get_u8(in);
+    if (id == RT_DICTIONARY || id == RT_MAP) parts.ordered = rt_get_u8(in);
     size_t count = id >= RT_LIST && id <= RT_DICTIONARY ? rt_get_count(in, 4) : 0;
     if (depth > RT_MAX_NESTING || count > RT_MAX_FIELDS) rt_in_fail(in);
 
     ramet_status status = rt_in_status(in, "a stored type", err);
     rt_field *children = status == RAMET_OK && count ? rt_calloc(count, sizeof *children) : NULL;
     if (status == RAMET_OK && count && !children) status = rt_no_memory(err);
-    draft.children = children;
-    while (status == RAMET_OK && draft.child_count < count) {
-        status = decode_field(in, depth + 1, &children[draft.child_count++], err);
+    parts.children = children;
+    while (status == RAMET_OK && parts.child_count < count) {
+        status = decode_field(in, depth + 1, &children[parts.child_count++], err);
     }
-    if (status == RAMET_OK) status = rt_type_new(&draft, out, err);
-    for (size_t i = 0; i < draft.child_count; i++) rt_field_release(&children[i]);
+    if (status == RAMET_OK) status = rt_type_new(&parts, out, err);
+    for (size_t i = 0; i < parts.child_count; i++) rt_field_release(&children[i]);
     rt_free(children);
-    rt_free((void *)draft.zone);
+    rt_free((void *)parts.zone);
     return status == RAMET_INVALID ? RAMET_CORRUPT : status;
 }
 
 static ramet_status decode_field(rt_in *in, size_t depth, rt_field *out, ramet_error *err) {
     char *name = rt_get_string(in);
     if (!name) return rt_no_memory(err);
-    rt_field draft = {.name = name, .nullable = rt_get_u8(in)};
-    draft.metadata = rt_get_bytes(in);
-    if (!metadata_valid(draft.metadata)) rt_in_fail(in);
-    ramet_status status = decode_type(in, depth, &draft.type, err);
-    if (status == RAMET_OK) status = rt_field_copy(&draft, out, err);
-    rt_unref(draft.type);
+    rt_field parts = {.name = name, .nullable = rt_get_u8(in)};
+    parts.metadata = rt_get_bytes(in);
+    if (!metadata_valid(parts.metadata)) rt_in_fail(in);
+    ramet_status status = decode_type(in, depth, &parts.type, err);
+    if (status == RAMET_OK) status = rt_field_copy(&parts, out, err);
+    rt_unref(parts.type);
     rt_free(name);
     return status;
 }

@@ -43,31 +43,31 @@ static size_t parse_integers(const char *text, int32_t *numbers, size_t most) {
     return 0;
 }
 
-static bool parse_parameters(const char *text, rt_type *draft) {
-    if (rt_is_decimal(draft->id)) {
+static bool parse_parameters(const char *text, rt_type *parts) {
+    if (rt_is_decimal(parts->id)) {
         int32_t numbers[] = {0, 0, 128};
         size_t count = parse_integers(text, numbers, 3);
-        draft->precision = numbers[0];
-        draft->scale = numbers[1];
-        return count >= 2 && numbers[2] == (draft->id == RT_DECIMAL128 ? 128 : 256);
+        parts->precision = numbers[0];
+        parts->scale = numbers[1];
+        return count >= 2 && numbers[2] == (parts->id == RT_DECIMAL128 ? 128 : 256);
     }
-    if (draft->id == RT_FIXED_BINARY || draft->id == RT_FIXED_LIST)
-        return parse_integers(text, &draft->size, 1);
-    if (draft->id < RT_TIME32 || draft->id > RT_DURATION) return *text == '\0';
+    if (parts->id == RT_FIXED_BINARY || parts->id == RT_FIXED_LIST)
+        return parse_integers(text, &parts->size, 1);
+    if (parts->id < RT_TIME32 || parts->id > RT_DURATION) return *text == '\0';
     const char *letter = *text ? strchr(UNIT_LETTERS, *text) : NULL;
     if (!letter) return false;
-    draft->unit = (ramet_time_unit)(letter - UNIT_LETTERS);
-    if (draft->id == RT_TIMESTAMP && text[1] == ':') draft->zone = text + 2;
-    if (draft->id == RT_TIME32 && draft->unit >= RAMET_MICROSECOND) draft->id = RT_TIME64;
-    return draft->zone || text[1] == '\0';
+    parts->unit = (ramet_time_unit)(letter - UNIT_LETTERS);
+    if (parts->id == RT_TIMESTAMP && text[1] == ':') parts->zone = text + 2;
+    if (parts->id == RT_TIME32 && parts->unit >= RAMET_MICROSECOND) parts->id = RT_TIME64;
+    return parts->zone || text[1] == '\0';
 }
 
-static ramet_status parse_format(const char *format, rt_type *draft, ramet_error *err) {
+static ramet_status parse_format(const char *format, rt_type *parts, ramet_error *err) {
     for (rt_type_id id = RT_NULL; id < RT_DICTIONARY; id++) {
         if (FORMATS[id][0] != format[0]) continue;
         size_t len = strlen(FORMATS[id]);
-        draft->id = id;
-        if (strncmp(format, FORMATS[id], len) == 0 && parse_parameters(format + len, draft))
+        parts->id = id;
+        if (strncmp(format, FORMATS[id], len) == 0 && parse_parameters(format + len, parts))
             return RAMET_OK;
     }
     return rt_fail(err, RAMET_UNSUPPORTED,
@@ -94,15 +94,15 @@ static ramet_status import_field(const struct ArrowSchema *schema, size_t depth,
 
 static ramet_status import_type(const struct ArrowSchema *schema, size_t depth, const rt_type **out,
                                 ramet_error *err) {
-    rt_type draft = {.ordered = schema->flags & ARROW_FLAG_MAP_KEYS_SORTED};
-    ramet_status status = parse_format(schema->format, &draft, err);
+    rt_type parts = {.ordered = schema->flags & ARROW_FLAG_MAP_KEYS_SORTED};
+    ramet_status status = parse_format(schema->format, &parts, err);
     if (status != RAMET_OK) return status;
     struct ArrowSchema *const *sources = schema->children;
     size_t count = (size_t)schema->n_children;
     if (schema->dictionary) {
-        draft.index = draft.id;
-        draft.id = RT_DICTIONARY;
-        draft.ordered = schema->flags & ARROW_FLAG_DICTIONARY_ORDERED;
+        parts.index = parts.id;
+        parts.id = RT_DICTIONARY;
+        parts.ordered = schema->flags & ARROW_FLAG_DICTIONARY_ORDERED;
         sources = &schema->dictionary;
         count = 1;
     }
@@ -112,12 +112,12 @@ static ramet_status import_type(const struct ArrowSchema *schema, size_t depth, 
     }
     rt_field *children = count ? rt_calloc(count, sizeof *children) : NULL;
     if (count && !children) return rt_no_memory(err);
-    draft.children = children;
-    draft.child_count = count;
+    parts.children = children;
+    parts.child_count = count;
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
         status = import_field(sources ? sources[i] : NULL, depth + 1, &children[i], err);
     }
-    if (status == RAMET_OK) status = rt_type_new(&draft, out, err);
+    if (status == RAMET_OK) status = rt_type_new(&parts, out, err);
     for (size_t i = 0; i < count; i++) rt_field_release(&children[i]);
     rt_free(children);
     return status;
@@ -128,18 +128,18 @@ static ramet_status import_field(const struct ArrowSchema *schema, size_t depth,
     if (!schema || !schema->format || (depth == 0 && !schema->release)) {
         return rt_fail(err, RAMET_INVALID, "the Arrow schema is missing or was released");
     }
-    rt_field draft = {.name = schema->name ? schema->name : "",
+    rt_field parts = {.name = schema->name ? schema->name : "",
                       .nullable = schema->flags & ARROW_FLAG_NULLABLE};
-    ramet_status status = rt_utf8_valid(rt_str(draft.name))
-                              ? measure_metadata(schema->metadata, &draft.metadata, err)
+    ramet_status status = rt_utf8_valid(rt_str(parts.name))
+                              ? measure_metadata(schema->metadata, &parts.metadata, err)
                               : rt_fail(err, RAMET_INVALID, "the name is not valid UTF-8");
-    if (status == RAMET_OK) status = import_type(schema, depth, &draft.type, err);
-    if (status == RAMET_OK) status = rt_field_copy(&draft, out, err);
+    if (status == RAMET_OK) status = import_type(schema, depth, &parts.type, err);
+    if (status == RAMET_OK) status = rt_field_copy(&parts, out, err);
     /* The outer names are enough to find it by, and leave room for the cause. */
-    if (status != RAMET_OK && *draft.name && depth <= 4) {
-        rt_error_prefix(err, "%s \"%.100s\"", depth <= 1 ? "column" : "field", draft.name);
+    if (status != RAMET_OK && *parts.name && depth <= 4) {
+        rt_error_prefix(err, "%s \"%.100s\"", depth <= 1 ? "column" : "field", parts.name);
     }
-    rt_unref(draft.type);
+    rt_unref(parts.type);
     return status;
 }
 

@@ -151,18 +151,18 @@ ramet_status rt_type_new(const rt_type *description, const rt_type **out, ramet_
     }
     /* Member by member, because other threads may be counting references in the original. */
     const rt_type *plain = &plain_types[description->id];
-    rt_type draft = {.object = {1, destroy_type},
+    rt_type parts = {.object = {1, destroy_type},
                      .id = plain->id,
                      .layout = plain->layout,
                      .width = plain->width,
                      .precision = plain->precision,
                      .has_dictionary = plain->has_dictionary};
-    const char *wrong = take_parameters(description, &draft);
+    const char *wrong = take_parameters(description, &parts);
     if (wrong) return rt_fail(err, RAMET_INVALID, "the %s is not valid", wrong);
-    ramet_status status = measure_children(description, &draft, err);
+    ramet_status status = measure_children(description, &parts, err);
     if (status != RAMET_OK) return status;
     size_t count = description->child_count;
-    if (count == 0 && rt_type_equal(&draft, plain)) {
+    if (count == 0 && rt_type_equal(&parts, plain)) {
         *out = rt_ref(plain);
         return RAMET_OK;
     }
@@ -170,11 +170,11 @@ ramet_status rt_type_new(const rt_type *description, const rt_type **out, ramet_
     rt_type *type = rt_calloc(1, sizeof *type + count * sizeof(rt_field));
     if (!type) return rt_no_memory(err);
     rt_field *children = (rt_field *)(type + 1);
-    memcpy(type, &draft, sizeof draft);
+    memcpy(type, &parts, sizeof parts);
     type->children = children;
     type->child_count = count;
-    type->zone = draft.zone ? rt_strdup(draft.zone) : NULL;
-    if (draft.zone && !type->zone) status = rt_no_memory(err);
+    type->zone = parts.zone ? rt_strdup(parts.zone) : NULL;
+    if (parts.zone && !type->zone) status = rt_no_memory(err);
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
         status = copy_child(type->id, description->children[i], &children[i], err);
     }

@@ -57,7 +57,7 @@ typedef enum {
     RT_FILE_PARQUET,
     RT_FILE_ARROW,
     RT_FILE_KEYS,
-    RT_FILE_BTREE,
+    RT_FILE_SECONDARY,
     RT_FILE_TEXT,
     RT_FILE_PAYLOADS, /* A blob list. */
     RT_FILE_PART,     /* Shared by checkpoints. */
@@ -70,7 +70,7 @@ typedef struct {
     rt_file_kind kind;
     rt_id base;
     rt_id id;
-    rt_seal seal;
+    rt_fingerprint fingerprint;
 } rt_file_ref;
 
 typedef struct {

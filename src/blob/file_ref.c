@@ -6,7 +6,7 @@ static const struct {
     const char *suffix;
 } names[RT_FILE_KIND_COUNT] = {
     [RT_FILE_PARQUET] = {"data/", ".parquet"}, [RT_FILE_ARROW] = {"data/", ".arrow"},
-    [RT_FILE_KEYS] = {"index/", ".keys"},      [RT_FILE_BTREE] = {"index/", ".btree"},
+    [RT_FILE_KEYS] = {"index/", ".keys"},      [RT_FILE_SECONDARY] = {"index/", ".btree"},
     [RT_FILE_TEXT] = {"index/", ".text"},      [RT_FILE_PAYLOADS] = {"index/", ".payloads"},
     [RT_FILE_PART] = {"index/", ".part"},      [RT_FILE_BLOB] = {"_blobs/", ".blob"},
 };
@@ -28,9 +28,9 @@ void rt_file_ref_encode(const rt_file_ref *ref, rt_buf *out) {
     rt_put_u8(out, (uint8_t)ref->kind);
     rt_put_id(out, ref->base);
     rt_put_id(out, ref->id);
-    rt_put_varint(out, ref->seal.size);
-    rt_put_varint(out, ref->seal.footer_bytes);
-    rt_put(out, &ref->seal.digest, sizeof ref->seal.digest);
+    rt_put_varint(out, ref->fingerprint.size);
+    rt_put_varint(out, ref->fingerprint.footer_bytes);
+    rt_put(out, &ref->fingerprint.digest, sizeof ref->fingerprint.digest);
 }
 
 rt_file_ref rt_file_ref_decode(rt_in *in) {
@@ -38,12 +38,12 @@ rt_file_ref rt_file_ref_decode(rt_in *in) {
     uint8_t kind = rt_get_u8(in);
     ref.base = rt_get_id(in);
     ref.id = rt_get_id(in);
-    ref.seal.size = rt_get_varint(in);
+    ref.fingerprint.size = rt_get_varint(in);
     uint64_t footer_bytes = rt_get_varint(in);
-    rt_get_into(in, &ref.seal.digest, sizeof ref.seal.digest);
+    rt_get_into(in, &ref.fingerprint.digest, sizeof ref.fingerprint.digest);
     if (kind >= RT_FILE_KIND_COUNT || footer_bytes > UINT32_MAX) rt_in_fail(in);
     if (in->failed) return (rt_file_ref){0};
     ref.kind = kind;
-    ref.seal.footer_bytes = (uint32_t)footer_bytes;
+    ref.fingerprint.footer_bytes = (uint32_t)footer_bytes;
     return ref;
 }

@@ -19,7 +19,7 @@ static inline rt_staging rt_staging_start(const rt_bases *bases) {
     return (rt_staging){.bases = rt_ref(bases), .oldest_us = INT64_MAX};
 }
 
-/* Starts a new file in the store. The caller completes `ref` with its seal. */
+/* Starts a new file in the store. The caller completes `ref` with its fingerprint. */
 ramet_status rt_staging_create(rt_staging *staging, rt_file_kind kind, rt_file_ref *ref,
                                rt_sink **sink, ramet_error *err);
 /* Only names a new file, for the caller to make. */

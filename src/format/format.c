@@ -24,11 +24,12 @@ ramet_status rt_format_export_open(ramet_format format, const rt_field *schema, 
     }
 }
 
-ramet_status rt_format_reader_open(ramet_format format, rt_file *file, const rt_seal *seal,
-                                   rt_format_reader **out, ramet_error *err) {
+ramet_status rt_format_reader_open(ramet_format format, rt_file *file,
+                                   const rt_fingerprint *fingerprint, rt_format_reader **out,
+                                   ramet_error *err) {
     switch (format) {
-    case RAMET_FORMAT_PARQUET: return rt_parquet_reader_open(file, seal, out, err);
-    case RAMET_FORMAT_ARROW: return rt_ipc_reader_open(file, seal, out, err);
+    case RAMET_FORMAT_PARQUET: return rt_parquet_reader_open(file, fingerprint, out, err);
+    case RAMET_FORMAT_ARROW: return rt_ipc_reader_open(file, fingerprint, out, err);
     default: return refuse_format(format, err);
     }
 }

@@ -18,7 +18,8 @@ typedef struct rt_format_writer {
     ramet_status (*write)(struct rt_format_writer *writer, const rt_column *batch,
                           ramet_error *err);
     /* Writes the footer. The caller then finishes the sink. */
-    ramet_status (*finish)(struct rt_format_writer *writer, rt_seal *seal, ramet_error *err);
+    ramet_status (*finish)(struct rt_format_writer *writer, rt_fingerprint *fingerprint,
+                           ramet_error *err);
 } rt_format_writer;
 
 ramet_status rt_format_writer_open(ramet_format format, const rt_field *schema, rt_sink *sink,
@@ -65,8 +66,9 @@ struct rt_format_reader_ops {
 };
 
 /* Makes one read. */
-ramet_status rt_format_reader_open(ramet_format format, rt_file *file, const rt_seal *seal,
-                                   rt_format_reader **out, ramet_error *err);
+ramet_status rt_format_reader_open(ramet_format format, rt_file *file,
+                                   const rt_fingerprint *fingerprint, rt_format_reader **out,
+                                   ramet_error *err);
 
 /* Anyone's Parquet file, or IPC file or stream, with the types and values that pyarrow reads from
  * it, in batches of bounded size. A Parquet file that Ramet wrote keeps its exact types. */
@@ -75,18 +77,18 @@ ramet_status rt_format_import(rt_file *file, rt_stream **out, ramet_error *err);
 /* The codecs behind the three calls above. */
 ramet_status rt_parquet_writer_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
                                     ramet_error *err);
-ramet_status rt_parquet_reader_open(rt_file *file, const rt_seal *seal, rt_format_reader **out,
-                                    ramet_error *err);
+ramet_status rt_parquet_reader_open(rt_file *file, const rt_fingerprint *fingerprint,
+                                    rt_format_reader **out, ramet_error *err);
 ramet_status rt_parquet_import(rt_file *file, rt_stream **out, ramet_error *err);
 ramet_status rt_ipc_writer_open(const rt_field *schema, bool as_stream, rt_sink *sink,
                                 rt_format_writer **out, ramet_error *err);
-ramet_status rt_ipc_reader_open(rt_file *file, const rt_seal *seal, rt_format_reader **out,
-                                ramet_error *err);
+ramet_status rt_ipc_reader_open(rt_file *file, const rt_fingerprint *fingerprint,
+                                rt_format_reader **out, ramet_error *err);
 ramet_status rt_ipc_import(rt_file *file, rt_stream **out, ramet_error *err);
 
-/* An IPC file for other programs, which is no segment: it has no index, and so no seal. Where a
- * segment shows them wider dictionary indices, this keeps every type, and fails with RAMET_INVALID
- * if the dictionaries of a column's groups do not fit into one. */
+/* An IPC file for other programs, which is no segment: it has no index, and so no fingerprint.
+ * Where a segment shows them wider dictionary indices, this keeps every type, and fails with
+ * RAMET_INVALID if the dictionaries of a column's groups do not fit into one. */
 ramet_status rt_ipc_export_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
                                 ramet_error *err);
 

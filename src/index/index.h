@@ -1,5 +1,5 @@
 /* Sidecars over one column of a segment. Readers go through the content cache, under the digest in
- * the sidecar's seal, and touch the file only on a miss. */
+ * the sidecar's fingerprint, and touch the file only on a miss. */
 #ifndef RT_INDEX_INDEX_H
 #define RT_INDEX_INDEX_H
 
@@ -23,14 +23,14 @@ typedef struct rt_index_builder {
 } rt_index_builder;
 
 /* A secondary index, over values with an ordered encoding, or the items of lists of those. */
-bool rt_btree_supports(const rt_type *type);
-ramet_status rt_btree_builder_new(rt_index_builder **out, ramet_error *err);
+bool rt_secondary_supports(const rt_type *type);
+ramet_status rt_secondary_builder_new(rt_index_builder **out, ramet_error *err);
 /* Sets, in `mask`, the bit of each of the segment's `rows` whose value may be in one of the ranges,
  * which are in the column's current type, however it has been widened since.
  * Gives up, with `complete` false, once it has found more than `limit`. */
-ramet_status rt_btree_search(const rt_bases *bases, const rt_sidecar *sidecar,
-                             const rt_key_range *ranges, size_t range_count, uint64_t rows,
-                             uint64_t limit, uint8_t *mask, bool *complete, ramet_error *err);
+ramet_status rt_secondary_search(const rt_bases *bases, const rt_sidecar *sidecar,
+                                 const rt_key_range *ranges, size_t range_count, uint64_t rows,
+                                 uint64_t limit, uint8_t *mask, bool *complete, ramet_error *err);
 
 /* A text index, over strings. index/text.h reads it. */
 ramet_status rt_text_builder_new(rt_index_builder **out, ramet_error *err);

@@ -10,7 +10,7 @@ static bool is_list(const rt_type *type) {
     return type->id == RT_LIST || type->id == RT_LARGE_LIST || type->id == RT_FIXED_LIST;
 }
 
-bool rt_btree_supports(const rt_type *type) {
+bool rt_secondary_supports(const rt_type *type) {
     return rt_key_supports(is_list(type) ? type->children[0].type : type);
 }
 
@@ -20,9 +20,9 @@ typedef struct {
     RT_VEC(uint32_t) rows; /* Of each value. */
     size_t row_count;
     uint8_t narrow; /* The values are integers that a float type can hold. */
-} btree_builder;
+} secondary_builder;
 
-static ramet_status add_values(btree_builder *self, const rt_column *values, size_t first,
+static ramet_status add_values(secondary_builder *self, const rt_column *values, size_t first,
                                size_t end, ramet_error *err) {
     rt_buf *bytes = &self->values.bytes;
     for (size_t i = first; i < end; i++) {
@@ -43,7 +43,7 @@ static size_t first_item(const rt_column *lists, size_t row) {
 }
 
 static ramet_status add_rows(rt_index_builder *builder, const rt_column *rows, ramet_error *err) {
-    btree_builder *self = (btree_builder *)builder;
+    secondary_builder *self = (secondary_builder *)builder;
     const rt_type *type = rows->type;
     while (type->child_count) type = type->children[0].type;
     self->narrow = rt_is_integer(type->id) && type->width < sizeof(double);
@@ -63,13 +63,13 @@ static ramet_status add_rows(rt_index_builder *builder, const rt_column *rows, r
 
 static ramet_status finish(rt_index_builder *builder, rt_staging *staging, rt_sidecar *out,
                            bool *written, ramet_error *err) {
-    const btree_builder *self = (btree_builder *)builder;
+    const secondary_builder *self = (secondary_builder *)builder;
     rt_ranked *order;
     ramet_status status = rt_sort_keys(&self->values, &order, err);
     if (status != RAMET_OK) return status;
     rt_sorted_writer writer;
     status =
-        rt_sorted_start(&writer, staging, RT_FILE_BTREE, rt_row_bytes(self->row_count), 0, err);
+        rt_sorted_start(&writer, staging, RT_FILE_SECONDARY, rt_row_bytes(self->row_count), 0, err);
     for (size_t i = 0; status == RAMET_OK && i < self->rows.count; i++) {
         status = rt_sorted_add_row(&writer, rt_sorted_key(&self->values, order, i),
                                    self->rows.items[order[i].index], err);
@@ -83,13 +83,13 @@ static ramet_status finish(rt_index_builder *builder, rt_staging *staging, rt_si
 }
 
 static void destroy(void *object) {
-    btree_builder *self = object;
+    secondary_builder *self = object;
     rt_keys_release(&self->values);
     rt_free(self->rows.items);
 }
 
-ramet_status rt_btree_builder_new(rt_index_builder **out, ramet_error *err) {
-    btree_builder *self = rt_object_new(sizeof *self, destroy);
+ramet_status rt_secondary_builder_new(rt_index_builder **out, ramet_error *err) {
+    secondary_builder *self = rt_object_new(sizeof *self, destroy);
     if (!self) return rt_no_memory(err);
     self->builder.add = add_rows;
     self->builder.finish = finish;
@@ -130,12 +130,12 @@ static ramet_status fit_range(const rt_footer *footer, rt_key_range *range, rt_b
     return fit_bound(&range->high, true, &rooms[1], err);
 }
 
-ramet_status rt_btree_search(const rt_bases *bases, const rt_sidecar *sidecar,
-                             const rt_key_range *ranges, size_t range_count, uint64_t rows,
-                             uint64_t limit, uint8_t *mask, bool *complete, ramet_error *err) {
+ramet_status rt_secondary_search(const rt_bases *bases, const rt_sidecar *sidecar,
+                                 const rt_key_range *ranges, size_t range_count, uint64_t rows,
+                                 uint64_t limit, uint8_t *mask, bool *complete, ramet_error *err) {
     rt_sorted sorted;
     rt_cursor cursor;
-    ramet_status status = rt_sorted_open(bases, sidecar, RT_FILE_BTREE, &sorted, err);
+    ramet_status status = rt_sorted_open(bases, sidecar, RT_FILE_SECONDARY, &sorted, err);
     rt_cursor_start(&cursor, &sorted);
     rt_buf rooms[2] = {{0}, {0}};
     uint64_t found = 0;

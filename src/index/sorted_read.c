@@ -40,8 +40,9 @@ static ramet_status parse_pages(const rt_sorted *sorted, rt_in *in, rt_footer *f
         page->checksum = rt_get_u64(in);
         page->fence = rt_get_bytes(in);
     }
-    const rt_seal *seal = &sorted->file->seal;
-    if (in->failed || in->len || footer->pages[count].offset != seal->size - seal->footer_bytes) {
+    const rt_fingerprint *fingerprint = &sorted->file->fingerprint;
+    if (in->failed || in->len ||
+        footer->pages[count].offset != fingerprint->size - fingerprint->footer_bytes) {
         return rt_sorted_malformed(sorted, err);
     }
     footer->prefix = footer->pages[0].fence;
@@ -76,7 +77,7 @@ static ramet_status load_footer(void *context, void **out, size_t *bytes, ramet_
     rt_file *file = NULL;
     ramet_status status = rt_file_ref_open(sorted->bases, sorted->file, &file, err);
     if (status == RAMET_OK)
-        status = rt_file_read_footer(file, &sorted->file->seal, &footer->bytes, err);
+        status = rt_file_read_footer(file, &sorted->file->fingerprint, &footer->bytes, err);
     if (status == RAMET_OK) status = parse_footer(sorted, footer, err);
     rt_unref(file);
     if (status != RAMET_OK) {
@@ -92,13 +93,13 @@ static ramet_status load_footer(void *context, void **out, size_t *bytes, ramet_
 ramet_status rt_sorted_open(const rt_bases *bases, const rt_sidecar *sidecar, rt_file_kind kind,
                             rt_sorted *out, ramet_error *err) {
     *out = (rt_sorted){bases, &sidecar->file, NULL};
-    const rt_seal *seal = &sidecar->file.seal;
+    const rt_fingerprint *fingerprint = &sidecar->file.fingerprint;
     /* Every search needs the footer, so it must not depend on a cache that is off or too small. */
     rt_cache *cache = rt_content_cache();
-    if (rt_cache_budget(cache) / 8 <= seal->footer_bytes) cache = rt_file_cache();
+    if (rt_cache_budget(cache) / 8 <= fingerprint->footer_bytes) cache = rt_file_cache();
     void *footer;
-    ramet_status status =
-        rt_cache_get(cache, (rt_cache_key){seal->digest, 0, 0}, load_footer, out, &footer, err);
+    ramet_status status = rt_cache_get(cache, (rt_cache_key){fingerprint->digest, 0, 0},
+                                       load_footer, out, &footer, err);
     if (status != RAMET_OK) return status;
     out->footer = footer;
     return out->footer->kind == kind ? RAMET_OK : damaged(out, "it is another kind of index", err);
@@ -194,7 +195,7 @@ static ramet_status load_page(void *context, void **out, size_t *bytes, ramet_er
 ramet_status rt_sorted_page(const rt_sorted *sorted, size_t index, rt_window *window, rt_page **out,
                             ramet_error *err) {
     page_request request = {sorted, index, window};
-    rt_cache_key key = {sorted->file->seal.digest, index, 1};
+    rt_cache_key key = {sorted->file->fingerprint.digest, index, 1};
     void *page;
     ramet_status status = rt_cache_get(rt_content_cache(), key, load_page, &request, &page, err);
     if (status == RAMET_OK) *out = page;
@@ -207,7 +208,7 @@ static ramet_status check_size(const rt_sorted *sorted, ramet_error *err) {
     ramet_status status = rt_file_ref_open(sorted->bases, sorted->file, &file, err);
     if (status == RAMET_OK) status = file->ops->size(file, &size, err);
     rt_unref(file);
-    if (status != RAMET_OK || size == sorted->file->seal.size) return status;
+    if (status != RAMET_OK || size == sorted->file->fingerprint.size) return status;
     return damaged(sorted, "its size has changed", err);
 }
 

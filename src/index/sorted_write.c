@@ -99,8 +99,9 @@ ramet_status rt_sorted_finish(rt_sorted_writer *writer, rt_bytes header, rt_side
     rt_put_u8(footer, RT_SORTED_VERSION);
     if (footer->failed || writer->directory.failed) return rt_no_memory(err);
     if (footer->len > UINT32_MAX) return rt_fail(err, RAMET_INVALID, "an index is too large");
-    writer->file.seal = (rt_seal){writer->sink->size + footer->len, (uint32_t)footer->len,
-                                  rt_hash128(footer->data, footer->len)};
+    writer->file.fingerprint =
+        (rt_fingerprint){writer->sink->size + footer->len, (uint32_t)footer->len,
+                         rt_hash128(footer->data, footer->len)};
     status = flush(writer, err);
     if (status == RAMET_OK) status = writer->sink->ops->finish(writer->sink, err);
     if (status == RAMET_OK) *out = (rt_sidecar){.file = writer->file};

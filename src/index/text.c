@@ -228,7 +228,7 @@ typedef struct {
 static ramet_status load_lengths(void *context, void **out, size_t *bytes, ramet_error *err) {
     reader *self = context;
     /* Each row takes a byte of the file, which bounds what a false count can allocate. */
-    if (self->rows > RT_MIN(self->sidecar->file.seal.size, UINT32_MAX)) {
+    if (self->rows > RT_MIN(self->sidecar->file.fingerprint.size, UINT32_MAX)) {
         return rt_sorted_malformed(&(rt_sorted){.file = &self->sidecar->file}, err);
     }
     *bytes = sizeof(length_array) + self->rows * sizeof(uint32_t);
@@ -248,7 +248,7 @@ ramet_status rt_text_lengths(const rt_bases *bases, const rt_sidecar *sidecar, u
                              rt_buffer *out, ramet_error *err) {
     reader self = {bases, sidecar, rows, .take = take_lengths};
     /* The footer and the pages are cached under this digest with the counts 0 and 1. */
-    rt_cache_key key = {sidecar->file.seal.digest, sidecar->first_row, rows + 2};
+    rt_cache_key key = {sidecar->file.fingerprint.digest, sidecar->first_row, rows + 2};
     void *found;
     ramet_status status = rt_cache_get(rt_content_cache(), key, load_lengths, &self, &found, err);
     if (status != RAMET_OK) return status;

@@ -140,13 +140,13 @@ static bool overlaps(const struct rt_filter_ranges *ranges, const rt_key_index *
 static ramet_status ask_index(const rt_filter *filter, const rt_run *run, size_t input,
                               rt_row_list *rows, bool *narrowed, ramet_error *err) {
     const rt_column_sidecar *index =
-        rt_segment_sidecar(run->segment, filter->columns.items[input]->id, RT_FILE_BTREE);
+        rt_segment_sidecar(run->segment, filter->columns.items[input]->id, RT_FILE_SECONDARY);
     if (!index || !index->written) return RAMET_OK;
     size_t words = ((size_t)run->rows + 63) / 64;
     uint64_t *mask = rt_calloc(words, sizeof *mask);
     if (!mask) return rt_no_memory(err);
     bool complete = false;
-    ramet_status status = rt_btree_search(
+    ramet_status status = rt_secondary_search(
         filter->bases, &index->sidecar, filter->ranges[input].items, filter->ranges[input].count,
         run->rows, *narrowed ? rows->count : run->rows / INDEX_SHARE + 1, (uint8_t *)mask,
         &complete, err);

@@ -120,7 +120,7 @@ ramet_status rt_run_extender_new(const rt_destination *destination, const rt_run
 static unsigned missing_sidecars(const rt_run *run, const rt_column_def *column) {
     if (!run->segment || !column->indexes) return 0;
     unsigned kinds = rt_sidecar_kinds(column);
-    for (rt_file_kind kind = RT_FILE_BTREE; kind <= RT_FILE_PAYLOADS; kind++) {
+    for (rt_file_kind kind = RT_FILE_SECONDARY; kind <= RT_FILE_PAYLOADS; kind++) {
         if (rt_segment_sidecar(run->segment, column->id, kind)) kinds &= ~(1U << kind);
     }
     return kinds;

@@ -4,21 +4,21 @@
 
 unsigned rt_sidecar_kinds(const rt_column_def *column) {
     return (column->blob ? 1U << RT_FILE_PAYLOADS : 0) |
-           (column->indexes & 1U << RAMET_INDEX_BTREE ? 1U << RT_FILE_BTREE : 0) |
+           (column->indexes & 1U << RAMET_INDEX_BTREE ? 1U << RT_FILE_SECONDARY : 0) |
            (column->indexes & 1U << RAMET_INDEX_TEXT ? 1U << RT_FILE_TEXT : 0);
 }
 
 ramet_status rt_indexer_start(rt_indexer *indexer, const rt_column_def *column, size_t place,
                               unsigned kinds, ramet_error *err) {
-    for (rt_file_kind kind = RT_FILE_BTREE; kind <= RT_FILE_PAYLOADS; kind++) {
+    for (rt_file_kind kind = RT_FILE_SECONDARY; kind <= RT_FILE_PAYLOADS; kind++) {
         if (!(kinds & 1U << kind)) continue;
         if (!rt_vec_push(&indexer->entries, (rt_indexer_entry){column, place, kind, NULL})) {
             return rt_no_memory(err);
         }
         rt_index_builder **builder = &indexer->entries.items[indexer->entries.count - 1].builder;
-        ramet_status status = kind == RT_FILE_BTREE  ? rt_btree_builder_new(builder, err)
-                              : kind == RT_FILE_TEXT ? rt_text_builder_new(builder, err)
-                                                     : rt_payloads_builder_new(builder, err);
+        ramet_status status = kind == RT_FILE_SECONDARY ? rt_secondary_builder_new(builder, err)
+                              : kind == RT_FILE_TEXT    ? rt_text_builder_new(builder, err)
+                                                        : rt_payloads_builder_new(builder, err);
         if (status != RAMET_OK) return status;
     }
     return RAMET_OK;
@@ -169,7 +169,7 @@ ramet_status rt_file_writer_finish(rt_file_writer *writer, ramet_error *err) {
         status = rt_indexer_finish(&writer->indexer, writer->destination->staging, err);
     }
     if (status == RAMET_OK) {
-        status = writer->writer->finish(writer->writer, &writer->file.file.seal, err);
+        status = writer->writer->finish(writer->writer, &writer->file.file.fingerprint, err);
     }
     return status == RAMET_OK ? writer->sink->ops->finish(writer->sink, err) : status;
 }

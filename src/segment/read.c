@@ -25,7 +25,7 @@ static rt_cache_key file_key(const rt_run_reader *reader) {
     const rt_bases *bases = reader->bases;
     const char *uri = bases->storage->uri;
     bool shared = !bases->storage->remote && rt_id_equal(ref->base, bases->own);
-    return (rt_cache_key){ref->seal.digest,
+    return (rt_cache_key){ref->fingerprint.digest,
                           shared ? rt_hash64(uri, strlen(uri), 0) : rt_bases_serial(bases),
                           rt_load64(ref->id.bytes + 8)};
 }
@@ -37,7 +37,8 @@ static ramet_status load_file(void *context, void **object, size_t *bytes, ramet
     rt_file *file = NULL;
     rt_format_reader *opened = NULL;
     ramet_status status = rt_file_ref_open(reader->bases, ref, &file, err);
-    if (status == RAMET_OK) status = rt_format_reader_open(format, file, &ref->seal, &opened, err);
+    if (status == RAMET_OK)
+        status = rt_format_reader_open(format, file, &ref->fingerprint, &opened, err);
     rt_unref(file);
     if (status != RAMET_OK) return status;
     *object = opened;

@@ -107,7 +107,7 @@ static ramet_status check_column(const rt_column_def *column, ramet_error *err) 
     if (column->blob && column->indexes) {
         return wrong_type(column, "be indexed", "it holds blobs", err);
     }
-    if (column->indexes & 1U << RAMET_INDEX_BTREE && !rt_btree_supports(type)) {
+    if (column->indexes & 1U << RAMET_INDEX_BTREE && !rt_secondary_supports(type)) {
         return wrong_type(column, "have a btree index", "its values have no order", err);
     }
     if (column->indexes & 1U << RAMET_INDEX_TEXT && !rt_is_string(value_type(type))) {

@@ -154,7 +154,7 @@ static bool decode_sidecars(rt_in *in, rt_segment *segment) {
         sidecar->column = rt_get_u64(in);
         sidecar->kind = rt_get_u8(in);
         sidecar->written = rt_get_u8(in);
-        if (sidecar->kind < RT_FILE_BTREE || sidecar->kind > RT_FILE_PAYLOADS) rt_in_fail(in);
+        if (sidecar->kind < RT_FILE_SECONDARY || sidecar->kind > RT_FILE_PAYLOADS) rt_in_fail(in);
         if (!sidecar->written) continue;
         sidecar->sidecar.file = rt_file_ref_decode(in);
         sidecar->sidecar.first_row = rt_get_varint(in);
@@ -183,7 +183,8 @@ ramet_status rt_segment_decode(rt_in *in, rt_segment **out, ramet_error *err) {
 
 uint64_t rt_segment_bytes(const rt_segment *segment) {
     uint64_t bytes = 0;
-    for (size_t i = 0; i < segment->file_count; i++) bytes += segment->files[i].file.seal.size;
+    for (size_t i = 0; i < segment->file_count; i++)
+        bytes += segment->files[i].file.fingerprint.size;
     return bytes;
 }
 

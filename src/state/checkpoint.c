@@ -172,7 +172,8 @@ static ramet_status read_part(void *context, size_t index, ramet_error *err) {
     const rt_file_ref *ref = &job->file.parts.items[index];
     rt_file *file = NULL;
     ramet_status status = rt_file_ref_open(job->repo->bases, ref, &file, err);
-    if (status == RAMET_OK) status = rt_file_read_footer(file, &ref->seal, &job->parts[index], err);
+    if (status == RAMET_OK)
+        status = rt_file_read_footer(file, &ref->fingerprint, &job->parts[index], err);
     rt_unref(file);
     return status;
 }

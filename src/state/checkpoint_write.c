@@ -31,13 +31,14 @@ static const rt_file_ref *reusable_part(writing *job, rt_digest digest) {
     job->looked = true;
     for (size_t i = 0; i < job->previous.parts.count; i++) {
         const rt_file_ref *part = &job->previous.parts.items[i];
-        if (!rt_digest_equal(part->seal.digest, digest)) continue;
+        if (!rt_digest_equal(part->fingerprint.digest, digest)) continue;
         rt_storage *storage = job->repo->storage;
         rt_file *file = NULL;
         uint64_t size = 0;
         rt_file_path path = rt_file_path_of(part->kind, part->id);
         bool there = storage->ops->open(storage, path.text, &file, NULL) == RAMET_OK &&
-                     file->ops->size(file, &size, NULL) == RAMET_OK && size == part->seal.size;
+                     file->ops->size(file, &size, NULL) == RAMET_OK &&
+                     size == part->fingerprint.size;
         rt_unref(file);
         return there ? part : NULL;
     }
@@ -45,8 +46,9 @@ static const rt_file_ref *reusable_part(writing *job, rt_digest digest) {
 }
 
 static ramet_status add_part(writing *job, rt_bytes group, ramet_error *err) {
-    rt_seal seal = {group.len, (uint32_t)group.len, rt_hash128(group.data, group.len)};
-    const rt_file_ref *known = reusable_part(job, seal.digest);
+    rt_fingerprint fingerprint = {group.len, (uint32_t)group.len,
+                                  rt_hash128(group.data, group.len)};
+    const rt_file_ref *known = reusable_part(job, fingerprint.digest);
     rt_file_ref part = known ? *known : (rt_file_ref){0};
     ramet_status status = RAMET_OK;
     if (!known) {
@@ -54,7 +56,7 @@ static ramet_status add_part(writing *job, rt_bytes group, ramet_error *err) {
         status = rt_staging_create(&job->staging, RT_FILE_PART, &part, &sink, err);
         if (status == RAMET_OK) status = sink->ops->write(sink, group.data, group.len, err);
         if (status == RAMET_OK) status = sink->ops->finish(sink, err);
-        part.seal = seal;
+        part.fingerprint = fingerprint;
         rt_unref(sink);
     }
     rt_put_varint(&job->body, RT_GROUP_PART + job->parts.count);

@@ -83,16 +83,17 @@ ramet_status rt_file_read_ranges(rt_file *file, const rt_range *ranges, size_t c
     return status;
 }
 
-ramet_status rt_file_read_footer(rt_file *file, const rt_seal *seal, rt_buffer *out,
+ramet_status rt_file_read_footer(rt_file *file, const rt_fingerprint *fingerprint, rt_buffer *out,
                                  ramet_error *err) {
-    if (seal->footer_bytes > seal->size) {
+    if (fingerprint->footer_bytes > fingerprint->size) {
         return rt_fail(err, RAMET_CORRUPT, "the footer of %s is longer than the file", file->name);
     }
     rt_buffer footer = {0};
-    ramet_status status = rt_buffer_new(seal->footer_bytes, &footer, err);
+    ramet_status status = rt_buffer_new(fingerprint->footer_bytes, &footer, err);
     if (status != RAMET_OK) return status;
-    status = file->ops->read(file, seal->size - footer.len, footer.len, footer.data, err);
-    if (status == RAMET_OK && !rt_digest_equal(rt_hash128(footer.data, footer.len), seal->digest)) {
+    status = file->ops->read(file, fingerprint->size - footer.len, footer.len, footer.data, err);
+    if (status == RAMET_OK &&
+        !rt_digest_equal(rt_hash128(footer.data, footer.len), fingerprint->digest)) {
         status = rt_fail(err, RAMET_CORRUPT, "the footer of %s fails its checksum", file->name);
     }
     if (status != RAMET_OK) {

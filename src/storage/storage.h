@@ -63,10 +63,10 @@ typedef struct {
     uint64_t size;
     uint32_t footer_bytes; /* The file's last bytes. */
     rt_digest digest;      /* Of those. */
-} rt_seal;
+} rt_fingerprint;
 
 /* Reads and checks the footer. */
-ramet_status rt_file_read_footer(rt_file *file, const rt_seal *seal, rt_buffer *out,
+ramet_status rt_file_read_footer(rt_file *file, const rt_fingerprint *fingerprint, rt_buffer *out,
                                  ramet_error *err);
 
 typedef struct {

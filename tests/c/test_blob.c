@@ -626,8 +626,9 @@ static void file_references_round_trip(void **state) {
     rt_in in = rt_in_of(rt_buf_bytes(&bytes));
     rt_file_ref got = rt_file_ref_decode(&in);
     CHECK(!in.failed && in.len == 0 && got.kind == ref.kind && rt_id_equal(got.base, ref.base));
-    CHECK(rt_id_equal(got.id, ref.id) && got.seal.size == ref.seal.size);
-    CHECK(got.seal.footer_bytes == 300 && rt_digest_equal(got.seal.digest, ref.seal.digest));
+    CHECK(rt_id_equal(got.id, ref.id) && got.fingerprint.size == ref.fingerprint.size);
+    CHECK(got.fingerprint.footer_bytes == 300 &&
+          rt_digest_equal(got.fingerprint.digest, ref.fingerprint.digest));
     bytes.data[0] = RT_FILE_KIND_COUNT;
     in = rt_in_of(rt_buf_bytes(&bytes));
     rt_file_ref_decode(&in);

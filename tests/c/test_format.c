@@ -19,7 +19,7 @@ typedef struct {
     rt_column *groups[MOST_GROUPS];
     size_t group_count;
     rt_buf bytes;
-    rt_seal seal;
+    rt_fingerprint fingerprint;
 } sample;
 
 static int collect(void *context, const void *src, size_t len) {
@@ -47,7 +47,7 @@ static ramet_status write_sample(void *context) {
         status = rt_format_writer_open(s->format, &s->schema, sink, &writer, &test_err);
     for (size_t i = 0; i < s->group_count && status == RAMET_OK; i++)
         status = writer->write(writer, s->groups[i], &test_err);
-    if (status == RAMET_OK) status = writer->finish(writer, &s->seal, &test_err);
+    if (status == RAMET_OK) status = writer->finish(writer, &s->fingerprint, &test_err);
     rt_unref(writer);
     rt_unref(sink);
     return status;
@@ -95,7 +95,7 @@ static ramet_status open_reader(const sample *s, size_t len, bool remote, rt_for
     ramet_status status = open_bytes(s, len, &file);
     if (status != RAMET_OK) return status;
     file->remote = remote;
-    status = rt_format_reader_open(s->format, file, &s->seal, out, &test_err);
+    status = rt_format_reader_open(s->format, file, &s->fingerprint, out, &test_err);
     rt_unref(file);
     return status;
 }
@@ -228,7 +228,7 @@ static void check_segment(uint64_t *rng, const sample *s, bool remote) {
     rt_format_reader *reader;
     CHECK_OK(open_reader(s, s->bytes.len, remote, &reader));
     CHECK(rt_field_equal(&reader->schema, &s->schema));
-    assert_int_equal(s->seal.size, s->bytes.len);
+    assert_int_equal(s->fingerprint.size, s->bytes.len);
     assert_int_equal(reader->group_count, s->group_count);
     for (size_t group = 0; group < s->group_count; group++) {
         assert_int_equal(reader->group_starts[group + 1] - reader->group_starts[group],

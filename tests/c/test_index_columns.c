@@ -61,14 +61,14 @@ static const uint8_t *search(test_staged *fx, const rt_sidecar *sidecar, rt_key_
                              size_t rows) {
     uint8_t *mask = array_of(fx, rt_bit_bytes(rows), 1);
     bool complete = false;
-    CHECK_OK(rt_btree_search(fx->staging.bases, sidecar, &range, 1, rows, rows, mask, &complete,
-                             &test_err));
+    CHECK_OK(rt_secondary_search(fx->staging.bases, sidecar, &range, 1, rows, rows, mask, &complete,
+                                 &test_err));
     CHECK(complete);
     return mask;
 }
 
 static void check_ranges(test_staged *fx, const rt_column *column) {
-    rt_sidecar sidecar = build(fx, rt_btree_builder_new, column);
+    rt_sidecar sidecar = build(fx, rt_secondary_builder_new, column);
     bool is_list = !rt_key_supports(column->type);
     const rt_column *items = is_list ? column->children[0] : column;
     size_t size = is_list ? (size_t)column->type->size : 1;
@@ -101,7 +101,7 @@ static void ranges_agree_with_a_scan_for_every_type(void **state) {
     for (int i = 0; i < RT_TYPE_COUNT + 12; i++) {
         rt_type_id id = i < RT_TYPE_COUNT ? i : RT_LIST + i % 3;
         rt_field field = test_random_field(&fx->rng, id, "x", 1);
-        if (rt_btree_supports(field.type)) {
+        if (rt_secondary_supports(field.type)) {
             rt_column *column = test_random_column(&fx->rng, &field, 700);
             check_ranges(fx, column);
             rt_unref(column);
@@ -109,7 +109,7 @@ static void ranges_agree_with_a_scan_for_every_type(void **state) {
         }
         rt_field_release(&field);
     }
-    CHECK(checked > 32 && !rt_btree_supports(rt_descriptor_type()));
+    CHECK(checked > 32 && !rt_secondary_supports(rt_descriptor_type()));
 }
 
 static void long_values_are_never_missed(void **state) {
@@ -143,7 +143,7 @@ static rt_column *counting_column(test_staged *fx) {
 static void an_index_outlives_widening_and_respects_its_limit(void **state) {
     test_staged *fx = *state;
     rt_column *column = counting_column(fx);
-    rt_sidecar sidecar = build(fx, rt_btree_builder_new, column);
+    rt_sidecar sidecar = build(fx, rt_secondary_builder_new, column);
     const struct {
         rt_type_id type;
         double low;
@@ -177,8 +177,8 @@ static void an_index_outlives_widening_and_respects_its_limit(void **state) {
     for (size_t limit = 5; limit < 7; limit++) {
         uint8_t mask = 0;
         bool complete;
-        CHECK_OK(rt_btree_search(fx->staging.bases, &sidecar, &zero, 1, 8, limit, &mask, &complete,
-                                 &test_err));
+        CHECK_OK(rt_secondary_search(fx->staging.bases, &sidecar, &zero, 1, 8, limit, &mask,
+                                     &complete, &test_err));
         CHECK(complete == (limit == 6));
     }
     rt_unref(column);
@@ -374,7 +374,7 @@ typedef struct {
 static ramet_status build_and_read(void *context) {
     const sweep *job = context;
     const rt_bases *bases = job->fx->staging.bases;
-    const builder_fn makers[] = {rt_btree_builder_new, rt_payloads_builder_new,
+    const builder_fn makers[] = {rt_secondary_builder_new, rt_payloads_builder_new,
                                  rt_text_builder_new};
     rt_sidecar sidecars[RT_COUNT(makers)];
     ramet_status status = RAMET_OK;
@@ -389,7 +389,7 @@ static ramet_status build_and_read(void *context) {
     rt_buffer lengths = {0};
     if (status == RAMET_OK) {
         status =
-            rt_btree_search(bases, &sidecars[0], &job->range, 1, 8, 8, &mask, &flag, &test_err);
+            rt_secondary_search(bases, &sidecars[0], &job->range, 1, 8, 8, &mask, &flag, &test_err);
     }
     if (status == RAMET_OK)
         status = rt_payloads_each(bases, &sidecars[1], check_entry, &seen, &test_err);

@@ -37,7 +37,7 @@ static rt_sidecar write_sorted(test_staged *fx, const rt_keys *keys, const rt_ra
     rt_sorted_writer writer;
     rt_sidecar sidecar;
     size_t count = keys->ends.count;
-    CHECK_OK(rt_sorted_start(&writer, &fx->staging, RT_FILE_BTREE, 3, count, &test_err));
+    CHECK_OK(rt_sorted_start(&writer, &fx->staging, RT_FILE_SECONDARY, 3, count, &test_err));
     for (size_t i = 0; i < count; i++) {
         CHECK_OK(rt_sorted_add_row(&writer, rt_sorted_key(keys, order, i), i, &test_err));
     }
@@ -71,7 +71,7 @@ static void seeks_and_walks_agree_with_a_sorted_array(void **state) {
         rt_sorted sorted;
         rt_cursor cursor;
         CHECK_OK(rt_sidecar_check(bases, &sidecar, &test_err));
-        CHECK_OK(rt_sorted_open(bases, &sidecar, RT_FILE_BTREE, &sorted, &test_err));
+        CHECK_OK(rt_sorted_open(bases, &sidecar, RT_FILE_SECONDARY, &sorted, &test_err));
         CHECK(rt_bytes_equal(sorted.footer->header, rt_str("header")));
         rt_cursor_start(&cursor, &sorted);
         for (size_t i = 0; i < 2000; i++) {
@@ -99,7 +99,7 @@ static void seeks_and_walks_agree_with_a_sorted_array(void **state) {
 static ramet_status walk(const rt_bases *bases, const rt_sidecar *sidecar, rt_bytes from) {
     rt_sorted sorted;
     rt_cursor cursor;
-    ramet_status status = rt_sorted_open(bases, sidecar, RT_FILE_BTREE, &sorted, &test_err);
+    ramet_status status = rt_sorted_open(bases, sidecar, RT_FILE_SECONDARY, &sorted, &test_err);
     rt_cursor_start(&cursor, &sorted);
     if (status == RAMET_OK) status = rt_cursor_seek(&cursor, from, &test_err);
     while (status == RAMET_OK && cursor.valid) status = rt_cursor_next(&cursor, &test_err);
@@ -113,9 +113,9 @@ static void any_flipped_bit_is_reported(void **state) {
     rt_keys keys = random_keys(&fx->rng, 1000, 0);
     rt_ranked *order = sorted_order(&keys);
     rt_sidecar sidecar = write_sorted(fx, &keys, order);
-    rt_file_path path = rt_file_path_of(RT_FILE_BTREE, sidecar.file.id);
+    rt_file_path path = rt_file_path_of(RT_FILE_SECONDARY, sidecar.file.id);
     const rt_bases *bases = fx->staging.bases;
-    for (uint64_t offset = 0; offset < sidecar.file.seal.size; offset += 37) {
+    for (uint64_t offset = 0; offset < sidecar.file.fingerprint.size; offset += 37) {
         test_staged_flip(fx, path.text, offset);
         CHECK_FAILS(RAMET_CORRUPT, path.text, walk(bases, &sidecar, rt_str("")));
         CHECK_FAILS(RAMET_CORRUPT, path.text, rt_sidecar_check(bases, &sidecar, &test_err));
@@ -126,7 +126,7 @@ static void any_flipped_bit_is_reported(void **state) {
     CHECK_FAILS(RAMET_CORRUPT, "another kind",
                 rt_sorted_open(bases, &sidecar, RT_FILE_KEYS, &sorted, &test_err));
     rt_sorted_close(&sorted);
-    sidecar.file.seal.size++;
+    sidecar.file.fingerprint.size++;
     CHECK_FAILS(RAMET_CORRUPT, "size", rt_sidecar_check(bases, &sidecar, &test_err));
     rt_free(order);
     rt_keys_release(&keys);
@@ -144,13 +144,14 @@ static void damage_behind_valid_checksums_is_harmless(void **state) {
     rt_keys keys = random_keys(&fx->rng, 100, 0);
     rt_ranked *order = sorted_order(&keys);
     rt_sidecar sidecar = write_sorted(fx, &keys, order);
-    rt_seal *seal = &sidecar.file.seal;
+    rt_fingerprint *fingerprint = &sidecar.file.fingerprint;
     const struct rt_storage_ops *usual = fx->storage->ops;
     CHECK_OK(usual->get(fx->storage, fx->staging.created.items[0], &served, &test_err));
-    size_t page_bytes = seal->size - seal->footer_bytes;
+    size_t page_bytes = fingerprint->size - fingerprint->footer_bytes;
     uint8_t *footer = served.data + page_bytes;
     uint64_t checksum = rt_hash64(served.data, page_bytes, 0);
-    uint8_t *stored_checksum = memmem(footer, seal->footer_bytes, &checksum, sizeof checksum);
+    uint8_t *stored_checksum =
+        memmem(footer, fingerprint->footer_bytes, &checksum, sizeof checksum);
     CHECK(stored_checksum);
     fx->storage->ops = &(struct rt_storage_ops){.open = serve};
     size_t refused = 0;
@@ -158,7 +159,7 @@ static void damage_behind_valid_checksums_is_harmless(void **state) {
         uint8_t saved = served.data[i / 4];
         served.data[i / 4] = (uint8_t)test_random(&fx->rng);
         rt_store64(stored_checksum, rt_hash64(served.data, page_bytes, 0));
-        seal->digest = rt_hash128(footer, seal->footer_bytes);
+        fingerprint->digest = rt_hash128(footer, fingerprint->footer_bytes);
         ramet_status status = walk(fx->staging.bases, &sidecar, rt_keys_at(&keys, i % 100));
         CHECK(status == RAMET_OK || status == RAMET_CORRUPT || status == RAMET_UNSUPPORTED);
         refused += status != RAMET_OK;

@@ -10,7 +10,7 @@
 typedef struct {
     rt_file file;
     rt_buf bytes;
-    rt_seal seal;
+    rt_fingerprint fingerprint;
     atomic_size_t reads;
     atomic_size_t read_bytes;
 } counted;
@@ -66,7 +66,7 @@ static ramet_status write_columns(counted *file, bool segment, rt_column *const 
         status = writer->write(writer, batch, &test_err);
         rt_unref(batch);
     }
-    if (status == RAMET_OK) status = writer->finish(writer, &file->seal, &test_err);
+    if (status == RAMET_OK) status = writer->finish(writer, &file->fingerprint, &test_err);
     rt_unref(writer);
     rt_unref(sink);
     rt_unref(schema.type);
@@ -149,7 +149,7 @@ static void check_read_sizes(rt_column *column) {
     counted *file = new_file();
     CHECK_OK(write_columns(file, true, &column, 1));
     rt_format_reader *reader;
-    CHECK_OK(rt_ipc_reader_open(&file->file, &file->seal, &reader, &test_err));
+    CHECK_OK(rt_ipc_reader_open(&file->file, &file->fingerprint, &reader, &test_err));
     assert_int_equal(file->reads, 1);
 
     const uint32_t rows[] = {7, 8, 30000};
@@ -186,20 +186,20 @@ static void reads_follow_the_rows_asked_for(void **state) {
     check_read_sizes(numbers(RT_INT32, false, 0, 3, 50000));
 }
 
-/* Makes the checksums and the seal agree with whatever the file now holds. */
+/* Makes the checksums and the fingerprint agree with whatever the file now holds. */
 static void reseal(counted *file) {
-    size_t end = file->seal.size - file->seal.footer_bytes;
+    size_t end = file->fingerprint.size - file->fingerprint.footer_bytes;
     uint8_t *checksums = file->bytes.data + end + strlen(RT_IPC_INDEX_MAGIC) + 4;
     for (size_t at = 0; at < end; at += RT_IPC_CHECKED_BYTES, checksums += 4) {
         rt_store32(checksums,
                    rt_crc32(0, file->bytes.data + at, RT_MIN(RT_IPC_CHECKED_BYTES, end - at)));
     }
-    file->seal.digest = rt_hash128(file->bytes.data + end, file->seal.footer_bytes);
+    file->fingerprint.digest = rt_hash128(file->bytes.data + end, file->fingerprint.footer_bytes);
 }
 
 static ramet_status read_forged(counted *file) {
     rt_format_reader *reader;
-    ramet_status status = rt_ipc_reader_open(&file->file, &file->seal, &reader, &test_err);
+    ramet_status status = rt_ipc_reader_open(&file->file, &file->fingerprint, &reader, &test_err);
     if (status != RAMET_OK) return status;
     rt_column *got = NULL;
     rt_arena arena = {0};

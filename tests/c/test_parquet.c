@@ -12,7 +12,7 @@
 typedef struct {
     rt_file file;
     rt_buf bytes;
-    rt_seal seal;
+    rt_fingerprint fingerprint;
     atomic_size_t reads;
     atomic_size_t bytes_read;
 } stored;
@@ -43,7 +43,7 @@ static int append(void *context, const void *src, size_t len) {
 }
 
 static ramet_status write_groups(const rt_column *batch, size_t groups, rt_buf *bytes,
-                                 rt_seal *seal) {
+                                 rt_fingerprint *fingerprint) {
     rt_sink *sink = NULL;
     rt_format_writer *writer = NULL;
     rt_field schema = {"", batch->type, false, {0}};
@@ -52,7 +52,7 @@ static ramet_status write_groups(const rt_column *batch, size_t groups, rt_buf *
     for (size_t i = 0; i < groups && status == RAMET_OK; i++) {
         status = writer->write(writer, batch, &test_err);
     }
-    if (status == RAMET_OK) status = writer->finish(writer, seal, &test_err);
+    if (status == RAMET_OK) status = writer->finish(writer, fingerprint, &test_err);
     rt_unref(writer);
     rt_unref(sink);
     return status;
@@ -64,13 +64,13 @@ static stored *store(const rt_column *batch, size_t groups) {
     CHECK(s);
     s->file.ops = &ops;
     s->file.name = "test.parquet";
-    CHECK_OK(write_groups(batch, groups, &s->bytes, &s->seal));
+    CHECK_OK(write_groups(batch, groups, &s->bytes, &s->fingerprint));
     return s;
 }
 
 static rt_format_reader *open_stored(stored *s) {
     rt_format_reader *reader = NULL;
-    CHECK_OK(rt_parquet_reader_open(&s->file, &s->seal, &reader, &test_err));
+    CHECK_OK(rt_parquet_reader_open(&s->file, &s->fingerprint, &reader, &test_err));
     return reader;
 }
 
@@ -357,7 +357,7 @@ static void zones_bound_their_rows(void **state) {
 /* Makes every call on the file. What a read gives must equal `wanted`, unless that is NULL. */
 static ramet_status use_file(stored *s, const rt_column *wanted) {
     rt_format_reader *reader = NULL;
-    ramet_status status = rt_parquet_reader_open(&s->file, &s->seal, &reader, &test_err);
+    ramet_status status = rt_parquet_reader_open(&s->file, &s->fingerprint, &reader, &test_err);
     if (status != RAMET_OK) return status;
     rt_arena arena = {0};
     for (size_t i = 0; i < reader->group_count * reader->schema.type->child_count; i++) {
@@ -449,9 +449,9 @@ static ramet_status read_forged_page(uint64_t *rng, stored *s, size_t length) {
 }
 
 static ramet_status use_forged_footer(uint64_t *rng, stored *s) {
-    uint8_t *footer = s->bytes.data + s->bytes.len - s->seal.footer_bytes;
-    footer[test_below(rng, s->seal.footer_bytes)] ^= (uint8_t)(1U << test_below(rng, 8));
-    s->seal.digest = rt_hash128(footer, s->seal.footer_bytes);
+    uint8_t *footer = s->bytes.data + s->bytes.len - s->fingerprint.footer_bytes;
+    footer[test_below(rng, s->fingerprint.footer_bytes)] ^= (uint8_t)(1U << test_below(rng, 8));
+    s->fingerprint.digest = rt_hash128(footer, s->fingerprint.footer_bytes);
     return use_file(s, NULL);
 }
 
@@ -464,7 +464,7 @@ static void repaired_checksums_do_no_harm(void **state) {
         rt_column *batch = random_batch(&rng, id, 2, 70);
         stored *s = store(batch, 1);
         uint8_t *whole = rt_memdup(s->bytes.data, s->bytes.len);
-        const rt_seal seal = s->seal;
+        const rt_fingerprint fingerprint = s->fingerprint;
         CHECK(whole);
         for (int round = 0; round < 40; round++) {
             size_t rows;
@@ -477,7 +477,7 @@ static void repaired_checksums_do_no_harm(void **state) {
                       statuses[k] == RAMET_UNSUPPORTED);
             }
             memcpy(s->bytes.data, whole, s->bytes.len);
-            s->seal = seal;
+            s->fingerprint = fingerprint;
         }
         rt_free(whole);
         rt_unref(s);
@@ -487,8 +487,8 @@ static void repaired_checksums_do_no_harm(void **state) {
 }
 
 static ramet_status write_once(void *batch) {
-    rt_seal seal;
-    return write_groups(batch, 1, NULL, &seal);
+    rt_fingerprint fingerprint;
+    return write_groups(batch, 1, NULL, &fingerprint);
 }
 
 static ramet_status read_once(void *s) { return use_file(s, NULL); }
@@ -529,7 +529,7 @@ static ramet_status export_batch(const rt_column *batch) {
     CHECK_OK(rt_callback_sink(discard, NULL, &sink, &test_err));
     CHECK_OK(rt_format_export_open(RAMET_FORMAT_PARQUET, &schema, sink, &writer, &test_err));
     ramet_status status = writer->write(writer, batch, &test_err);
-    if (status == RAMET_OK) status = writer->finish(writer, &(rt_seal){0}, &test_err);
+    if (status == RAMET_OK) status = writer->finish(writer, &(rt_fingerprint){0}, &test_err);
     rt_unref(writer);
     rt_unref(sink);
     return status;

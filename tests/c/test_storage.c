@@ -306,17 +306,20 @@ static void footers_are_checked(void **state) {
     rt_file *file = NULL;
     CHECK_OK(
         test_memory_file(&(rt_buffer){written.data, sink->size, NULL}, "mem", &file, &test_err));
-    rt_seal seal = {0, 4, rt_hash128("foot", 4)};
+    rt_fingerprint fingerprint = {0, 4, rt_hash128("foot", 4)};
     rt_buffer footer = {0};
-    CHECK_FAILS(RAMET_CORRUPT, "longer", rt_file_read_footer(file, &seal, &footer, &test_err));
-    CHECK_OK(file->ops->size(file, &seal.size, &test_err));
-    CHECK_OK(rt_file_read_footer(file, &seal, &footer, &test_err));
+    CHECK_FAILS(RAMET_CORRUPT, "longer",
+                rt_file_read_footer(file, &fingerprint, &footer, &test_err));
+    CHECK_OK(file->ops->size(file, &fingerprint.size, &test_err));
+    CHECK_OK(rt_file_read_footer(file, &fingerprint, &footer, &test_err));
     assert_memory_equal(footer.data, "foot", 4);
     rt_buffer_release(&footer);
-    seal.size = 7;
-    CHECK_FAILS(RAMET_CORRUPT, "checksum", rt_file_read_footer(file, &seal, &footer, &test_err));
-    seal.size = 9;
-    CHECK_FAILS(RAMET_CORRUPT, "mem ends", rt_file_read_footer(file, &seal, &footer, &test_err));
+    fingerprint.size = 7;
+    CHECK_FAILS(RAMET_CORRUPT, "checksum",
+                rt_file_read_footer(file, &fingerprint, &footer, &test_err));
+    fingerprint.size = 9;
+    CHECK_FAILS(RAMET_CORRUPT, "mem ends",
+                rt_file_read_footer(file, &fingerprint, &footer, &test_err));
     rt_unref(file);
     rt_unref(sink);
     rt_buf_release(&written);

@@ -366,7 +366,7 @@ class Reader:
         path = PATHS[reference.kind].format(reference.id)
         data = self.locate(state, reference.base, path).read_bytes()
         require(len(data) == reference.size, "a file's size")
-        require(digest(data[-reference.footer :]) == reference.digest, "a file's seal")
+        require(digest(data[-reference.footer :]) == reference.digest, "a file's fingerprint")
         return data
 
     def columns(self, state, run):

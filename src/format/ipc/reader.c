@@ -168,14 +168,15 @@ static ramet_status parse_index(reader *r, ramet_error *err) {
     return parse_groups(r, &in, err);
 }
 
-ramet_status rt_ipc_reader_open(rt_file *file, const rt_seal *seal, rt_format_reader **out,
-                                ramet_error *err) {
+ramet_status rt_ipc_reader_open(rt_file *file, const rt_fingerprint *fingerprint,
+                                rt_format_reader **out, ramet_error *err) {
     reader *r = rt_object_new(sizeof *r, destroy_reader);
     if (!r) return rt_no_memory(err);
     r->base.ops = &reader_ops;
     r->base.file = file;
-    r->source = (rt_ipc_source){.file = rt_ref(file), .size = seal->size - seal->footer_bytes};
-    ramet_status status = rt_file_read_footer(file, seal, &r->footer, err);
+    r->source = (rt_ipc_source){.file = rt_ref(file),
+                                .size = fingerprint->size - fingerprint->footer_bytes};
+    ramet_status status = rt_file_read_footer(file, fingerprint, &r->footer, err);
     if (status == RAMET_OK) {
         status = parse_index(r, err);
         if (status != RAMET_OK) rt_error_prefix(err, "%s", file->name);

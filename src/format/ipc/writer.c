@@ -243,7 +243,7 @@ static void put_footer(const writer *w, rt_buf *out) {
     rt_buf_release(&footer);
 }
 
-static ramet_status finish(rt_format_writer *base, rt_seal *seal, ramet_error *err) {
+static ramet_status finish(rt_format_writer *base, rt_fingerprint *fingerprint, ramet_error *err) {
     static const uint32_t end_of_stream[] = {RT_IPC_MARKER, 0};
     writer *w = (writer *)base;
     ramet_status status = emit_unions(w, err);
@@ -258,8 +258,9 @@ static ramet_status finish(rt_format_writer *base, rt_seal *seal, ramet_error *e
         status = rt_fail(err, RAMET_INVALID, "the footer of an Arrow file is over 2 GiB");
     if (status == RAMET_OK) status = emit(w, tail.data, tail.len, err);
     if (status == RAMET_OK) status = flush(w, err);
-    if (status == RAMET_OK && seal)
-        *seal = (rt_seal){w->position, (uint32_t)tail.len, rt_hash128(tail.data, tail.len)};
+    if (status == RAMET_OK && fingerprint)
+        *fingerprint =
+            (rt_fingerprint){w->position, (uint32_t)tail.len, rt_hash128(tail.data, tail.len)};
     rt_buf_release(&tail);
     return status;
 }

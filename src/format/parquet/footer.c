@@ -223,7 +223,7 @@ static ramet_status put_footer(const rt_pq_records *records, const rt_pq_tree *t
 }
 
 ramet_status rt_pq_write_footer(const rt_pq_records *records, const rt_pq_tree *tree, rt_sink *sink,
-                                rt_seal *seal, ramet_error *err) {
+                                rt_fingerprint *fingerprint, ramet_error *err) {
     rt_buf footer = {0};
     bases at = {sink->size, sink->size + records->bounds.len};
     ramet_status status = put_footer(records, tree, at, &footer, err);
@@ -232,7 +232,8 @@ ramet_status rt_pq_write_footer(const rt_pq_records *records, const rt_pq_tree *
         if (parts[i]->len) status = sink->ops->write(sink, parts[i]->data, parts[i]->len, err);
     }
     if (status == RAMET_OK) {
-        *seal = (rt_seal){sink->size, (uint32_t)footer.len, rt_hash128(footer.data, footer.len)};
+        *fingerprint =
+            (rt_fingerprint){sink->size, (uint32_t)footer.len, rt_hash128(footer.data, footer.len)};
     }
     rt_buf_release(&footer);
     return status;

@@ -42,7 +42,7 @@ ramet_status rt_pq_record_chunk(rt_pq_records *records, const rt_pq_tree *tree,
                                 ramet_error *err);
 /* Writes the rest of the file. */
 ramet_status rt_pq_write_footer(const rt_pq_records *records, const rt_pq_tree *tree, rt_sink *sink,
-                                rt_seal *seal, ramet_error *err);
+                                rt_fingerprint *fingerprint, ramet_error *err);
 void rt_pq_records_release(rt_pq_records *records);
 
 #endif

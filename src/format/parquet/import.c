@@ -273,9 +273,10 @@ static ramet_status open_as_own(importer *im, ramet_error *err) {
     creator.len = RT_MIN(creator.len, strlen(RT_PQ_CREATOR));
     if (!rt_bytes_equal(creator, rt_str(RT_PQ_CREATOR))) return RAMET_OK;
     const rt_buffer *footer = &im->footer_bytes;
-    rt_seal seal = {im->size, (uint32_t)footer->len, rt_hash128(footer->data, footer->len)};
+    rt_fingerprint fingerprint = {im->size, (uint32_t)footer->len,
+                                  rt_hash128(footer->data, footer->len)};
     rt_format_reader *reader = NULL;
-    ramet_status status = rt_parquet_reader_open(im->file, &seal, &reader, err);
+    ramet_status status = rt_parquet_reader_open(im->file, &fingerprint, &reader, err);
     if (status == RAMET_CORRUPT || status == RAMET_UNSUPPORTED) return RAMET_OK;
     if (status != RAMET_OK) return status;
     im->own = (rt_pq_reader *)reader;

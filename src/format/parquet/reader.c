@@ -256,16 +256,16 @@ static void destroy(void *object) {
     rt_unref(reader->base.file);
 }
 
-ramet_status rt_parquet_reader_open(rt_file *file, const rt_seal *seal, rt_format_reader **out,
-                                    ramet_error *err) {
+ramet_status rt_parquet_reader_open(rt_file *file, const rt_fingerprint *fingerprint,
+                                    rt_format_reader **out, ramet_error *err) {
     static const struct rt_format_reader_ops ops = {read_rows,  take_rows, find_page,
                                                     find_zones, check,     find_ranges};
     rt_pq_reader *reader = rt_object_new(sizeof *reader, destroy);
     if (!reader) return rt_no_memory(err);
     reader->base.ops = &ops;
     reader->base.file = rt_ref(file);
-    reader->size = seal->size;
-    ramet_status status = rt_file_read_footer(file, seal, &reader->footer_bytes, err);
+    reader->size = fingerprint->size;
+    ramet_status status = rt_file_read_footer(file, fingerprint, &reader->footer_bytes, err);
     if (status == RAMET_OK) {
         status = parse_footer(reader, err);
         if (status != RAMET_OK) rt_error_prefix(err, "%s", file->name);

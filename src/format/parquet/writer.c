@@ -164,11 +164,11 @@ static ramet_status write_batch(rt_format_writer *base, const rt_column *batch, 
     return report(w, err);
 }
 
-static ramet_status finish(rt_format_writer *base, rt_seal *seal, ramet_error *err) {
+static ramet_status finish(rt_format_writer *base, rt_fingerprint *fingerprint, ramet_error *err) {
     writer *w = (writer *)base;
     while (w->status == RAMET_OK && w->written < w->started) w->status = write_oldest(w, &w->err);
     if (w->status == RAMET_OK) {
-        w->status = rt_pq_write_footer(&w->records, &w->tree, w->sink, seal, &w->err);
+        w->status = rt_pq_write_footer(&w->records, &w->tree, w->sink, fingerprint, &w->err);
     }
     return report(w, err);
 }

@@ -249,10 +249,10 @@ static ramet_status check_data(rt_verify *job, const rt_listed_file *listed, ram
     ramet_status status = rt_file_ref_open(listed->bases, ref, &file, err);
     if (status == RAMET_OK) status = file->ops->size(file, &size, err);
     if (status == RAMET_OK) {
-        status = rt_format_reader_open(format, file, &ref->seal, &data.reader, err);
+        status = rt_format_reader_open(format, file, &ref->fingerprint, &data.reader, err);
     }
     if (status == RAMET_OK &&
-        (size != ref->seal.size || data.reader->schema.type->child_count != columns ||
+        (size != ref->fingerprint.size || data.reader->schema.type->child_count != columns ||
          data.reader->group_starts[data.reader->group_count] != listed->segment->rows)) {
         status = rt_fail(err, RAMET_CORRUPT, "%s does not have the size that the log gives it",
                          file->name);
@@ -338,7 +338,7 @@ ramet_status rt_verify_listed(rt_verify *job, ramet_error *err) {
     rt_pool pool = rt_storage_pool(job->repo->storage);
     job->counts.files = job->files.count;
     for (size_t i = 0; i < job->files.count; i++) {
-        job->counts.bytes += job->files.items[i].ref->seal.size;
+        job->counts.bytes += job->files.items[i].ref->fingerprint.size;
     }
     ramet_status status = rt_in_lanes("files", pool, job->files.count, check_file, job, err);
     if (status == RAMET_OK) {
