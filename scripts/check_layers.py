@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
 LAYERS = [
     "base",
@@ -15,33 +15,46 @@ LAYERS = [
     "index",
     "segment",
     "log",
-    "table",
+    "state",
+    "read",
+    "commit",
+    "write",
+    "diff",
+    "merge",
     "search",
-    "maintain",
+    "maintain/cleanup",
+    "maintain/rewrite",
+    "maintain/verify",
+    "maintain/clone",
+    "exchange",
     "api",
 ]
 CLIENTS = ["cli", "python", "examples"]
 
 
-def included(folder: Path) -> Iterator[tuple[Path, str]]:
-    for source in sorted(folder.rglob("*.[ch]")):
-        for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', source.read_text(), re.M):
-            yield source, name
+def included(source: Path) -> list[str]:
+    return re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', source.read_text(), re.M)
+
+
+def rank(name: PurePath) -> int | None:
+    """The place among the layers of a path that is relative to src."""
+    return next((i for i, layer in enumerate(LAYERS) if name.is_relative_to(layer)), None)
 
 
 def violations(root: Path) -> Iterator[str]:
-    for folder in sorted((root / "src").iterdir()):
-        if folder.name not in LAYERS:
-            yield f"{folder} is not a known layer"
+    for source in sorted((root / "src").rglob("*.[ch]")):
+        own = rank(source.relative_to(root / "src"))
+        if own is None:
+            yield f"{source} is in no known layer"
             continue
-        later = LAYERS[LAYERS.index(folder.name) + 1 :]
-        for source, name in included(folder):
-            if name.split("/")[0] in [*later, ".."]:
+        for name in included(source):
+            if name.startswith("..") or (rank(PurePath(name)) or 0) > own:
                 yield f"{source} includes {name}, which is not of an earlier layer"
     for client in CLIENTS:
-        for source, name in included(root / client):
-            if (root / "src" / name).is_file() or name.startswith(".."):
-                yield f"{source} includes {name}, but may use only ramet.h"
+        for source in sorted((root / client).rglob("*.[ch]")):
+            for name in included(source):
+                if (root / "src" / name).is_file() or name.startswith(".."):
+                    yield f"{source} includes {name}, but may use only ramet.h"
 
 
 if __name__ == "__main__":

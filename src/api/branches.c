@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/json.h"
 #include "commit/ref_names.h"
+#include "state/lineage.h"
 
 /* A handle that is fixed to a state of another branch. */
 static ramet_status open_at(rt_repo *repo, rt_id id, const rt_snapshot *state, ramet_store **out,

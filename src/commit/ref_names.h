@@ -1,4 +1,4 @@
-/* The states that refs name, and the commits behind a state. */
+/* The states that refs name. */
 #ifndef RT_COMMIT_REF_NAMES_H
 #define RT_COMMIT_REF_NAMES_H
 
@@ -15,17 +15,5 @@ ramet_status rt_ref_resolve(rt_branch *branch, const char *ref, rt_snapshot **ou
                             ramet_error *err);
 /* What ramet_store_ref() gives. */
 char *rt_ref_format(rt_point point);
-
-typedef struct {
-    rt_id id;
-    rt_point point;
-    rt_record_header header;
-} rt_commit_info;
-
-typedef ramet_status (*rt_commit_fn)(void *context, const rt_commit_info *commit, bool *stop,
-                                     ramet_error *err);
-/* Visits the retained versions up to `from`, newest first, on through the branch's ancestors. */
-ramet_status rt_repo_each_commit(rt_repo *repo, rt_point from, rt_commit_fn visit, void *context,
-                                 ramet_error *err);
 
 #endif

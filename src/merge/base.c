@@ -2,8 +2,8 @@
  * is a common state. The bases are those of these states that no other has absorbed. */
 #include <stdlib.h>
 
-#include "commit/ref_names.h"
 #include "merge/parts.h"
+#include "state/lineage.h"
 
 typedef struct {
     rt_point point;

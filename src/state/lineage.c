@@ -1,7 +1,7 @@
 /* Listing commits, newest first. A log reads only forward, so this goes back from checkpoint to
  * checkpoint, and reverses what lies between each two. */
+#include "state/lineage.h"
 #include "base/env.h"
-#include "commit/ref_names.h"
 #include "state/checkpoint.h"
 
 typedef struct {

@@ -75,13 +75,17 @@ def test_the_readme_lists_every_page():
 
 def test_the_layer_check_notices_a_wrong_include(tmp_path):
     for name, text in {
-        "src/base/a.c": '#include "table/b.h"',
-        "src/table/b.h": '#include "base/a.h"',
-        "cli/c.c": '#include "table/b.h"',
+        "src/base/a.c": '#include "state/b.h"',
+        "src/state/b.h": '#include "base/a.h"',
+        "src/maintain/cleanup/d.c": '#include "maintain/clone/e.h"',
+        "src/maintain/clone/e.h": '#include "maintain/cleanup/d.h"',
+        "src/maintain/stray/f.c": "",
+        "cli/c.c": '#include "state/b.h"',
     }.items():
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
     command = [sys.executable, ROOT / "scripts" / "check_layers.py", tmp_path]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1
-    assert [Path(line.split()[0]).name for line in result.stderr.splitlines()] == ["a.c", "c.c"]
+    found = [Path(line.split()[0]).name for line in result.stderr.splitlines()]
+    assert found == ["a.c", "d.c", "f.c", "c.c"]
