@@ -8,6 +8,7 @@ project(ramet VERSION ${version} LANGUAGES C
 option(RAMET_TESTS "Build the C tests" OFF)
 option(RAMET_FUZZ "Build the fuzzers" OFF)
 option(RAMET_WERROR "Treat warnings as errors" OFF)
+option(RAMET_ASSERTIONS "Check invariants, as every build with a sanitizer does" OFF)
 set(RAMET_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -24,6 +25,9 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
 if(RAMET_WERROR)
   add_compile_options(-Werror)
+endif()
+if(RAMET_ASSERTIONS OR RAMET_SANITIZE)
+  add_compile_definitions(RT_ASSERTIONS)
 endif()
 if(RAMET_SANITIZE)
   add_compile_options(-fsanitize=${RAMET_SANITIZE} -fno-sanitize-recover=all

@@ -53,6 +53,14 @@ rt_environment rt_env = {
     .steady_us = system_steady,
     .sleep_us = system_sleep,
     .random = system_random,
+    .maintenance = {.checkpoint_records = 256,
+                    .remote_checkpoint_records = 32,
+                    .flush_rows = 1024,
+                    .flush_bytes = 256 << 10},
+    .checkpoint_part_bytes = 16 << 10,
+    .digest_mask = UINT64_MAX,
+    .reader_mask = UINT64_MAX,
+    .writer_mask = UINT64_MAX,
 };
 
 static _Thread_local rt_watcher watcher;

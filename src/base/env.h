@@ -1,8 +1,20 @@
-/* What the library takes from the outside, apart from storage. Tests replace any of it. */
+/* What the library takes from the outside, and the sizes that make rare events rare. Tests replace
+ * any of it. Nothing here turns a check off. */
 #ifndef RT_BASE_ENV_H
 #define RT_BASE_ENV_H
 
 #include "base/error.h"
+
+struct rt_storage;
+struct rt_storage_config;
+
+/* When maintenance is due. */
+typedef struct {
+    uint64_t checkpoint_records;        /* On a disk. */
+    uint64_t remote_checkpoint_records; /* On S3, where each record is an object. */
+    uint64_t flush_rows;
+    uint64_t flush_bytes;
+} rt_maintenance_limits;
 
 typedef struct {
     void *(*allocate)(void *old, size_t size); /* As realloc(); `size` is never 0. */
@@ -12,6 +24,15 @@ typedef struct {
     void (*sleep_us)(int64_t duration);
     void (*random)(void *dst, size_t len);
     bool single_threaded; /* Start no thread: all work runs on the caller's, in a fixed order. */
+    /* If set, rt_storage_open() calls this instead. */
+    ramet_status (*open_storage)(const char *uri, const struct rt_storage_config *config,
+                                 struct rt_storage **out, ramet_error *err);
+
+    rt_maintenance_limits maintenance;
+    size_t checkpoint_part_bytes; /* A smaller group of runs stays in its checkpoint. */
+    uint64_t digest_mask;         /* The bits that deduplication goes by. Fewer force collisions. */
+    uint64_t reader_mask; /* The capabilities to admit to. Fewer stand in for an older build. */
+    uint64_t writer_mask;
 } rt_environment;
 
 /* Change it only while no other thread is in the library. */

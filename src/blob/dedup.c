@@ -8,8 +8,6 @@ enum {
     ALWAYS_KEPT_BYTES = 16 << 10, /* So small that a copy costs less than a pack cut short. */
 };
 
-uint64_t rt_blob_match_mask = UINT64_MAX;
-
 static rt_bytes number_key(const uint64_t *number) {
     return (rt_bytes){(const uint8_t *)number, sizeof *number};
 }
@@ -47,7 +45,7 @@ ramet_status rt_dedup_remember(rt_blob_writer *writer, const rt_descriptor *blob
         rt_dedup_forget_origins(writer);
     }
     if (origin && !keep_origin(writer, blob->position, bytes, *origin)) return rt_no_memory(err);
-    uint64_t masked = blob->digest.low & rt_blob_match_mask;
+    uint64_t masked = blob->digest.low & rt_env.digest_mask;
     uint64_t *last = rt_map_insert(&writer->by_digest, number_key(&masked), NULL);
     if (!last ||
         !rt_vec_push(&writer->stored, (rt_stored){blob->digest, (const char *)blob->path.data,
@@ -99,7 +97,7 @@ static ramet_status compare_stored(rt_duplicate *wanted, const rt_descriptor *ca
 
 static ramet_status find_in_write(rt_duplicate *wanted, ramet_error *err) {
     rt_blob_writer *writer = wanted->writer;
-    uint64_t masked = wanted->blob.digest.low & rt_blob_match_mask;
+    uint64_t masked = wanted->blob.digest.low & rt_env.digest_mask;
     const uint64_t *last = rt_map_find(&writer->by_digest, number_key(&masked));
     ramet_status status = RAMET_OK;
     for (uint64_t next = last ? *last : 0; status == RAMET_OK && next && !wanted->found;) {

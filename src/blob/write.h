@@ -2,6 +2,7 @@
 #ifndef RT_BLOB_WRITE_H
 #define RT_BLOB_WRITE_H
 
+#include "base/env.h"
 #include "blob/descriptor.h"
 #include "blob/staging.h"
 
@@ -47,11 +48,8 @@ ramet_status rt_blob_move(rt_blob_writer *writer, const rt_descriptor *blob, rt_
 /* Makes every payload so far durable and readable. */
 ramet_status rt_blob_writer_finish(rt_blob_writer *writer, ramet_error *err);
 
-/* The bits of a digest that deduplication goes by. Tests clear them to force collisions. */
-extern uint64_t rt_blob_match_mask;
-
 static inline bool rt_blob_digests_match(rt_digest a, rt_digest b) {
-    return (((a.low ^ b.low) | (a.high ^ b.high)) & rt_blob_match_mask) == 0;
+    return (((a.low ^ b.low) | (a.high ^ b.high)) & rt_env.digest_mask) == 0;
 }
 
 #endif

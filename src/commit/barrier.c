@@ -2,8 +2,6 @@
 
 #include "state/payloads.h"
 
-bool rt_barrier_checks = true;
-
 /* The value of each borrowed object in `wanted` becomes 1 once the head is seen to refer to it. */
 typedef struct {
     rt_map wanted;
@@ -51,7 +49,6 @@ static ramet_status check_borrowed(const rt_snapshot *head, const rt_map *borrow
 
 ramet_status rt_draft_check_barrier(rt_repo *repo, const rt_draft *draft, ramet_error *err) {
     const rt_snapshot *head = draft->base;
-    if (!rt_barrier_checks) return RAMET_OK;
     if (draft->staging.oldest_us < head->grace_cutoff_us) {
         return rt_fail(err, RAMET_EXPIRED,
                        "this write began before the grace period of a cleanup, which may have "

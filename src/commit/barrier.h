@@ -12,7 +12,4 @@
 /* For a draft whose base is the head. RAMET_EXPIRED if a file that it needs may be gone. */
 ramet_status rt_draft_check_barrier(rt_repo *repo, const rt_draft *draft, ramet_error *err);
 
-/* The simulator turns the checks off, to show that it notices. */
-extern bool rt_barrier_checks;
-
 #endif

@@ -1,5 +1,6 @@
 /* The blob list: an entry for each payload that is not inline, whose key is its digest. The file's
  * header lists the objects, so that cleanup reads nothing else. */
+#include "base/env.h"
 #include "index/sorted.h"
 
 /* Big-endian, so that keys order as the digests' low words do. */
@@ -195,7 +196,7 @@ static ramet_status get_entry(const list *self, rt_descriptor *blob, uint64_t *r
 ramet_status rt_payloads_find(const rt_bases *bases, const rt_sidecar *sidecar, rt_digest digest,
                               rt_candidate_fn offer, void *context, bool *done, ramet_error *err) {
     /* Every digest that matches lies between these, which are one key if every bit counts. */
-    uint64_t mask = rt_blob_match_mask;
+    uint64_t mask = rt_env.digest_mask;
     digest_key low = key_of((rt_digest){digest.low & mask, digest.high & mask});
     digest_key high = key_of((rt_digest){digest.low | ~mask, digest.high | ~mask});
     list self;

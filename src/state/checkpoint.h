@@ -41,7 +41,4 @@ ramet_status rt_checkpoint_each_part(rt_repo *repo, const rt_checkpoint *checkpo
 ramet_status rt_checkpoint_write(rt_repo *repo, const rt_snapshot *snapshot, bool self_contained,
                                  ramet_error *err);
 
-/* A smaller group of runs stays in the checkpoint. Tests lower it. */
-extern size_t rt_checkpoint_part_bytes;
-
 #endif

@@ -1,7 +1,6 @@
 /* Writing checkpoints. */
+#include "base/env.h"
 #include "state/checkpoint_format.h"
-
-size_t rt_checkpoint_part_bytes = 16 << 10;
 
 /* On average. A segment's id decides whether a group ends after it, so a change to one group leaves
  * the others as they were. */
@@ -67,7 +66,7 @@ static ramet_status add_part(writing *job, rt_bytes group, ramet_error *err) {
 static ramet_status end_group(writing *job, rt_buf *group, bool logged, ramet_error *err) {
     rt_bytes bytes = rt_buf_bytes(group);
     group->len = 0;
-    if (bytes.len >= rt_checkpoint_part_bytes && !logged && !job->self_contained)
+    if (bytes.len >= rt_env.checkpoint_part_bytes && !logged && !job->self_contained)
         return add_part(job, bytes, err);
     if (bytes.len == 0) return RAMET_OK;
     rt_put_varint(&job->body, RT_GROUP_INLINE);
@@ -84,7 +83,8 @@ static ramet_status encode_table(writing *job, const rt_table *table, ramet_erro
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < table->runs.count && status == RAMET_OK; i++) {
         const rt_run *run = table->runs.items[i];
-        bool alone = run->logged || rt_bitmap_count(run->deleted) >= rt_checkpoint_part_bytes / 2;
+        bool alone =
+            run->logged || rt_bitmap_count(run->deleted) >= rt_env.checkpoint_part_bytes / 2;
         if (alone) status = end_group(job, &group, false, err);
         rt_put_varint(&group, run->serial);
         if (status == RAMET_OK) status = rt_run_encode(run, table->schema, &group, err);

@@ -1,5 +1,6 @@
 #include "state/payloads.h"
 
+#include "base/env.h"
 #include "segment/read.h"
 
 /* Visits the payloads of a log run that are not inline. */
@@ -38,8 +39,8 @@ ramet_status rt_run_each_object(const rt_bases *bases, const rt_run *run, rt_pay
 }
 
 static rt_bytes match_key(rt_digest *digest) {
-    digest->low &= rt_blob_match_mask;
-    digest->high &= rt_blob_match_mask;
+    digest->low &= rt_env.digest_mask;
+    digest->high &= rt_env.digest_mask;
     return (rt_bytes){(const uint8_t *)digest, sizeof *digest};
 }
 

@@ -1,12 +1,13 @@
 #include "state/snapshot.h"
 
+#include "base/env.h"
+
 enum { CAN_ALL = RT_CAN_MANAGED | RT_CAN_EXTERNAL | RT_CAN_BASES };
-rt_capabilities rt_known_capabilities = {CAN_ALL, CAN_ALL};
 
 ramet_status rt_capabilities_check(rt_capabilities needs, bool to_write, ramet_error *err) {
-    uint64_t to_read = needs.reader & ~rt_known_capabilities.reader;
+    uint64_t to_read = needs.reader & ~(CAN_ALL & rt_env.reader_mask);
     uint64_t lacking =
-        to_read || !to_write ? to_read : needs.writer & ~rt_known_capabilities.writer;
+        to_read || !to_write ? to_read : needs.writer & ~(CAN_ALL & rt_env.writer_mask);
     if (!lacking) return RAMET_OK;
     return rt_fail(err, RAMET_UNSUPPORTED,
                    "%s this store takes capability %d, which this build lacks; upgrade Ramet",

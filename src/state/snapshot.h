@@ -30,9 +30,6 @@ enum {
     RT_CAN_BASES = 1 << 2     /* Bindings to other stores and folders. */
 };
 
-/* What this build knows. Tests clear bits to stand in for an older one. */
-extern rt_capabilities rt_known_capabilities;
-
 /* The newest position absorbed from each other branch. Immutable and shared. */
 typedef struct {
     rt_object object;

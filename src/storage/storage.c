@@ -4,10 +4,8 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "base/env.h"
 #include "base/text.h"
-
-ramet_status (*rt_storage_opener)(const char *uri, const rt_storage_config *config,
-                                  rt_storage **out, ramet_error *err);
 
 bool rt_storage_is_temporary(const char *key, rt_id *id) {
     const char *slash = strrchr(key, '/');
@@ -102,7 +100,7 @@ static ramet_status open_file_uri(const char *uri, rt_storage **out, ramet_error
 
 ramet_status rt_storage_open(const char *uri, const rt_storage_config *config, rt_storage **out,
                              ramet_error *err) {
-    if (rt_storage_opener) return rt_storage_opener(uri, config, out, err);
+    if (rt_env.open_storage) return rt_env.open_storage(uri, config, out, err);
     /* A path library makes this of "s3://". */
     if (strncmp(uri, "s3:/", 4) == 0 && uri[4] != '/')
         return rt_fail(err, RAMET_INVALID, "'%s' is not of the form s3://bucket/prefix", uri);

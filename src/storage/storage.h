@@ -123,7 +123,7 @@ bool rt_storage_is_temporary(const char *key, rt_id *id);
 #define RT_STORAGE_PROBE_KEY "probe"
 
 /* How to reach storage: the storage fields of ramet_open_options, owned and shared. */
-typedef struct {
+typedef struct rt_storage_config {
     rt_object object;
     char **options; /* Name, value... NULL. */
     char *disk_cache;
@@ -144,9 +144,6 @@ ramet_status rt_storage_open(const char *uri, const rt_storage_config *config, r
 ramet_status rt_local_open(const char *path, rt_storage **out, ramet_error *err);
 ramet_status rt_s3_open(const char *uri, const rt_storage_config *config, rt_storage **out,
                         ramet_error *err);
-/* If set, rt_storage_open() calls this instead. Tests set it to simulate or wrap storage. */
-extern ramet_status (*rt_storage_opener)(const char *uri, const rt_storage_config *config,
-                                         rt_storage **out, ramet_error *err);
 
 /* Any local file that a user named. */
 ramet_status rt_local_file(const char *path, rt_file **out, ramet_error *err);

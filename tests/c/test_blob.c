@@ -203,7 +203,7 @@ static void check_deduplication(test_staged *fx, size_t size) {
 
 static void duplicates_are_stored_once_even_when_digests_collide(void **state) {
     for (int collide = 1; collide >= 0; collide--) {
-        rt_blob_match_mask = collide ? 0 : UINT64_MAX;
+        rt_env.digest_mask = collide ? 0 : UINT64_MAX;
         check_deduplication(*state, 100);
         check_deduplication(*state, PACKED);
         check_deduplication(*state, 600000);

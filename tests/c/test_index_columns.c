@@ -253,7 +253,7 @@ static void a_blob_list_finds_digests_and_names_objects(void **state) {
         size_t stored = collide ? 2 * GROUPS : 2 * (group < GROUPS);
         bool done = false;
         seen = (tally){.column = column, .enough = group % 2};
-        rt_blob_match_mask = collide ? 0 : UINT64_MAX;
+        rt_env.digest_mask = collide ? 0 : UINT64_MAX;
         CHECK_OK(rt_payloads_find(bases, &sidecar, rt_hash128(&group, sizeof group),
                                   check_candidate, &seen, &done, &test_err));
         CHECK(done == (stored && seen.enough) && seen.count == (done ? 1 : stored));

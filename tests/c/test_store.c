@@ -45,47 +45,47 @@ static void check_refuses_to_write(test_store *old) {
 }
 
 static void a_build_without_a_capability_refuses_through_an_older_handle(void **state) {
-    const rt_capabilities all = rt_known_capabilities;
+    const rt_environment usual = rt_env;
     test_store old = test_store_open(*state, &MANUAL);
     test_store newer = test_store_open(*state, &MANUAL);
     CHECK_OK(test_store_put(newer.table, 1, 1, 7, LARGE));
     int64_t sum;
     ramet_store *another;
 
-    rt_known_capabilities = (rt_capabilities){0, 0};
+    rt_env.reader_mask = rt_env.writer_mask = 0;
     CHECK_FAILS(RAMET_UNSUPPORTED, "reading", test_store_sum(old.table, &sum));
     CHECK_FAILS(RAMET_UNSUPPORTED, "reading", test_store_sum(newer.table, &sum));
     CHECK_FAILS(RAMET_UNSUPPORTED, "reading", ramet_store_open(*state, NULL, &another, &test_err));
     check_refuses_to_write(&old);
 
-    rt_known_capabilities = (rt_capabilities){all.reader, 0};
+    rt_env.reader_mask = usual.reader_mask;
     test_store_expect(old.table, 1, 7, LARGE);
     check_refuses_to_write(&old);
 
-    rt_known_capabilities = all;
+    rt_env = usual;
     test_store_close(&newer);
     test_store_close(&old);
 }
 
 static void cleanup_refuses_if_any_root_needs_a_capability(void **state) {
-    const rt_capabilities all = rt_known_capabilities;
+    const rt_environment usual = rt_env;
     test_store plain = test_store_open(*state, &MANUAL);
     CHECK_OK(ramet_store_fork(plain.store, "new", NULL, NULL, &test_err));
     test_store fork = test_store_open(*state, RAMET_OPTIONS(ramet_open_options, .branch = "new"));
     CHECK_OK(test_store_put(fork.table, 1, 1, 7, LARGE));
-    rt_known_capabilities.writer = 0;
+    rt_env.writer_mask = 0;
     CHECK_OK(test_store_put(plain.table, 1, 1, 1, 0));
     CHECK_FAILS(RAMET_UNSUPPORTED, "upgrade",
                 ramet_store_cleanup(plain.store,
                                     RAMET_OPTIONS(ramet_cleanup_options, .set_older_than = true),
                                     NULL, &test_err));
-    rt_known_capabilities = all;
+    rt_env = usual;
     test_store_close(&fork);
     test_store_close(&plain);
 }
 
 static void payloads_whose_digests_collide_both_read_back(void **state) {
-    rt_blob_match_mask = 0;
+    rt_env.digest_mask = 0;
     test_store open = test_store_open(*state, &MANUAL);
     for (int64_t x = 0; x < 8; x++) {
         CHECK_OK(test_store_put(open.table, x, 1, x, x % 2 ? LARGE : PACKED));
@@ -93,7 +93,7 @@ static void payloads_whose_digests_collide_both_read_back(void **state) {
     }
     CHECK_OK(ramet_store_compact(open.store, NULL, &test_err));
     test_store_close(&open);
-    rt_blob_match_mask = UINT64_MAX;
+    rt_env.digest_mask = UINT64_MAX;
     open = test_store_open(*state, &MANUAL);
     for (int64_t x = 0; x < 8; x++) test_store_expect(open.table, x, x, x % 2 ? LARGE : PACKED);
     test_store_close(&open);

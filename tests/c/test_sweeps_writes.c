@@ -25,10 +25,10 @@ static ramet_status write_stream(sample_session *session) {
 
 /* Whatever becomes of the flush and the checkpoint that follow it, the write has succeeded. */
 static ramet_status write_and_maintain(sample_session *session) {
-    const rt_maintenance_limits usual = rt_maintenance;
-    rt_maintenance = (rt_maintenance_limits){1, 1, 1, usual.flush_bytes};
+    const rt_maintenance_limits usual = rt_env.maintenance;
+    rt_env.maintenance = (rt_maintenance_limits){1, 1, 1, usual.flush_bytes};
     ramet_status status = write_rows(session);
-    rt_maintenance = usual;
+    rt_env.maintenance = usual;
     return status;
 }
 

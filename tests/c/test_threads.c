@@ -62,7 +62,7 @@ static void *play(void *context) {
 }
 
 static void writers_readers_and_maintenance_share_a_store(void **state) {
-    rt_maintenance = (rt_maintenance_limits){16, 16, 8, 20000};
+    rt_env.maintenance = (rt_maintenance_limits){16, 16, 8, 20000};
     world all = {*state, test_store_open(*state, NULL), WRITERS};
     CHECK_OK(test_store_put(all.shared.table, 0, BULK, 0, 0));
     pthread_t threads[WRITERS + 3];

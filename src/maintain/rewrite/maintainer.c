@@ -3,11 +3,6 @@
 #include "base/env.h"
 #include "maintain/rewrite/compact.h"
 
-rt_maintenance_limits rt_maintenance = {.checkpoint_records = 256,
-                                        .remote_checkpoint_records = 32,
-                                        .flush_rows = 1024,
-                                        .flush_bytes = 256 << 10};
-
 enum {
     URGENT = 16,   /* Times the flush limits: a round is due at once, not at the next checkpoint. */
     BACKLOG = 256, /* Times the flush limits: a writer flushes before it may add more. */
@@ -33,12 +28,13 @@ struct rt_maintainer {
 };
 
 static uint64_t checkpoint_interval(const rt_branch *branch) {
-    return branch->repo->storage->remote ? rt_maintenance.remote_checkpoint_records
-                                         : rt_maintenance.checkpoint_records;
+    return branch->repo->storage->remote ? rt_env.maintenance.remote_checkpoint_records
+                                         : rt_env.maintenance.checkpoint_records;
 }
 
 static bool exceeds(uint64_t rows, uint64_t bytes, uint64_t times) {
-    return rows >= times * rt_maintenance.flush_rows || bytes >= times * rt_maintenance.flush_bytes;
+    return rows >= times * rt_env.maintenance.flush_rows ||
+           bytes >= times * rt_env.maintenance.flush_bytes;
 }
 
 static rt_totals observe(rt_maintainer *self, const rt_snapshot *head) {

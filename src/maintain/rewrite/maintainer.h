@@ -26,14 +26,4 @@ ramet_status rt_maintainer_status(rt_maintainer *maintainer, ramet_error *err);
 /* Forgets it, after the same work has been done by hand. */
 void rt_maintainer_clear(rt_maintainer *maintainer);
 
-/* When work is due. Tests lower these. */
-typedef struct {
-    uint64_t checkpoint_records;        /* On a disk. */
-    uint64_t remote_checkpoint_records; /* On S3, where each record is an object. */
-    uint64_t flush_rows;
-    uint64_t flush_bytes;
-} rt_maintenance_limits;
-
-extern rt_maintenance_limits rt_maintenance;
-
 #endif

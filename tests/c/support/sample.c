@@ -79,8 +79,8 @@ static void fill(sample_session *session) {
 
 sample sample_make(const char *uri) {
     real_env = rt_env;
-    real_part_bytes = rt_checkpoint_part_bytes;
-    rt_checkpoint_part_bytes = 128;
+    real_part_bytes = rt_env.checkpoint_part_bytes;
+    rt_env.checkpoint_part_bytes = 128;
     rt_env.now_us = rt_env.steady_us = read_clock;
     rt_env.sleep_us = pass_time;
     rt_env.random = fill_randomly;
@@ -112,7 +112,7 @@ void sample_release(sample *store) {
     rt_free(store->files.items);
     sample_clear_caches();
     rt_env = real_env;
-    rt_checkpoint_part_bytes = real_part_bytes;
+    rt_env.checkpoint_part_bytes = real_part_bytes;
 }
 
 sim_storage *sample_load(const sample *store) {

@@ -6,6 +6,8 @@
 #include "support/check.h"
 #include "support/sim_storage_world.h"
 
+#include "base/env.h"
+
 enum { SECTOR = 512 };
 
 static sim_world *current;
@@ -319,7 +321,7 @@ sim_storage *sim_new(uint64_t seed) {
     pthread_mutexattr_init(&recursive);
     pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
     pthread_mutex_init(&current->mutex, &recursive);
-    rt_storage_opener = open_storage;
+    rt_env.open_storage = open_storage;
     return &current->settings;
 }
 
@@ -339,7 +341,7 @@ void sim_free(sim_storage *sim) {
     sim_world *world = (sim_world *)sim;
     if (current == world) {
         current = NULL;
-        rt_storage_opener = NULL;
+        rt_env.open_storage = NULL;
     }
     *sim = (sim_storage){0};
     sim_world_unref(world);

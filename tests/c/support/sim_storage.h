@@ -61,7 +61,7 @@ typedef struct {
     bool markers_delete; /* Writing an expired log file's marker removes the file instead. */
 } sim_storage;
 
-/* Sets rt_storage_opener until sim_free(). Handles may be closed after that. */
+/* Sets rt_env.open_storage until sim_free(). Handles may be closed after that. */
 sim_storage *sim_new(uint64_t seed);
 void sim_free(sim_storage *sim);
 void sim_reset_counts(sim_storage *sim);

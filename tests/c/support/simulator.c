@@ -126,11 +126,12 @@ static void wind_up(sim_actor *actor) {
 }
 
 static void play(sim_run *run) {
-    rt_maintenance = (rt_maintenance_limits){.checkpoint_records = 2 + sim_below(run, 12),
-                                             .remote_checkpoint_records = 2 + sim_below(run, 12),
-                                             .flush_rows = 1 + sim_below(run, 24),
-                                             .flush_bytes = 256 << sim_below(run, 6)};
-    if (sim_one_in(run, 2)) rt_checkpoint_part_bytes = 64 << sim_below(run, 3);
+    rt_env.maintenance =
+        (rt_maintenance_limits){.checkpoint_records = 2 + sim_below(run, 12),
+                                .remote_checkpoint_records = 2 + sim_below(run, 12),
+                                .flush_rows = 1 + sim_below(run, 24),
+                                .flush_bytes = 256 << sim_below(run, 6)};
+    if (sim_one_in(run, 2)) rt_env.checkpoint_part_bytes = 64 << sim_below(run, 3);
     for (int i = 0; i < SIM_ACTORS; i++) {
         run->actors[i] = (sim_actor){.run = run, .process = i, .caches = rt_caches_new()};
         CHECK(run->actors[i].caches);
@@ -147,10 +148,16 @@ static void play(sim_run *run) {
     for (size_t i = 0; i < SIM_TICKETS; i++) ramet_free(run->tickets[i].bytes);
 }
 
+/* The library has no way to turn this check off: the simulator's link sends its calls here. */
+static bool skip_barrier_checks;
+__typeof__(rt_draft_check_barrier) __real_rt_draft_check_barrier, __wrap_rt_draft_check_barrier;
+
+ramet_status __wrap_rt_draft_check_barrier(rt_repo *repo, const rt_draft *draft, ramet_error *err) {
+    return skip_barrier_checks ? RAMET_OK : __real_rt_draft_check_barrier(repo, draft, err);
+}
+
 sim_result sim_simulate(uint64_t seed, sim_sabotage sabotage, bool trace) {
     const rt_environment real = rt_env;
-    const rt_maintenance_limits limits = rt_maintenance;
-    const size_t part_bytes = rt_checkpoint_part_bytes;
     sim_run *run = active = calloc(1, sizeof *run);
     CHECK(run);
     run->rng = test_random(&seed);
@@ -168,7 +175,7 @@ sim_result sim_simulate(uint64_t seed, sim_sabotage sabotage, bool trace) {
     storage->ignore_log_syncs = sabotage == SIM_NO_LOG_SYNC;
     storage->ignore_folder_syncs = sabotage == SIM_NO_FOLDER_SYNC;
     storage->markers_delete = sabotage == SIM_NO_MARKER;
-    rt_barrier_checks = sabotage != SIM_NO_BARRIER_CHECK;
+    skip_barrier_checks = sabotage == SIM_NO_BARRIER_CHECK;
     rt_env.now_us = rt_env.steady_us = read_clock;
     rt_env.sleep_us = pass_time;
     rt_env.random = fill_randomly;
@@ -179,9 +186,7 @@ sim_result sim_simulate(uint64_t seed, sim_sabotage sabotage, bool trace) {
     sim_result result = run->result;
     result.counts[SIM_COUNT_OPERATIONS] = storage->operations;
     rt_env = real;
-    rt_maintenance = limits;
-    rt_checkpoint_part_bytes = part_bytes;
-    rt_barrier_checks = true;
+    skip_barrier_checks = false;
     sim_free(storage);
     rt_arena_release(&run->model.arena);
     free(run);
