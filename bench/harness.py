@@ -44,6 +44,17 @@ def compare(work: str, times: Times, targets: dict[str, float] | None = None) ->
             yield Result(work, times["Ramet"], name, seconds, (targets or {}).get(name))
 
 
+def tenfold(
+    work: str, cost: Callable[[int], float], size: int, at_most: float, unit: str = "s"
+) -> Result:
+    """`cost` at ten times `size` beside `cost` at `size`, which it may be `at_most` times.
+
+    `work` has "{}" where the size goes. `unit` is "s", "B" or "count".
+    """
+    small, large = cost(size), cost(10 * size)
+    return Result(work.format(f"{10 * size:,}"), large, f"{size:,}", small, 1 / at_most, unit)
+
+
 def race(
     contestants: dict[str, Callable[[int], Any]],
     rounds: int,

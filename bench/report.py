@@ -15,6 +15,7 @@ PEERS = ("pylance", "lance-context", "pyarrow", "deltalake", "numpy")
 UNITS = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "B": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],
+    "count": [(1, "")],
 }
 
 
@@ -25,7 +26,7 @@ def figure(value: float) -> str:
 
 def quantity(value: float, unit: str) -> str:
     scale, name = next((step for step in UNITS[unit] if value >= step[0]), UNITS[unit][-1])
-    return f"{figure(value / scale)} {name}"
+    return f"{figure(value / scale)} {name}".strip()
 
 
 def line(result: Result) -> str:
