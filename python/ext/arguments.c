@@ -1,5 +1,6 @@
-/* Arguments that several methods share: lists of keys and names, and option structs. */
-#include "ext.h"
+#include "arguments.h"
+
+#include "from_python.h"
 
 #include <string.h>
 

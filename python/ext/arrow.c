@@ -1,5 +1,7 @@
 /* Arrow structs in and out of capsules, and a stream over a Python iterator. */
-#include "ext.h"
+#include "arrow.h"
+
+#include "arguments.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,5 +1,7 @@
 /* Payload reads, which go straight into the bytes object or buffer that the caller gets. */
-#include "ext.h"
+#include "arguments.h"
+#include "from_python.h"
+#include "methods.h"
 
 static void close_blob(void *object) { ramet_blob_close(object); }
 

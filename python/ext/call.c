@@ -1,5 +1,5 @@
 /* One call into the library: its scratch memory, the GIL, progress and errors. */
-#include "ext.h"
+#include "call.h"
 
 #include <stdarg.h>
 #include <string.h>

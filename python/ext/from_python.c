@@ -1,6 +1,8 @@
 /* Python objects to ramet_value. Common types convert here; ramet._hooks.lower reduces the rest.
  * A value borrows from its object, which the call keeps alive. */
-#include "ext.h"
+#include "from_python.h"
+
+#include "arguments.h"
 
 #include <string.h>
 

@@ -1,5 +1,7 @@
 /* Handles. The GIL guards every field, so each function changes them before it gives the GIL up. */
-#include "ext.h"
+#include "handle.h"
+
+#include "call.h"
 
 static void free_object_if_idle(rt_py_handle *handle) {
     void *object = handle->object;

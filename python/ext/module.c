@@ -1,5 +1,9 @@
 /* The module: its types, its hooks into the package, and the calls that need no store. */
-#include "ext.h"
+#include "module.h"
+
+#include "arguments.h"
+#include "arrow.h"
+#include "methods.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,5 +1,6 @@
 /* Opening a store, and the credentials callback that outlives the call. */
-#include "ext.h"
+#include "arguments.h"
+#include "methods.h"
 
 #include <string.h>
 

@@ -1,5 +1,6 @@
 /* Store: a branch, a fixed version or a transaction. */
-#include "ext.h"
+#include "arguments.h"
+#include "methods.h"
 
 #include <string.h>
 

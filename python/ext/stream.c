@@ -1,5 +1,6 @@
 /* Stream: batches that the library makes, read one by one so that a failure keeps its status. */
-#include "ext.h"
+#include "arrow.h"
+#include "methods.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,9 @@
 /* Table: the type, and its methods that read. */
-#include "ext.h"
+#include "arguments.h"
+#include "arrow.h"
+#include "from_python.h"
+#include "methods.h"
+#include "to_python.h"
 
 static void close_table(void *object) { ramet_table_close(object); }
 

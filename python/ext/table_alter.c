@@ -1,5 +1,8 @@
 /* The methods of Table that change its columns and indexes. */
-#include "ext.h"
+#include "arguments.h"
+#include "arrow.h"
+#include "from_python.h"
+#include "methods.h"
 
 #include <stdio.h>
 

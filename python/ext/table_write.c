@@ -1,5 +1,8 @@
 /* The methods of Table that write rows. */
-#include "ext.h"
+#include "arguments.h"
+#include "arrow.h"
+#include "from_python.h"
+#include "methods.h"
 
 /* The shape of ramet_table_write_rows() and ramet_table_commit_staged(). */
 typedef ramet_status (*write_values_fn)(ramet_table *table, ramet_write_mode mode,

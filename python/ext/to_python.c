@@ -1,5 +1,7 @@
 /* ramet_value to Python objects, as pyarrow's as_py() would give them. */
-#include "ext.h"
+#include "to_python.h"
+
+#include "arrow.h"
 
 #include <math.h>
 #include <string.h>

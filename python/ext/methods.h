@@ -1,0 +1,34 @@
+/* The handle types, and the methods that lie in other files than their tables. */
+#ifndef RT_PY_METHODS_H
+#define RT_PY_METHODS_H
+
+#include "call.h"
+
+extern PyMethodDef rt_py_store_methods[], rt_py_table_methods[], rt_py_stream_methods[],
+    rt_py_blob_methods[];
+
+PyObject *rt_py_store_open(PyObject *module, PyObject *args);
+/* These take their first argument. */
+PyObject *rt_py_store_new(ramet_store *store);
+PyObject *rt_py_table_new(ramet_table *table, PyObject *store);
+/* Finishes with a Stream that takes `stream`. */
+PyObject *rt_py_finish_stream(rt_py_call *call, bool ok, struct ArrowArrayStream *stream);
+
+/* Methods of Table, from blob.c, table_write.c and table_alter.c. */
+PyObject *rt_py_table_get_blob(PyObject *self, PyObject *const *args, Py_ssize_t count);
+PyObject *rt_py_table_get_blobs(PyObject *self, PyObject *args);
+PyObject *rt_py_table_open_blob(PyObject *self, PyObject *args);
+PyObject *rt_py_table_write_rows(PyObject *self, PyObject *args);
+PyObject *rt_py_table_write(PyObject *self, PyObject *args);
+PyObject *rt_py_table_update(PyObject *self, PyObject *args);
+PyObject *rt_py_table_delete(PyObject *self, PyObject *args);
+PyObject *rt_py_table_stage(PyObject *self, PyObject *source);
+PyObject *rt_py_table_commit_staged(PyObject *self, PyObject *args);
+PyObject *rt_py_table_add_column(PyObject *self, PyObject *args);
+PyObject *rt_py_table_drop_column(PyObject *self, PyObject *args);
+PyObject *rt_py_table_rename_column(PyObject *self, PyObject *args);
+PyObject *rt_py_table_widen_column(PyObject *self, PyObject *args);
+PyObject *rt_py_table_fill_column(PyObject *self, PyObject *args);
+PyObject *rt_py_table_set_index(PyObject *self, PyObject *args);
+
+#endif
