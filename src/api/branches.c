@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/json.h"
 #include "commit/ref_names.h"
+#include "log/sync.h"
 #include "state/lineage.h"
 
 /* A handle that is fixed to a state of another branch. */

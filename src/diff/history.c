@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "diff/report.h"
+#include "log/read.h"
 #include "read/scan.h"
 #include "state/operation.h"
 

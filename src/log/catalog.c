@@ -3,8 +3,9 @@
 #include <stdio.h>
 
 #include "log/catalog_commit.h"
-#include "log/read.h"
+#include "log/inspect.h"
 #include "log/summary.h"
+#include "log/write.h"
 
 enum { MAX_ATTEMPTS = 10000 };
 

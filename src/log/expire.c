@@ -1,5 +1,6 @@
 /* Replaces log files that nobody needs with markers. A closed file never changes, and a marker
  * keeps its name taken, so this races safely with readers, writers and other cleanups. */
+#include "log/expire.h"
 #include "log/files.h"
 
 /* The newest file has no successor to say where it ends, so its marker is a copy of its seal.

@@ -54,7 +54,7 @@ static bool they_dropped_a_table(const rt_merge *merge) {
     for (size_t base = RT_BASE; base < merge->states.count; base++) {
         const rt_snapshot *state = merge->states.items[base];
         for (size_t i = 0; i < state->tables.count; i++) {
-            uint64_t id = state->tables.items[i]->schema->table_id;
+            uint64_t id = rt_tables_at(&state->tables, i)->schema->table_id;
             if (!rt_merge_table(merge, RT_THEIRS, id)) return true;
         }
     }

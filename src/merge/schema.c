@@ -129,7 +129,7 @@ ramet_status rt_merge_names(rt_merge *merge, uint64_t table, rt_merge_items *ite
         size_t count = schema ? schema->count : state->tables.count;
         for (size_t i = 0; i < count && status == RAMET_OK; i++) {
             rt_merge_item item = {.id = schema ? schema->columns[i].id
-                                               : state->tables.items[i]->schema->table_id};
+                                               : rt_tables_at(&state->tables, i)->schema->table_id};
             if (side == RT_THEIRS && name_in(in, RT_OURS, item.id)) continue;
             status = choose_name(in, &item, err);
             if (status == RAMET_OK && !rt_vec_push(items, item)) status = rt_no_memory(err);

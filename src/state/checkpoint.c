@@ -200,7 +200,6 @@ static ramet_status decode_table(reading *job, rt_snapshot *snapshot, ramet_erro
     if (status == RAMET_OK) status = rt_table_new(schema, rt_get_u64(in), &table, err);
     rt_unref(schema);
     if (status != RAMET_OK) return status;
-    snapshot->tables.items[snapshot->tables.count++] = table;
     table->next_serial = rt_get_varint(in);
     table->changes = rt_get_varint(in);
     if (table->next_serial > INT64_MAX) rt_in_fail(in);
@@ -214,6 +213,8 @@ static ramet_status decode_table(reading *job, rt_snapshot *snapshot, ramet_erro
             rt_in_fail(in);
         }
     }
+    if (status == RAMET_OK) return rt_tables_add(&snapshot->tables, table, err);
+    rt_unref(table);
     return status;
 }
 
@@ -252,8 +253,6 @@ static ramet_status decode_snapshot(reading *job, rt_snapshot *snapshot, ramet_e
     rt_copy(snapshot->commit.data, commit.data, commit.len);
     status = decode_links(in, snapshot, err);
     size_t tables = rt_get_count(in, sizeof(uint64_t));
-    if (status == RAMET_OK && !rt_vec_reserve(&snapshot->tables, tables))
-        status = rt_no_memory(err);
     for (size_t i = 0; i < tables && status == RAMET_OK; i++)
         status = decode_table(job, snapshot, err);
     if (status == RAMET_OK) status = rt_in_status(in, "its content", err);

@@ -1,5 +1,6 @@
 /* Writing checkpoints. */
 #include "base/env.h"
+#include "log/sync.h"
 #include "state/checkpoint_format.h"
 
 /* On average. A segment's id decides whether a group ends after it, so a change to one group leaves
@@ -120,7 +121,7 @@ static ramet_status encode_body(writing *job, const rt_snapshot *snapshot, ramet
     rt_put_varint(out, snapshot->tables.count);
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < snapshot->tables.count && status == RAMET_OK; i++) {
-        status = encode_table(job, snapshot->tables.items[i], err);
+        status = encode_table(job, rt_tables_at(&snapshot->tables, i), err);
     }
     return status == RAMET_OK ? rt_buf_status(out, err) : status;
 }

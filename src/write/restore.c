@@ -55,13 +55,13 @@ ramet_status rt_plan_restore(void *source, rt_draft *draft, ramet_error *err) {
     ramet_status status = rt_draft_draw_on(draft, wanted, err);
     /* Every drop comes first, since a table may need the name that another has now. */
     for (size_t i = 0; i < head->tables.count && status == RAMET_OK; i++) {
-        const rt_table *table = head->tables.items[i];
+        const rt_table *table = rt_tables_at(&head->tables, i);
         uint64_t id = table->schema->table_id;
         if (is_unchanged(table, rt_snapshot_table(wanted, id), one_branch)) continue;
         status = rt_draft_drop(draft, id, err);
     }
     for (size_t i = 0; i < wanted->tables.count && status == RAMET_OK; i++) {
-        const rt_table *table = wanted->tables.items[i];
+        const rt_table *table = rt_tables_at(&wanted->tables, i);
         if (rt_snapshot_table(draft->snapshot, table->schema->table_id)) continue;
         status = rt_draft_take_table(draft, table->schema, table, err);
     }

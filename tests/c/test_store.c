@@ -105,7 +105,7 @@ static void a_missing_required_column_fails_on_a_hit_as_on_a_miss(void **state) 
     CHECK_OK(test_store_put(open.table, 0, 5000, 1, 0));
     rt_snapshot *snapshot;
     CHECK_OK(rt_store_snapshot(open.store, true, &snapshot, &test_err));
-    const rt_table *table = snapshot->tables.items[0];
+    const rt_table *table = rt_tables_at(&snapshot->tables, 0);
     rt_run_reader reader = rt_run_reader_of(snapshot->bases, table->runs.items[0]);
     const rt_column_def absent = {.id = 99, .field = {"must", rt_type_of(RT_INT8), false, {0}}};
     rt_cache_clear(rt_content_cache());

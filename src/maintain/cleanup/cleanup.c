@@ -3,6 +3,7 @@
 #include "base/cache.h"
 #include "base/env.h"
 #include "commit/branch.h"
+#include "log/write.h"
 
 enum { SURVEY_ATTEMPTS = 32, EXPIRY_ATTEMPTS = 1000 };
 

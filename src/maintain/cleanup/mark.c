@@ -1,6 +1,7 @@
 #include "maintain/cleanup/mark.h"
 
 #include "base/env.h"
+#include "log/read.h"
 #include "segment/read.h"
 #include "state/operation.h"
 #include "state/payloads.h"
@@ -146,7 +147,7 @@ static ramet_status mark_runs(rt_marker *marker, const rt_snapshot *state, const
 ramet_status rt_mark_state(rt_marker *marker, const rt_snapshot *state, ramet_error *err) {
     ramet_status status = rt_capabilities_check(state->needs, marker->to_write, err);
     for (size_t i = 0; i < state->tables.count && status == RAMET_OK; i++) {
-        const rt_table *table = state->tables.items[i];
+        const rt_table *table = rt_tables_at(&state->tables, i);
         status = mark_runs(marker, state, table, &table->runs, err);
     }
     return status;

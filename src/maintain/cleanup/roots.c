@@ -62,7 +62,7 @@ static bool is_idle(const rt_roots *roots, rt_id branch, const rt_snapshot *from
     if (to->point.position < next) return true;
     if (to->version != from->version || to->point.position - next >= IDLE_BARRIERS) return false;
     for (size_t i = 0; i < from->tables.count; i++) {
-        const rt_table *table = from->tables.items[i];
+        const rt_table *table = rt_tables_at(&from->tables, i);
         if (table != rt_snapshot_table(to, table->schema->table_id)) return false;
     }
     return log_file_at(roots, branch, next) == next;

@@ -1,6 +1,7 @@
 #include "maintain/cleanup/sweep.h"
 
 #include "base/env.h"
+#include "log/expire.h"
 #include "log/frame.h"
 
 enum { REMOVE_BATCH = 1000 };

@@ -103,7 +103,7 @@ static ramet_status plan_clone(void *context, rt_draft *draft, ramet_error *err)
     rt_draft_require(draft, state->needs);
     ramet_status status = rt_draft_bind(draft, commit->bases, err);
     for (size_t i = 0; i < state->tables.count && status == RAMET_OK; i++) {
-        status = carry_table(commit->job, state->tables.items[i], draft, err);
+        status = carry_table(commit->job, rt_tables_at(&state->tables, i), draft, err);
     }
     return status;
 }

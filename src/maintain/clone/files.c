@@ -42,7 +42,7 @@ ramet_status rt_clone_survey(rt_clone *job, ramet_error *err) {
     const rt_snapshot *state = job->state;
     ramet_status status = RAMET_OK;
     for (size_t t = 0; t < state->tables.count; t++) {
-        const rt_run_list *runs = &state->tables.items[t]->runs;
+        const rt_run_list *runs = &rt_tables_at(&state->tables, t)->runs;
         for (size_t r = 0; r < runs->count && status == RAMET_OK; r++) {
             const rt_run *run = runs->items[r];
             status = rt_run_each_object(state->bases, run, note_object, job, err);

@@ -193,8 +193,8 @@ ramet_status rt_branch_rewrite(rt_branch *branch, rt_policy policy, uint64_t max
         tried_at = head->point.position;
         lost = false;
         for (size_t i = 0; i < head->tables.count && status == RAMET_OK; i++) {
-            status = rewrite_table(branch, head, head->tables.items[i], policy, max_bytes, counts,
-                                   &lost, err);
+            status = rewrite_table(branch, head, rt_tables_at(&head->tables, i), policy, max_bytes,
+                                   counts, &lost, err);
         }
         rt_unref(head);
     }

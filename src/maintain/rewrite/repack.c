@@ -283,7 +283,7 @@ ramet_status rt_branch_repack(rt_branch *branch, bool full, rt_repack_counts *co
         if (status == RAMET_OK) status = rt_branch_head(branch, true, &head, err);
         if (status != RAMET_OK) return status;
         for (size_t i = 0; i < head->tables.count && status == RAMET_OK; i++) {
-            status = repack_table(branch, head, head->tables.items[i], full, counts, err);
+            status = repack_table(branch, head, rt_tables_at(&head->tables, i), full, counts, err);
         }
         bool moved = head->point.position != tried_at;
         tried_at = head->point.position;

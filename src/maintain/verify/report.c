@@ -80,7 +80,7 @@ static ramet_status search_run(search *self, ramet_error *err) {
 static ramet_status search_state(search *self, ramet_error *err) {
     ramet_status status = RAMET_OK;
     for (size_t t = 0; t < self->state->tables.count; t++) {
-        self->table = self->state->tables.items[t];
+        self->table = rt_tables_at(&self->state->tables, t);
         for (size_t r = 0; r < self->table->runs.count && status == RAMET_OK; r++) {
             self->run = self->table->runs.items[r];
             status = search_run(self, err);

@@ -1,6 +1,7 @@
 /* The course of a verification, and the list of what it has to check. */
 #include "maintain/verify/verify.h"
 
+#include "log/read.h"
 #include "log/summary.h"
 #include "maintain/verify/job.h"
 #include "state/payloads.h"
@@ -140,7 +141,7 @@ static ramet_status list_state(rt_verify *job, const rt_snapshot *state,
                                const rt_snapshot *previous, ramet_error *err) {
     ramet_status status = rt_capabilities_check(state->needs, false, err);
     for (size_t t = 0; t < state->tables.count; t++) {
-        const rt_table *table = state->tables.items[t];
+        const rt_table *table = rt_tables_at(&state->tables, t);
         const rt_table *before =
             previous ? rt_snapshot_table(previous, table->schema->table_id) : NULL;
         if (before && before->schema != table->schema) before = NULL;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/env.h"
+#include "log/read.h"
 #include "maintain/cleanup/roots.h"
 #include "maintain/verify/job.h"
 #include "state/checkpoint.h"
