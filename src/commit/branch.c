@@ -1,6 +1,8 @@
 /* Following a branch's head. */
 #include "commit/branch.h"
 
+#include "log/write.h"
+
 static void destroy_branch(void *object) {
     rt_branch *branch = object;
     rt_lock_destroy(&branch->lock);

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "commit/barrier.h"
 #include "commit/branch.h"
+#include "log/write.h"
 
 enum { MAX_GATHER_US = 2000 };
 

@@ -1,5 +1,7 @@
 #include "log/files.h"
 
+#include "log/read.h"
+
 #include <stdlib.h>
 
 enum {

@@ -2,6 +2,8 @@
 #include <stdio.h>
 
 #include "log/files.h"
+#include "log/read.h"
+#include "log/write.h"
 
 static void destroy(void *object) {
     rt_log *log = object;

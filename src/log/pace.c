@@ -6,6 +6,7 @@
  * long until it has lost a race itself. Times are counted in the latency of a PUT. */
 #include "base/env.h"
 #include "log/handle.h"
+#include "log/write.h"
 
 enum {
     GAP_PUTS = 8,

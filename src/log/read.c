@@ -1,5 +1,5 @@
 /* Follows a log from a cursor, and tells a torn tail from damage. */
-#include "log/read.h"
+#include "log/inspect.h"
 
 /* This many zeros after the last frame pass for an unused tail. One lost block is fewer. */
 enum { CLEAN_BYTES = 8 << 10 };

@@ -3,6 +3,7 @@
  * After a failed sync the kernel calls the pages clean, and the next sync succeeds without writing
  * them. Poisoning one handle does not stop others from relying on that. So the frames are written
  * again, unchanged, which makes the next sync honest. */
+#include "log/sync.h"
 #include "log/files.h"
 
 /* Gives the last of the frames from `offset` on, and with `write` writes them all again. */

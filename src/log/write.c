@@ -1,5 +1,7 @@
 /* Adds frames to a log: in place where the last file has room, and otherwise as a new file. */
-#include "log/read.h"
+#include "log/write.h"
+#include "log/inspect.h"
+#include "log/sync.h"
 
 enum { MIN_FILE_BYTES = 16 << 10, MAX_FILE_BYTES = 4 << 20, GROWTH = 4 };
 

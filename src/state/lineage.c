@@ -2,6 +2,7 @@
  * checkpoint, and reverses what lies between each two. */
 #include "state/lineage.h"
 #include "base/env.h"
+#include "log/read.h"
 #include "state/checkpoint.h"
 
 typedef struct {

@@ -1,5 +1,7 @@
 #include "state/repo.h"
 
+#include "log/read.h"
+#include "log/sync.h"
 #include "state/checkpoint.h"
 #include "state/operation.h"
 

@@ -1,5 +1,7 @@
 /* The log on a simulated disk and a simulated S3: what it stores, what that costs, and races. */
 #include "base/env.h"
+#include "log/read.h"
+#include "log/sync.h"
 #include "support/log_client.h"
 #include "support/sim_storage.h"
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/env.h"
+#include "log/sync.h"
 #include "support/log_client.h"
 #include "support/sim_storage.h"
 

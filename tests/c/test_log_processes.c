@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "log/write.h"
 #include "support/log_client.h"
 
 enum { WRITERS = 3, STRIDE = 1000000 };

@@ -1,5 +1,9 @@
 #include "support/log_client.h"
 
+#include "log/expire.h"
+#include "log/read.h"
+#include "log/write.h"
+
 #include <stdlib.h>
 
 enum { MAX_BATCH = 8 };
