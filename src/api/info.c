@@ -131,9 +131,10 @@ static int compare_names(const void *a, const void *b) {
 /* Lists the tables in the order of their names: in full, or just those. */
 static void put_tables(rt_buf *json, const rt_snapshot *snapshot, bool in_full) {
     size_t count = snapshot->tables.count;
-    const rt_table **sorted = rt_memdup(snapshot->tables.items, count * sizeof *sorted);
+    const rt_table **sorted = rt_malloc_array(count, sizeof *sorted);
     json->failed = json->failed || !sorted;
     if (!sorted) return;
+    for (size_t i = 0; i < count; i++) sorted[i] = rt_tables_at(&snapshot->tables, i);
     qsort(sorted, count, sizeof *sorted, compare_names);
     for (size_t i = 0; i < count; i++) {
         if (in_full) {

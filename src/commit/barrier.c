@@ -32,7 +32,7 @@ static ramet_status check_borrowed(const rt_snapshot *head, const rt_map *borrow
         if (!rt_map_insert(&job.wanted, rt_map_key(borrowed, i), NULL)) status = rt_no_memory(err);
     }
     for (size_t t = 0; t < head->tables.count; t++) {
-        const rt_run_list *runs = &head->tables.items[t]->runs;
+        const rt_run_list *runs = &rt_tables_at(&head->tables, t)->runs;
         for (size_t r = 0; r < runs->count && job.left > 0 && status == RAMET_OK; r++) {
             status = rt_run_each_object(head->bases, runs->items[r], see_object, &job, err);
         }

@@ -53,17 +53,14 @@ static ramet_status make_draft(const rt_write *write, const rt_draft *ahead,
 }
 
 static void list_changed_tables(const rt_draft *draft, rt_buf *names) {
-    for (size_t i = 0; i < draft->snapshot->tables.count; i++) {
-        const rt_table *table = draft->snapshot->tables.items[i];
-        if (table != rt_snapshot_table(draft->base, table->schema->table_id)) {
-            rt_put_string(names, table->schema->name);
-        }
+    rt_table_changes changes = {0};
+    names->failed = rt_tables_compare(&draft->base->tables, &draft->snapshot->tables, &changes,
+                                      NULL) != RAMET_OK;
+    for (size_t i = 0; i < changes.count; i++) {
+        const rt_table_change *change = &changes.items[i];
+        rt_put_string(names, (change->after ? change->after : change->before)->schema->name);
     }
-    for (size_t i = 0; i < draft->base->tables.count; i++) {
-        const rt_schema *schema = draft->base->tables.items[i]->schema;
-        if (!rt_snapshot_table(draft->snapshot, schema->table_id))
-            rt_put_string(names, schema->name);
-    }
+    rt_free(changes.items);
 }
 
 static rt_bytes optional_text(const char *text) { return rt_str(text ? text : ""); }

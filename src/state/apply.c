@@ -9,34 +9,6 @@ static ramet_status misfit(const rt_table *table, ramet_error *err) {
                    table->schema->name);
 }
 
-static rt_table **slot_of(rt_snapshot *snapshot, uint64_t id) {
-    for (size_t i = 0; i < snapshot->tables.count; i++) {
-        if (snapshot->tables.items[i]->schema->table_id == id) return &snapshot->tables.items[i];
-    }
-    return NULL;
-}
-
-/* Makes the table in `slot` unshared. */
-static ramet_status own_table(rt_table **slot, ramet_error *err) {
-    const rt_table *shared = *slot;
-    if (shared->object.refs == 1) return RAMET_OK;
-    rt_table *copy;
-    ramet_status status = rt_table_new(shared->schema, shared->epoch, &copy, err);
-    if (status != RAMET_OK) return status;
-    if (!rt_vec_reserve(&copy->runs, shared->runs.count + 1)) {
-        rt_unref(copy);
-        return rt_no_memory(err);
-    }
-    copy->next_serial = shared->next_serial;
-    copy->changes = shared->changes;
-    for (size_t i = 0; i < shared->runs.count; i++) {
-        copy->runs.items[copy->runs.count++] = rt_ref(shared->runs.items[i]);
-    }
-    rt_unref(shared);
-    *slot = copy;
-    return RAMET_OK;
-}
-
 /* Puts new references to `added` in place of `count` runs. */
 static ramet_status splice(rt_table *table, size_t first, size_t count, rt_run *const *added,
                            size_t added_count, ramet_error *err) {
@@ -187,41 +159,34 @@ static ramet_status check_name_is_free(const rt_snapshot *snapshot, const rt_sch
 }
 
 static ramet_status apply_create(rt_snapshot *snapshot, const rt_op *op, ramet_error *err) {
-    rt_table **slot = slot_of(snapshot, op->table);
-    if (slot) return misfit(*slot, err);
+    const rt_table *taken = rt_snapshot_table(snapshot, op->table);
+    if (taken) return misfit(taken, err);
     rt_table *table;
     ramet_status status = rt_table_new(op->schema, op->number, &table, err);
-    if (status != RAMET_OK || rt_vec_push(&snapshot->tables, table)) return status;
-    rt_unref(table);
-    return rt_no_memory(err);
+    return status == RAMET_OK ? rt_tables_add(&snapshot->tables, table, err) : status;
 }
 
-static ramet_status apply_alter(rt_table *table, const rt_schema *schema, ramet_error *err) {
+static ramet_status apply_alter(rt_snapshot *snapshot, const rt_table *table,
+                                const rt_schema *schema, ramet_error *err) {
     if (schema->key_count != table->schema->key_count ||
         memcmp(schema->key_ids, table->schema->key_ids, schema->key_count * sizeof(uint64_t)) !=
             0) {
         return misfit(table, err);
     }
-    rt_unref(table->schema);
-    table->schema = rt_ref(schema);
-    return RAMET_OK;
+    return rt_tables_set_schema(&snapshot->tables, schema, err);
 }
 
 static ramet_status apply_to_table(rt_snapshot *snapshot, const rt_op *op, ramet_error *err) {
-    rt_table **slot = slot_of(snapshot, op->table);
-    if (!slot) return rt_fail(err, RAMET_CONFLICT, "another commit dropped the table");
-    if (op->kind == RT_OP_DROP) {
-        rt_unref(*slot);
-        rt_table **end = snapshot->tables.items + --snapshot->tables.count;
-        memmove(slot, slot + 1, (size_t)(end - slot) * sizeof *slot);
-        return RAMET_OK;
+    if (!rt_snapshot_table(snapshot, op->table)) {
+        return rt_fail(err, RAMET_CONFLICT, "another commit dropped the table");
     }
-    ramet_status status = own_table(slot, err);
+    if (op->kind == RT_OP_DROP) return rt_tables_remove(&snapshot->tables, op->table, err);
+    rt_table *table = NULL;
+    ramet_status status = rt_tables_edit(&snapshot->tables, op->table, &table, err);
     if (status != RAMET_OK) return status;
-    rt_table *table = *slot;
     if (op->kind == RT_OP_REPLACE) return apply_replace(table, op, err);
     table->changes++;
-    if (op->kind == RT_OP_ALTER) return apply_alter(table, op->schema, err);
+    if (op->kind == RT_OP_ALTER) return apply_alter(snapshot, table, op->schema, err);
     if (op->kind == RT_OP_DELETE) return apply_delete(table, op, err);
     status = splice_new(table, table->runs.count, 0, &op->runs, err);
     return status == RAMET_OK ? join_tail(table, err) : status;

@@ -16,7 +16,7 @@ ramet_status rt_capabilities_check(rt_capabilities needs, bool to_write, ramet_e
 
 static void destroy_snapshot(void *object) {
     rt_snapshot *snapshot = object;
-    rt_unref_array(snapshot->tables.items, snapshot->tables.count);
+    rt_tables_release(&snapshot->tables);
     rt_unref(snapshot->absorbed);
     rt_unref(snapshot->bases);
     rt_buffer_release(&snapshot->commit);
@@ -28,10 +28,7 @@ ramet_status rt_snapshot_empty(const rt_bases *bases, rt_snapshot **out, ramet_e
 
 ramet_status rt_snapshot_copy(const rt_snapshot *snapshot, rt_snapshot **out, ramet_error *err) {
     rt_snapshot *copy = rt_object_new(sizeof *copy, destroy_snapshot);
-    if (!copy || !rt_vec_reserve(&copy->tables, snapshot->tables.count)) {
-        rt_unref(copy);
-        return rt_no_memory(err);
-    }
+    if (!copy) return rt_no_memory(err);
     copy->point = snapshot->point;
     copy->cursor = snapshot->cursor;
     copy->version = snapshot->version;
@@ -42,42 +39,17 @@ ramet_status rt_snapshot_copy(const rt_snapshot *snapshot, rt_snapshot **out, ra
     copy->absorbed = rt_ref(snapshot->absorbed);
     copy->barrier = snapshot->barrier;
     copy->grace_cutoff_us = snapshot->grace_cutoff_us;
-    for (size_t i = 0; i < snapshot->tables.count; i++) {
-        copy->tables.items[copy->tables.count++] = rt_ref(snapshot->tables.items[i]);
-    }
+    copy->tables = rt_tables_share(&snapshot->tables);
     *out = copy;
     return RAMET_OK;
 }
 
-static void destroy_table(void *object) {
-    rt_table *table = object;
-    rt_run_list_release(&table->runs);
-    rt_unref(table->schema);
-}
-
-ramet_status rt_table_new(const rt_schema *schema, uint64_t epoch, rt_table **out,
-                          ramet_error *err) {
-    rt_table *table = rt_object_new(sizeof *table, destroy_table);
-    if (!table) return rt_no_memory(err);
-    table->schema = rt_ref(schema);
-    table->epoch = epoch;
-    *out = table;
-    return RAMET_OK;
-}
-
 const rt_table *rt_snapshot_table(const rt_snapshot *snapshot, uint64_t id) {
-    for (size_t i = 0; i < snapshot->tables.count; i++) {
-        if (snapshot->tables.items[i]->schema->table_id == id) return snapshot->tables.items[i];
-    }
-    return NULL;
+    return rt_tables_by_id(&snapshot->tables, id);
 }
 
 const rt_table *rt_snapshot_named(const rt_snapshot *snapshot, const char *name) {
-    for (size_t i = 0; i < snapshot->tables.count; i++) {
-        const rt_table *table = snapshot->tables.items[i];
-        if (strcmp(table->schema->name, name) == 0) return table;
-    }
-    return NULL;
+    return rt_tables_by_name(&snapshot->tables, name);
 }
 
 ramet_status rt_snapshot_get(const rt_snapshot *snapshot, uint64_t id, const rt_table **out,
@@ -93,7 +65,7 @@ ramet_status rt_snapshot_find(const rt_snapshot *snapshot, const char *name, con
     if ((*out = rt_snapshot_named(snapshot, name))) return RAMET_OK;
     rt_suggest near = {.wanted = name};
     for (size_t i = 0; i < snapshot->tables.count; i++) {
-        rt_suggest_offer(&near, snapshot->tables.items[i]->schema->name);
+        rt_suggest_offer(&near, rt_tables_at(&snapshot->tables, i)->schema->name);
     }
     rt_error_set(err, "there is no table \"%s\"", name);
     rt_suggest_finish(&near, err);
@@ -134,35 +106,6 @@ ramet_status rt_snapshot_absorb(rt_snapshot *snapshot, rt_point point, ramet_err
     return RAMET_OK;
 }
 
-void rt_table_total(const rt_table *table, rt_totals *totals) {
-    for (size_t i = 0; i < table->runs.count; i++) {
-        const rt_run *run = table->runs.items[i];
-        totals->live_rows += rt_run_live(run);
-        totals->deleted_rows += rt_bitmap_count(run->deleted);
-        if (run->logged) {
-            totals->log_rows += run->rows;
-            totals->log_bytes += rt_run_bytes(run);
-        } else {
-            totals->segments++;
-            totals->segment_bytes += rt_run_bytes(run);
-        }
-    }
-}
-
 rt_totals rt_snapshot_totals(const rt_snapshot *snapshot) {
-    rt_totals totals = {0};
-    for (size_t i = 0; i < snapshot->tables.count; i++) {
-        rt_table_total(snapshot->tables.items[i], &totals);
-    }
-    return totals;
-}
-
-size_t rt_table_run_of(const rt_table *table, uint64_t serial, size_t hint) {
-    size_t count = table->runs.count;
-    for (size_t i = 0, index = hint < count ? hint : 0; i < count; i++) {
-        const rt_run *run = table->runs.items[index];
-        if (serial >= run->serial && serial - run->serial < run->rows) return index;
-        index = index + 1 < count ? index + 1 : 0;
-    }
-    return count;
+    return rt_tables_totals(&snapshot->tables);
 }

@@ -7,16 +7,7 @@
 
 #include "arrow/select.h"
 #include "log/catalog.h"
-#include "segment/run.h"
-
-typedef struct {
-    rt_object object;
-    const rt_schema *schema;
-    uint64_t epoch; /* Random. Serials compare only within one; a restore starts another. */
-    uint64_t next_serial;
-    uint64_t changes; /* Counts the operations that changed what it reads. */
-    rt_run_list runs; /* In scan order. An rt_pick names a row by its run's index here. */
-} rt_table;
+#include "state/tables.h"
 
 /* Features that a build must know to read, or to write and maintain, a snapshot. */
 typedef struct {
@@ -49,16 +40,13 @@ typedef struct {
     const rt_ancestry *absorbed; /* May be NULL. */
     uint64_t barrier;            /* The position of the newest cleanup barrier. */
     int64_t grace_cutoff_us;     /* Uncommitted files named before this may have been removed. */
-    RT_VEC(rt_table *) tables;
+    rt_tables tables;
 } rt_snapshot;
 
 /* The state of a new store. */
 ramet_status rt_snapshot_empty(const rt_bases *bases, rt_snapshot **out, ramet_error *err);
 /* An unshared copy, which shares the tables. */
 ramet_status rt_snapshot_copy(const rt_snapshot *snapshot, rt_snapshot **out, ramet_error *err);
-/* An unshared table without runs. */
-ramet_status rt_table_new(const rt_schema *schema, uint64_t epoch, rt_table **out,
-                          ramet_error *err);
 
 /* Each gives a borrowed table, or NULL. */
 const rt_table *rt_snapshot_table(const rt_snapshot *snapshot, uint64_t id);
@@ -77,20 +65,6 @@ uint64_t rt_snapshot_absorbed(const rt_snapshot *snapshot, rt_id branch);
 /* Notes `point` in an unshared snapshot. */
 ramet_status rt_snapshot_absorb(rt_snapshot *snapshot, rt_point point, ramet_error *err);
 
-typedef struct {
-    uint64_t live_rows;
-    uint64_t deleted_rows;
-    uint64_t log_rows;
-    uint64_t log_bytes;
-    uint64_t segments;
-    uint64_t segment_bytes;
-} rt_totals;
-
-/* Adds to `totals`. */
-void rt_table_total(const rt_table *table, rt_totals *totals);
 rt_totals rt_snapshot_totals(const rt_snapshot *snapshot);
-
-/* The index of the run that holds a serial, trying `hint` first; the count of runs if none does. */
-size_t rt_table_run_of(const rt_table *table, uint64_t serial, size_t hint);
 
 #endif
