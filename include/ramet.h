@@ -491,6 +491,22 @@ RAMET_API ramet_status ramet_table_drop_index(ramet_table *table, const char *co
                                               const ramet_write_options *options,
                                               ramet_commit *commit, ramet_error *err);
 
+typedef struct {
+    size_t size;
+    ramet_index_kind kind;
+    const char *column;
+} ramet_index_options;
+
+/* The same two, with room for options. */
+RAMET_API ramet_status ramet_table_create_index_with(ramet_table *table,
+                                                     const ramet_index_options *index,
+                                                     const ramet_write_options *options,
+                                                     ramet_commit *commit, ramet_error *err);
+RAMET_API ramet_status ramet_table_drop_index_with(ramet_table *table,
+                                                   const ramet_index_options *index,
+                                                   const ramet_write_options *options,
+                                                   ramet_commit *commit, ramet_error *err);
+
 /* ---- Writing rows ---- */
 
 typedef enum {

@@ -34,14 +34,14 @@ static void put_columns(rt_buf *json, const rt_schema *schema) {
 }
 
 static void put_indexes(rt_buf *json, const rt_schema *schema) {
-    static const char *const KINDS[] = {[RAMET_INDEX_BTREE] = "btree", [RAMET_INDEX_TEXT] = "text"};
     rt_json_open(json, "indexes", '[');
     for (size_t i = 0; i < schema->count; i++) {
-        for (size_t kind = 0; kind < RT_COUNT(KINDS); kind++) {
-            if (!(schema->columns[i].indexes & 1U << kind)) continue;
+        const rt_indexes *indexes = schema->columns[i].indexes;
+        for (size_t j = 0; j < rt_indexes_count(indexes); j++) {
+            const rt_index_kind *kind = rt_index_served(&indexes->items[j]);
             rt_json_open(json, NULL, '{');
             rt_json_string(json, "column", schema->columns[i].field.name);
-            rt_json_string(json, "kind", KINDS[kind]);
+            rt_json_string(json, "kind", kind ? kind->name : "unknown");
             rt_json_close(json, '}');
         }
     }
@@ -159,7 +159,8 @@ ramet_status ramet_store_tables(ramet_store *store, char **report, ramet_error *
 }
 
 static void put_capabilities(rt_buf *json, rt_capabilities needs) {
-    static const char *const NAMES[] = {"managed payloads", "external references", "bases"};
+    static const char *const NAMES[] = {"managed payloads", "external references", "bases",
+                                        "index records"};
     rt_json_open(json, "capabilities", '[');
     for (size_t bit = 0; bit < RT_COUNT(NAMES); bit++) {
         if ((needs.reader | needs.writer) >> bit & 1) rt_json_string(json, NULL, NAMES[bit]);

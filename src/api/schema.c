@@ -125,11 +125,33 @@ ramet_status ramet_table_widen_column(ramet_table *table, const char *name,
     return alter(table, "widen column", change, type, options, commit, err);
 }
 
+static ramet_status describe_index(const ramet_index_options *index, rt_alteration *change,
+                                   ramet_error *err) {
+    ramet_index_options given;
+    ramet_status status = rt_options(index, &given, err);
+    if (status != RAMET_OK) return status;
+    if (!rt_index_kind_of(given.kind)) {
+        return rt_fail(err, RAMET_INVALID, "an index is a btree or a text index");
+    }
+    change->column = given.column;
+    change->index = (rt_index){.kind = (uint8_t)given.kind};
+    return RAMET_OK;
+}
+
+ramet_status ramet_table_drop_index_with(ramet_table *table, const ramet_index_options *index,
+                                         const ramet_write_options *options, ramet_commit *commit,
+                                         ramet_error *err) {
+    rt_alteration change = {.kind = RT_ALTER_DROP_INDEX};
+    ramet_status status = describe_index(index, &change, err);
+    if (status != RAMET_OK) return status;
+    return alter(table, "drop index", change, NULL, options, commit, err);
+}
+
 ramet_status ramet_table_drop_index(ramet_table *table, const char *column, ramet_index_kind kind,
                                     const ramet_write_options *options, ramet_commit *commit,
                                     ramet_error *err) {
-    rt_alteration change = {.kind = RT_ALTER_DROP_INDEX, .column = column, .index = kind};
-    return alter(table, "drop index", change, NULL, options, commit, err);
+    ramet_index_options index = {.size = sizeof index, .kind = kind, .column = column};
+    return ramet_table_drop_index_with(table, &index, options, commit, err);
 }
 
 /* A plan that replaces runs loses to any rewrite of them, so this handle's own are held off, and
@@ -173,15 +195,23 @@ static ramet_status plan_index(void *context, rt_draft *draft, ramet_error *err)
     return status;
 }
 
-ramet_status ramet_table_create_index(ramet_table *table, const char *column, ramet_index_kind kind,
-                                      const ramet_write_options *options, ramet_commit *commit,
-                                      ramet_error *err) {
-    indexing job = {
-        {table->id, NULL, {.kind = RT_ALTER_CREATE_INDEX, .column = column, .index = kind}},
-        table->store->branch->repo->memory_bytes};
+ramet_status ramet_table_create_index_with(ramet_table *table, const ramet_index_options *index,
+                                           const ramet_write_options *options, ramet_commit *commit,
+                                           ramet_error *err) {
+    indexing job = {{table->id, NULL, {.kind = RT_ALTER_CREATE_INDEX}},
+                    table->store->branch->repo->memory_bytes};
+    ramet_status status = describe_index(index, &job.alter.change, err);
+    if (status != RAMET_OK) return status;
     rt_write write = {
         .operation = "create index", .options = options, .plan = plan_index, .context = &job};
     return write_replacing(table->store, write, commit, err);
+}
+
+ramet_status ramet_table_create_index(ramet_table *table, const char *column, ramet_index_kind kind,
+                                      const ramet_write_options *options, ramet_commit *commit,
+                                      ramet_error *err) {
+    ramet_index_options index = {.size = sizeof index, .kind = kind, .column = column};
+    return ramet_table_create_index_with(table, &index, options, commit, err);
 }
 
 ramet_status ramet_table_fill_column(ramet_table *table, const char *name,

@@ -62,6 +62,7 @@ typedef enum {
     RT_FILE_PAYLOADS, /* A blob list. */
     RT_FILE_PART,     /* Shared by checkpoints. */
     RT_FILE_BLOB,
+    RT_FILE_INDEX, /* The sidecar of any index that is stored as a record. */
     RT_FILE_KIND_COUNT
 } rt_file_kind;
 

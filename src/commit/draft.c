@@ -32,8 +32,21 @@ void rt_draft_discard(rt_draft *draft) {
     rt_draft_release(draft);
 }
 
+/* The capabilities that an operation's own bytes need, from whichever branch they come. */
+static uint64_t features_of(const rt_op *op) {
+    uint64_t features = 0;
+    if (op->schema && rt_schema_has_index_records(op->schema)) features |= RT_CAN_INDEX_RECORDS;
+    for (size_t i = 0; i < op->runs.count; i++) {
+        const rt_segment *segment = op->runs.items[i]->segment;
+        if (segment && rt_segment_has_index_records(segment)) features |= RT_CAN_INDEX_RECORDS;
+    }
+    return features;
+}
+
 ramet_status rt_draft_push(rt_draft *draft, rt_draft_step *step, ramet_status status,
                            ramet_error *err) {
+    uint64_t features = status == RAMET_OK ? features_of(&step->op) : 0;
+    rt_draft_require(draft, (rt_capabilities){features, features});
     if (status == RAMET_OK) status = rt_op_encode(&step->op, draft->snapshot, &draft->encoded, err);
     if (status == RAMET_OK) status = rt_op_apply(&step->op, draft->snapshot, err);
     if (status == RAMET_OK && !rt_vec_push(&draft->steps, *step)) status = rt_no_memory(err);

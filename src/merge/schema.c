@@ -166,12 +166,10 @@ static rt_column_def merge_column(scope in, const rt_merge_item *item) {
     if (sides[RT_OURS] && sides[RT_THEIRS]) {
         const rt_type *type = choose_type(in, item);
         if (type != column.field.type) column = *sides[RT_THEIRS];
-        column.indexes = sides[RT_OURS]->indexes | sides[RT_THEIRS]->indexes;
     }
-    unsigned in_every_base = ~0U;
+    column.indexes = NULL;
     for (size_t base = RT_BASE; base < in.merge->states.count; base++) {
         const rt_column_def *old = column_in(in, base, item->id);
-        in_every_base &= old ? old->indexes : 0;
         /* Restores may have narrowed both sides, and the base's cells must still be readable. */
         if (old && rt_type_widens(column.field.type, old->field.type)) {
             column.field.type = old->field.type;
@@ -181,15 +179,41 @@ static rt_column_def merge_column(scope in, const rt_merge_item *item) {
         const rt_column_def *own = sides[side];
         bool readable = own && rt_type_widens(own->field.type, column.field.type);
         column.field.nullable |= readable ? own->field.nullable : !column.fallback;
-        if (!own) continue;
-        column.indexes &= own->indexes | ~in_every_base;
-        /* The sidecars of integers cannot answer for floats. */
-        if (holds_floats(own->field.type) != holds_floats(column.field.type)) {
-            column.indexes &= ~own->indexes;
-        }
     }
     column.field.name = item->name;
     return column;
+}
+
+/* Whether an index of either side stays: not if the other has dropped it. */
+static bool keeps_index(scope in, const rt_column_def *merged, const rt_index *index) {
+    bool in_every_base = true;
+    for (size_t base = RT_BASE; base < in.merge->states.count; base++) {
+        const rt_column_def *old = column_in(in, base, merged->id);
+        in_every_base &= old && rt_indexes_have(old->indexes, index);
+    }
+    for (size_t side = RT_OURS; side <= RT_THEIRS; side++) {
+        const rt_column_def *own = column_in(in, side, merged->id);
+        if (!own) continue;
+        /* The sidecars of integers cannot answer for floats. */
+        bool recoded = holds_floats(own->field.type) != holds_floats(merged->field.type);
+        if (rt_indexes_have(own->indexes, index) ? recoded : in_every_base) return false;
+    }
+    return true;
+}
+
+/* Of two that differ only in their parameters, ours stays. */
+static ramet_status merge_indexes(scope in, rt_column_def *merged, ramet_error *err) {
+    for (size_t side = RT_OURS; side <= RT_THEIRS; side++) {
+        const rt_column_def *own = column_in(in, side, merged->id);
+        for (size_t i = 0; own && i < rt_indexes_count(own->indexes); i++) {
+            const rt_index *index = &own->indexes->items[i];
+            if (rt_indexes_find(merged->indexes, index) || !keeps_index(in, merged, index))
+                continue;
+            ramet_status status = rt_indexes_add(&merged->indexes, index, err);
+            if (status != RAMET_OK) return status;
+        }
+    }
+    return RAMET_OK;
 }
 
 ramet_status rt_merge_schema(rt_merge *merge, const rt_merge_item *table, rt_schema **out,
@@ -203,12 +227,16 @@ ramet_status rt_merge_schema(rt_merge *merge, const rt_merge_item *table, rt_sch
             status = rt_no_memory(err);
         }
     }
+    for (size_t i = 0; i < columns.count && status == RAMET_OK; i++) {
+        status = merge_indexes((scope){merge, table->id}, &columns.items[i], err);
+    }
     rt_schema description = *rt_merge_table(merge, RT_OURS, table->id)->schema;
     description.revision = rt_random64() | 1;
     description.name = table->name;
     description.columns = columns.items;
     description.count = columns.count;
     if (status == RAMET_OK) status = rt_schema_new(&description, out, err);
+    for (size_t i = 0; i < columns.count; i++) rt_unref(columns.items[i].indexes);
     rt_free(columns.items);
     rt_free(items.items);
     return status;

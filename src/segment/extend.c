@@ -117,13 +117,12 @@ ramet_status rt_run_extender_new(const rt_destination *destination, const rt_run
     return status;
 }
 
-static unsigned missing_sidecars(const rt_run *run, const rt_column_def *column) {
-    if (!run->segment || !column->indexes) return 0;
-    unsigned kinds = rt_sidecar_kinds(column);
-    for (rt_file_kind kind = RT_FILE_SECONDARY; kind <= RT_FILE_PAYLOADS; kind++) {
-        if (rt_segment_sidecar(run->segment, column->id, kind)) kinds &= ~(1U << kind);
+static bool missing_sidecars(const rt_run *run, const rt_column_def *column) {
+    for (size_t i = 0; run->segment && i < rt_indexes_count(column->indexes); i++) {
+        if (rt_segment_lacks_index(run->segment, column->id, &column->indexes->items[i]))
+            return true;
     }
-    return kinds;
+    return false;
 }
 
 bool rt_run_lacks_index(const rt_run *run, const rt_schema *schema) {
@@ -139,7 +138,7 @@ static ramet_status index_column(const rt_destination *destination, const rt_run
     rt_indexer indexer = {0};
     rt_run_reader reader = rt_run_reader_of(destination->staging->bases, run);
     reader.once = true;
-    ramet_status status = rt_indexer_start(&indexer, column, 0, missing_sidecars(run, column), err);
+    ramet_status status = rt_indexer_start(&indexer, column, 0, run->segment, err);
     for (uint32_t first = 0, end; first < run->rows && status == RAMET_OK; first = end) {
         end = run->rows;
         rt_column *values = NULL;

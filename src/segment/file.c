@@ -2,26 +2,26 @@
 
 #include "arrow/select.h"
 
-unsigned rt_sidecar_kinds(const rt_column_def *column) {
-    return (column->blob ? 1U << RT_FILE_PAYLOADS : 0) |
-           (column->indexes & 1U << RAMET_INDEX_BTREE ? 1U << RT_FILE_SECONDARY : 0) |
-           (column->indexes & 1U << RAMET_INDEX_TEXT ? 1U << RT_FILE_TEXT : 0);
+static ramet_status start_entry(rt_indexer *indexer, rt_indexer_entry entry,
+                                ramet_status (*builder_new)(rt_index_builder **, ramet_error *),
+                                ramet_error *err) {
+    if (!rt_vec_push(&indexer->entries, entry)) return rt_no_memory(err);
+    return builder_new(&indexer->entries.items[indexer->entries.count - 1].builder, err);
 }
 
 ramet_status rt_indexer_start(rt_indexer *indexer, const rt_column_def *column, size_t place,
-                              unsigned kinds, ramet_error *err) {
-    for (rt_file_kind kind = RT_FILE_SECONDARY; kind <= RT_FILE_PAYLOADS; kind++) {
-        if (!(kinds & 1U << kind)) continue;
-        if (!rt_vec_push(&indexer->entries, (rt_indexer_entry){column, place, kind, NULL})) {
-            return rt_no_memory(err);
-        }
-        rt_index_builder **builder = &indexer->entries.items[indexer->entries.count - 1].builder;
-        ramet_status status = kind == RT_FILE_SECONDARY ? rt_secondary_builder_new(builder, err)
-                              : kind == RT_FILE_TEXT    ? rt_text_builder_new(builder, err)
-                                                        : rt_payloads_builder_new(builder, err);
-        if (status != RAMET_OK) return status;
+                              const rt_segment *segment, ramet_error *err) {
+    rt_indexer_entry entry = {column, place, {RT_FILE_PAYLOADS, 0}, NULL};
+    ramet_status status = RAMET_OK;
+    if (column->blob && !segment)
+        status = start_entry(indexer, entry, rt_payloads_builder_new, err);
+    for (size_t i = 0; i < rt_indexes_count(column->indexes) && status == RAMET_OK; i++) {
+        const rt_index *index = &column->indexes->items[i];
+        if (!rt_segment_lacks_index(segment, column->id, index)) continue;
+        entry.name = rt_index_sidecar(index);
+        status = start_entry(indexer, entry, rt_index_served(index)->builder_new, err);
     }
-    return RAMET_OK;
+    return status;
 }
 
 ramet_status rt_indexer_add(rt_indexer *indexer, rt_column *const *values, ramet_error *err) {
@@ -37,7 +37,8 @@ ramet_status rt_indexer_finish(rt_indexer *indexer, rt_staging *staging, ramet_e
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < indexer->entries.count && status == RAMET_OK; i++) {
         rt_indexer_entry *entry = &indexer->entries.items[i];
-        rt_column_sidecar made = {.column = entry->column->id, .kind = entry->kind};
+        rt_column_sidecar made = {
+            .column = entry->column->id, .kind = entry->name.kind, .variant = entry->name.variant};
         status = entry->builder->finish(entry->builder, staging, &made.sidecar, &made.written, err);
         rt_unref(entry->builder);
         entry->builder = NULL;
@@ -66,7 +67,7 @@ ramet_status rt_file_writer_open(rt_file_writer *writer, const rt_destination *d
     for (size_t i = 0; i < columns->count && status == RAMET_OK; i++) {
         const rt_column_def *column = columns->items[i];
         ids[i] = column->id;
-        status = rt_indexer_start(&writer->indexer, column, i, rt_sidecar_kinds(column), err);
+        status = rt_indexer_start(&writer->indexer, column, i, NULL, err);
     }
     if (status != RAMET_OK) return status;
     rt_file_kind kind = schema->format == RAMET_FORMAT_ARROW ? RT_FILE_ARROW : RT_FILE_PARQUET;

@@ -8,7 +8,7 @@
 typedef struct {
     const rt_column_def *column;
     size_t place; /* In the batches that it is given. */
-    rt_file_kind kind;
+    rt_sidecar_name name;
     rt_index_builder *builder;
 } rt_indexer_entry;
 
@@ -18,10 +18,10 @@ typedef struct {
     RT_VEC(rt_column_sidecar) sidecars; /* After rt_indexer_finish(). */
 } rt_indexer;
 
-/* The kinds of sidecar that a column should have: a bit for each rt_file_kind. */
-unsigned rt_sidecar_kinds(const rt_column_def *column);
+/* Starts the sidecars that a column should have, but for those that `segment` has, if it is given.
+ */
 ramet_status rt_indexer_start(rt_indexer *indexer, const rt_column_def *column, size_t place,
-                              unsigned kinds, ramet_error *err);
+                              const rt_segment *segment, ramet_error *err);
 ramet_status rt_indexer_add(rt_indexer *indexer, rt_column *const *values, ramet_error *err);
 ramet_status rt_indexer_finish(rt_indexer *indexer, rt_staging *staging, ramet_error *err);
 void rt_indexer_release(rt_indexer *indexer);

@@ -164,22 +164,21 @@ static ramet_status widen_column(rt_column_def *column, bool is_key, const rt_ty
 }
 
 static ramet_status set_index(rt_column_def *column, const rt_alteration *change,
-                              ramet_error *err) {
-    if (change->index != RAMET_INDEX_BTREE && change->index != RAMET_INDEX_TEXT) {
-        return rt_fail(err, RAMET_INVALID, "an index is a btree or a text index");
-    }
-    unsigned bit = 1U << change->index;
+                              const rt_indexes **made, ramet_error *err) {
     bool wanted = change->kind == RT_ALTER_CREATE_INDEX;
-    if (wanted != ((column->indexes & bit) != 0)) {
-        column->indexes ^= bit;
-        return RAMET_OK;
+    if (wanted != (rt_indexes_find(column->indexes, &change->index) != NULL)) {
+        *made = rt_ref(column->indexes);
+        ramet_status status =
+            (wanted ? rt_indexes_add : rt_indexes_remove)(made, &change->index, err);
+        column->indexes = *made;
+        return status;
     }
     return rt_fail(err, wanted ? RAMET_EXISTS : RAMET_NOT_FOUND, "column \"%s\" has %s index%s",
                    column->field.name, wanted ? "that" : "no such", wanted ? " already" : "");
 }
 
 static ramet_status change_column(const rt_schema *schema, const rt_alteration *change,
-                                  rt_schema *draft, ramet_error *err) {
+                                  rt_schema *draft, const rt_indexes **made, ramet_error *err) {
     const rt_column_def *old;
     ramet_status status = rt_schema_find(schema, change->column, RAMET_NOT_FOUND, &old, err);
     if (status != RAMET_OK) return status;
@@ -199,7 +198,7 @@ static ramet_status change_column(const rt_schema *schema, const rt_alteration *
         return check_name_is_free(schema, change->new_name, err);
     case RT_ALTER_WIDEN_COLUMN:
         return widen_column(column, rt_schema_is_key(schema, old), change->field->type, err);
-    default: return set_index(column, change, err);
+    default: return set_index(column, change, made, err);
     }
 }
 
@@ -217,16 +216,18 @@ ramet_status rt_schema_alter(const rt_schema *schema, const rt_alteration *chang
                        .columns = columns,
                        .key_count = schema->key_count};
     memcpy(draft.key_ids, schema->key_ids, sizeof draft.key_ids);
+    const rt_indexes *indexes = NULL;
     ramet_status status = RAMET_OK;
     if (change->kind == RT_ALTER_RENAME_TABLE) {
         draft.name = change->new_name;
     } else if (change->kind == RT_ALTER_ADD_COLUMN) {
         status = add_column(schema, change, &columns[draft.count++], err);
     } else if (change->kind != RT_ALTER_NOTHING) {
-        status = change_column(schema, change, &draft, err);
+        status = change_column(schema, change, &draft, &indexes, err);
     }
     if (status == RAMET_OK) status = rt_schema_new(&draft, out, err);
     rt_unref(columns[schema->count].fallback);
+    rt_unref(indexes);
     rt_free(columns);
     return status;
 }

@@ -27,7 +27,7 @@ typedef struct {
     const rt_field *field;
     const ramet_value *default_value;
     const ramet_blob_column *blob;
-    ramet_index_kind index;
+    rt_index index;
 } rt_alteration;
 
 ramet_status rt_schema_alter(const rt_schema *schema, const rt_alteration *change, rt_schema **out,

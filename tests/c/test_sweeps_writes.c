@@ -152,6 +152,16 @@ static ramet_status drop_index(sample_session *session) {
     return ramet_table_drop_index(session->table, "s", RAMET_INDEX_TEXT, NULL, NULL, &test_err);
 }
 
+static ramet_status create_index_with(sample_session *session) {
+    return ramet_table_create_index_with(
+        session->table, RAMET_OPTIONS(ramet_index_options, .column = "id"), NULL, NULL, &test_err);
+}
+
+static ramet_status drop_index_with(sample_session *session) {
+    return ramet_table_drop_index_with(
+        session->table, RAMET_OPTIONS(ramet_index_options, .column = "x"), NULL, NULL, &test_err);
+}
+
 static void schemas(void **state) {
     (void)state;
     sweep((sample_operation[]){{"create a table", create_table, prepare_field},
@@ -164,6 +174,8 @@ static void schemas(void **state) {
                                {"fill a column", fill_column, NULL},
                                {"create an index", create_index, NULL},
                                {"drop an index", drop_index, NULL},
+                               {"create an index by options", create_index_with, NULL},
+                               {"drop an index by options", drop_index_with, NULL},
                                {NULL, NULL, NULL}});
 }
 

@@ -125,7 +125,9 @@ def read_reference(source):
 def read_schema(source):
     def column():
         id, declared, flags = source.u64(), read_field(source), source.u8()
-        _indexes, _inline, _packed = source.u8(), source.varint(), source.varint()
+        if source.u8() == 4:
+            _indexes = source.list(lambda: (source.u8(), source.bytes(), source.bytes()))
+        _inline, _packed = source.varint(), source.varint()
         stored = DESCRIPTOR if flags & 2 else declared.type
         default = read_packed(source, stored) if flags & 8 else pa.nulls(1, stored)
         return Column(id, declared, stored, flags & 1, flags & 2, default)
@@ -144,7 +146,7 @@ def read_spans(source):
 
 def read_capabilities(source):
     readers, _writers = source.varint(), source.varint()
-    require(readers < 8, "an unknown capability")
+    require(readers < 16, "an unknown capability")
 
 
 def read_header(source, id):
@@ -161,8 +163,9 @@ def read_header(source, id):
 
 def read_segment_files(source):
     def sidecar():
-        _column, _kind, written = source.u64(), source.u8(), source.u8()
-        return written and (read_reference(source), source.varint())
+        _column, kind = source.u64(), source.u8()
+        _variant = kind == 8 and source.u64()
+        return source.u8() and (read_reference(source), source.varint())
 
     _id, _rows = source.id(), source.varint()
     files = source.list(lambda: (read_reference(source), source.list(source.u64)))

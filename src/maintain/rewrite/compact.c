@@ -73,7 +73,7 @@ static bool is_untidy(const rt_schema *schema, const rt_run *run) {
     for (size_t i = 0; i < run->segment->sidecar_count; i++) {
         const rt_column_sidecar *sidecar = &run->segment->sidecars[i];
         const rt_column_def *column = rt_schema_by_id(schema, sidecar->column);
-        if (!column || !(rt_sidecar_kinds(column) & 1U << sidecar->kind)) return true;
+        if (!column || !rt_sidecar_is_wanted(sidecar, column->indexes)) return true;
     }
     const rt_segment_file *file = run->segment->files;
     for (size_t i = 0; i < file->column_count; i++) {
