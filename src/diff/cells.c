@@ -71,7 +71,8 @@ ramet_status rt_schema_cover(const rt_schema *schema, const rt_schema *other, rt
 }
 
 bool rt_column_same(const rt_column_def *a, const rt_column_def *b) {
-    return a && b && a->indexes == b->indexes && rt_field_equal(&a->field, &b->field);
+    return a && b && rt_indexes_equal(a->indexes, b->indexes) &&
+           rt_field_equal(&a->field, &b->field);
 }
 
 bool rt_schema_same(const rt_schema *a, const rt_schema *b) {

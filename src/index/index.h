@@ -51,7 +51,8 @@ ramet_status rt_payloads_each(const rt_bases *bases, const rt_sidecar *sidecar, 
 ramet_status rt_payloads_objects(const rt_bases *bases, const rt_sidecar *sidecar,
                                  rt_payload_fn visit, void *context, ramet_error *err);
 
-/* Reads all of any sidecar, past the cache, and checks every byte. */
+/* Reads all of any sidecar, past the cache, and checks every byte; but of an index that this build
+ * cannot serve, only the size and the footer. */
 ramet_status rt_sidecar_check(const rt_bases *bases, const rt_sidecar *sidecar, ramet_error *err);
 
 #endif

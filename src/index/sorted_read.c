@@ -212,12 +212,26 @@ static ramet_status check_size(const rt_sorted *sorted, ramet_error *err) {
     return damaged(sorted, "its size has changed", err);
 }
 
+/* All that is known of the file of an index record is that it ends with a footer. */
+static ramet_status check_footer(const rt_sorted *sorted, ramet_error *err) {
+    rt_file *file = NULL;
+    rt_buffer footer = {0};
+    ramet_status status = rt_file_ref_open(sorted->bases, sorted->file, &file, err);
+    if (status == RAMET_OK)
+        status = rt_file_read_footer(file, &sorted->file->fingerprint, &footer, err);
+    rt_buffer_release(&footer);
+    rt_unref(file);
+    return status;
+}
+
 ramet_status rt_sidecar_check(const rt_bases *bases, const rt_sidecar *sidecar, ramet_error *err) {
     rt_sorted sorted = {bases, &sidecar->file, NULL};
     rt_window window = {0};
     void *footer = NULL;
     size_t bytes;
     ramet_status status = check_size(&sorted, err);
+    if (status == RAMET_OK && sidecar->file.kind == RT_FILE_INDEX)
+        return check_footer(&sorted, err);
     if (status == RAMET_OK) status = load_footer(&sorted, &footer, &bytes, err);
     sorted.footer = footer;
     for (size_t i = 0; status == RAMET_OK && i < sorted.footer->page_count; i++) {

@@ -70,7 +70,7 @@ static ramet_status find_ranges(rt_filter *filter, ramet_error *err) {
     ramet_status status = filter->ranges ? RAMET_OK : rt_no_memory(err);
     for (size_t i = 0; i < filter->columns.count && status == RAMET_OK; i++) {
         const rt_column_def *column = filter->columns.items[i];
-        if (column->indexes & 1U << RAMET_INDEX_BTREE ||
+        if (rt_column_has_index(column, RAMET_INDEX_BTREE) ||
             is_whole_key(filter->table->schema, column)) {
             status = rt_expr_ranges(filter->expr, i, &filter->arena, &filter->ranges[i].items,
                                     &filter->ranges[i].count, err);

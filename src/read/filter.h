@@ -4,7 +4,7 @@
 
 #include "expr/expr.h"
 #include "read/lookup.h"
-#include "read/selector.h"
+#include "read/stretch.h"
 
 /* Borrows `bases` and `table`. All zero passes everything. */
 typedef struct {

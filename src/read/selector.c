@@ -151,12 +151,3 @@ ramet_status rt_selector_refine(const rt_selector *selector, rt_stretch *stretch
 bool rt_selector_reads(const rt_selector *selector, const rt_column_def *column) {
     return rt_columns_have(&selector->filter.columns, column->id);
 }
-
-ramet_status rt_stretch_read(const rt_stretch *stretch, rt_run_reader *reader,
-                             const rt_column_def *column, rt_column **out, ramet_error *err) {
-    if (!stretch->rows.data) {
-        return rt_run_read(reader, column, stretch->first, (uint32_t)stretch->count, out, err);
-    }
-    return rt_run_take(reader, column, (const uint32_t *)stretch->rows.data, stretch->count, out,
-                       err);
-}

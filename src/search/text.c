@@ -217,7 +217,7 @@ static ramet_status add_word(void *context, rt_bytes token, ramet_error *err) {
 
 static int text_fitness(const rt_column_def *column) {
     if (column->blob || !rt_is_string(rt_plain_type(column->field.type)->id)) return 0;
-    return column->indexes >> RAMET_INDEX_TEXT & 1 ? 2 : 1;
+    return rt_column_has_index(column, RAMET_INDEX_TEXT) ? 2 : 1;
 }
 
 static ramet_status rank(text_search *search, ramet_error *err) {

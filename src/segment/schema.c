@@ -6,7 +6,6 @@
 #include "arrow/shape.h"
 #include "arrow/value.h"
 #include "base/text.h"
-#include "index/index.h"
 
 static rt_column_def stamp_column = {.field.name = "_stamp", .hidden = true};
 
@@ -63,6 +62,7 @@ static void release_columns(const rt_column_def *columns, size_t count) {
     for (size_t i = 0; i < count; i++) {
         rt_field_release((rt_field *)&columns[i].field);
         rt_unref(columns[i].fallback);
+        rt_unref(columns[i].indexes);
     }
     rt_free((void *)columns);
 }
@@ -107,11 +107,11 @@ static ramet_status check_column(const rt_column_def *column, ramet_error *err) 
     if (column->blob && column->indexes) {
         return wrong_type(column, "be indexed", "it holds blobs", err);
     }
-    if (column->indexes & 1U << RAMET_INDEX_BTREE && !rt_secondary_supports(type)) {
-        return wrong_type(column, "have a btree index", "its values have no order", err);
-    }
-    if (column->indexes & 1U << RAMET_INDEX_TEXT && !rt_is_string(value_type(type))) {
-        return wrong_type(column, "have a text index", "that takes a string type", err);
+    for (size_t i = 0; i < rt_indexes_count(column->indexes); i++) {
+        const rt_index_kind *kind = rt_index_served(&column->indexes->items[i]);
+        if (!kind || kind->supports(type)) continue;
+        return rt_fail(err, RAMET_INVALID, "column \"%s\" of type %s cannot have a %s index: %s",
+                       column->field.name, rt_type_name(type).text, kind->name, kind->rule);
     }
     return check_name("column", column->field.name, err);
 }
@@ -125,6 +125,7 @@ static ramet_status add_column(rt_schema *schema, const rt_column_def *given, ra
     *column = *given;
     column->field = (rt_field){0};
     column->fallback = NULL;
+    column->indexes = rt_ref(given->indexes);
     status = rt_field_copy(&given->field, &column->field, err);
     if (status == RAMET_OK && given->fallback) {
         rt_field stored = rt_stored_field(column);
@@ -209,7 +210,14 @@ ramet_status rt_schema_new(const rt_schema *description, rt_schema **out, ramet_
     return status;
 }
 
-enum { HIDDEN = 1, BLOB = 2, DEDUP = 4, HAS_DEFAULT = 8, ALL_FLAGS = 15, ALL_INDEXES = 3 };
+enum { HIDDEN = 1, BLOB = 2, DEDUP = 4, HAS_DEFAULT = 8, ALL_FLAGS = 15 };
+
+bool rt_schema_has_index_records(const rt_schema *schema) {
+    for (size_t i = 0; i < schema->count; i++) {
+        if (rt_indexes_need_records(schema->columns[i].indexes)) return true;
+    }
+    return false;
+}
 
 void rt_schema_encode(const rt_schema *schema, rt_buf *out) {
     rt_put_u64(out, schema->table_id);
@@ -227,7 +235,7 @@ void rt_schema_encode(const rt_schema *schema, rt_buf *out) {
         rt_put_u8(out, (column->hidden ? HIDDEN : 0) | (column->blob ? BLOB : 0) |
                            (column->policy.dedup ? DEDUP : 0) |
                            (column->fallback ? HAS_DEFAULT : 0));
-        rt_put_u8(out, (uint8_t)column->indexes);
+        rt_indexes_encode(column->indexes, out);
         rt_put_varint(out, column->policy.inline_bytes);
         rt_put_varint(out, column->policy.packed_bytes);
         if (column->fallback) rt_column_pack(column->fallback, out);
@@ -241,7 +249,8 @@ static ramet_status decode_column(rt_in *in, rt_column_def *column, ramet_error 
     uint8_t flags = rt_get_u8(in);
     column->hidden = flags & HIDDEN;
     column->blob = flags & BLOB;
-    column->indexes = rt_get_u8(in);
+    status = rt_indexes_decode(in, &column->indexes, err);
+    if (status != RAMET_OK) return status;
     column->policy.dedup = flags & DEDUP;
     column->policy.inline_bytes = rt_get_varint(in);
     column->policy.packed_bytes = rt_get_varint(in);
@@ -253,7 +262,7 @@ static ramet_status decode_column(rt_in *in, rt_column_def *column, ramet_error 
     }
     if (column->hidden && (type->id != RT_FIXED_BINARY || type->size != RT_ID_BYTES))
         rt_in_fail(in);
-    if (flags > ALL_FLAGS || column->indexes > ALL_INDEXES) rt_in_fail(in);
+    if (flags > ALL_FLAGS) rt_in_fail(in);
     return rt_in_status(in, "a column's definition", err);
 }
 

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/map.h"
 #include "blob/descriptor.h"
+#include "index/kinds.h"
 
 #define RT_ID_COLUMN "_id"
 enum { RT_ID_BYTES = 16 };
@@ -18,7 +19,7 @@ typedef struct {
     bool hidden;               /* "_id", which is returned only when named. */
     bool blob;
     rt_blob_policy policy;
-    unsigned indexes; /* A bit for each ramet_index_kind. */
+    const rt_indexes *indexes;
 } rt_column_def;
 
 /* The hidden column of stamps, which no schema lists. Its id is 0. A stamp is a random number that
@@ -28,6 +29,11 @@ const rt_column_def *rt_stamp_column(void);
 /* Whether a new row must give a value. */
 static inline bool rt_column_is_required(const rt_column_def *column) {
     return !column->field.nullable && !column->fallback;
+}
+
+/* Whether the whole column has an index of that kind, with the default parameters. */
+static inline bool rt_column_has_index(const rt_column_def *column, ramet_index_kind kind) {
+    return rt_indexes_have(column->indexes, &(rt_index){.kind = (uint8_t)kind});
 }
 
 /* The field as runs hold it, borrowed: a blob column stores descriptors. */
@@ -57,6 +63,8 @@ typedef struct {
 
 /* Checks and copies a borrowed description. */
 ramet_status rt_schema_new(const rt_schema *description, rt_schema **out, ramet_error *err);
+/* Whether its stored form needs RT_CAN_INDEX_RECORDS. */
+bool rt_schema_has_index_records(const rt_schema *schema);
 void rt_schema_encode(const rt_schema *schema, rt_buf *out);
 ramet_status rt_schema_decode(rt_in *in, rt_schema **out, ramet_error *err);
 

@@ -52,13 +52,34 @@ const rt_segment_file *rt_segment_find(const rt_segment *segment, uint64_t colum
     return NULL;
 }
 
-const rt_column_sidecar *rt_segment_sidecar(const rt_segment *segment, uint64_t column,
-                                            rt_file_kind kind) {
+const rt_column_sidecar *rt_segment_sidecar_named(const rt_segment *segment, uint64_t column,
+                                                  rt_sidecar_name name) {
     for (size_t i = 0; i < segment->sidecar_count; i++) {
         const rt_column_sidecar *sidecar = &segment->sidecars[i];
-        if (sidecar->column == column && sidecar->kind == kind) return sidecar;
+        if (sidecar->column == column && sidecar->kind == name.kind &&
+            sidecar->variant == name.variant) {
+            return sidecar;
+        }
     }
     return NULL;
+}
+
+const rt_column_sidecar *rt_segment_sidecar(const rt_segment *segment, uint64_t column,
+                                            rt_file_kind kind) {
+    return rt_segment_sidecar_named(segment, column, (rt_sidecar_name){kind, 0});
+}
+
+bool rt_segment_lacks_index(const rt_segment *segment, uint64_t column, const rt_index *index) {
+    return rt_index_served(index) &&
+           !(segment && rt_segment_sidecar_named(segment, column, rt_index_sidecar(index)));
+}
+
+bool rt_sidecar_is_wanted(const rt_column_sidecar *sidecar, const rt_indexes *indexes) {
+    for (size_t i = 0; i < rt_indexes_count(indexes); i++) {
+        rt_sidecar_name name = rt_index_sidecar(&indexes->items[i]);
+        if (name.kind == sidecar->kind && name.variant == sidecar->variant) return true;
+    }
+    return sidecar->kind == RT_FILE_PAYLOADS;
 }
 
 static bool still_supplies(const rt_segment *segment, const rt_segment_file *file,
@@ -94,7 +115,8 @@ ramet_status rt_segment_extend(const rt_segment *segment, const rt_segment_file 
     for (size_t i = 0, index; i < segment->sidecar_count; i++) {
         const rt_column_sidecar *old = &segment->sidecars[i];
         if (!file_has(file, old->column, &index) &&
-            !rt_segment_sidecar(&copy, old->column, old->kind)) {
+            !rt_segment_sidecar_named(&copy, old->column,
+                                      (rt_sidecar_name){old->kind, old->variant})) {
             kept[copy.sidecar_count++] = *old;
         }
     }
@@ -103,6 +125,13 @@ done:
     rt_free(kept);
     rt_free(files);
     return status;
+}
+
+bool rt_segment_has_index_records(const rt_segment *segment) {
+    for (size_t i = 0; i < segment->sidecar_count; i++) {
+        if (segment->sidecars[i].kind == RT_FILE_INDEX) return true;
+    }
+    return false;
 }
 
 void rt_segment_encode(const rt_segment *segment, rt_buf *out) {
@@ -120,6 +149,7 @@ void rt_segment_encode(const rt_segment *segment, rt_buf *out) {
         const rt_column_sidecar *sidecar = &segment->sidecars[i];
         rt_put_u64(out, sidecar->column);
         rt_put_u8(out, (uint8_t)sidecar->kind);
+        if (sidecar->kind == RT_FILE_INDEX) rt_put_u64(out, sidecar->variant);
         rt_put_u8(out, sidecar->written);
         if (!sidecar->written) continue;
         rt_file_ref_encode(&sidecar->sidecar.file, out);
@@ -153,8 +183,12 @@ static bool decode_sidecars(rt_in *in, rt_segment *segment) {
     for (rt_column_sidecar *sidecar = sidecars; sidecar < sidecars + count; sidecar++) {
         sidecar->column = rt_get_u64(in);
         sidecar->kind = rt_get_u8(in);
+        if (sidecar->kind == RT_FILE_INDEX) {
+            sidecar->variant = rt_get_u64(in);
+        } else if (sidecar->kind < RT_FILE_SECONDARY || sidecar->kind > RT_FILE_PAYLOADS) {
+            rt_in_fail(in);
+        }
         sidecar->written = rt_get_u8(in);
-        if (sidecar->kind < RT_FILE_SECONDARY || sidecar->kind > RT_FILE_PAYLOADS) rt_in_fail(in);
         if (!sidecar->written) continue;
         sidecar->sidecar.file = rt_file_ref_decode(in);
         sidecar->sidecar.first_row = rt_get_varint(in);

@@ -3,6 +3,7 @@
 #define RT_SEGMENT_SEGMENT_H
 
 #include "index/keys.h"
+#include "index/kinds.h"
 
 typedef struct {
     rt_file_ref file;
@@ -15,6 +16,7 @@ typedef struct {
     rt_file_kind kind;
     bool written; /* False if the column was indexed and needed no file. */
     rt_sidecar sidecar;
+    uint64_t variant; /* As in rt_sidecar_name. */
 } rt_column_sidecar;
 
 /* Immutable and shared. */
@@ -37,14 +39,23 @@ ramet_status rt_segment_new(const rt_segment *description, rt_segment **out, ram
 ramet_status rt_segment_extend(const rt_segment *segment, const rt_segment_file *file,
                                const rt_column_sidecar *sidecars, size_t sidecar_count,
                                rt_segment **out, ramet_error *err);
+/* Whether its stored form needs RT_CAN_INDEX_RECORDS. */
+bool rt_segment_has_index_records(const rt_segment *segment);
 void rt_segment_encode(const rt_segment *segment, rt_buf *out);
 ramet_status rt_segment_decode(rt_in *in, rt_segment **out, ramet_error *err);
 
 /* The file that supplies a column, and its place there; NULL if none does. */
 const rt_segment_file *rt_segment_find(const rt_segment *segment, uint64_t column, size_t *index);
-/* NULL if the column has not been indexed that way. */
+/* NULL if the column has not been indexed that way. The second is for the variant 0. */
+const rt_column_sidecar *rt_segment_sidecar_named(const rt_segment *segment, uint64_t column,
+                                                  rt_sidecar_name name);
 const rt_column_sidecar *rt_segment_sidecar(const rt_segment *segment, uint64_t column,
                                             rt_file_kind kind);
+/* Whether this build can serve that index of a column, and `segment` is NULL or has no sidecar for
+ * it. */
+bool rt_segment_lacks_index(const rt_segment *segment, uint64_t column, const rt_index *index);
+/* Whether it is a blob list, or belongs to one of its column's `indexes`. */
+bool rt_sidecar_is_wanted(const rt_column_sidecar *sidecar, const rt_indexes *indexes);
 /* The size of its data files. */
 uint64_t rt_segment_bytes(const rt_segment *segment);
 
