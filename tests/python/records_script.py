@@ -120,6 +120,15 @@ def context(package, folder, note):
         {"session_id": "one", "tenant": "acme", "bot_id": "bot", "source": "chat"},
         {"role": "user", "content_type": "text/number", "tenant": None},
         {"created_at": {"gte": "2001-01-01T00:00:00Z", "lte": "2001-01-02T00:00:00Z"}},
+        *(
+            bound
+            for time in ("2000-01-01T00:00:00Z", "2200-01-01T00:00:00Z")
+            for name in ("after", "before", "at_start", "at_end", "at_gte", "at_lte")
+            for bound in (
+                {f"created_{name}": time},
+                {"created_at": {name.removeprefix("at_"): time}},
+            )
+        ),
         {"n": 1},
         {"n": "1"},
         {"none": None},

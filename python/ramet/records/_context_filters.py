@@ -11,7 +11,17 @@ from ._context_rows import SCOPES
 from ._values import Fields, Record, check_fields, to_json, to_time
 
 _COLUMNS = (*SCOPES, "role", "content_type")
-_BOUNDS = {"gte": ">=", "lte": "<="}
+_BOUNDS = dict.fromkeys(("gte", "start", "after"), ">=") | dict.fromkeys(
+    ("lte", "end", "before"), "<="
+)
+_BOUND_KEYS = {
+    "created_at_gte": "gte",
+    "created_at_start": "start",
+    "created_after": "after",
+    "created_at_lte": "lte",
+    "created_at_end": "end",
+    "created_before": "before",
+}
 _CURRENT = ("active", "contradicted")
 
 
@@ -58,6 +68,8 @@ def _conditions(filters: Fields) -> Iterator[Condition]:
             check_fields("the filter 'created_at'", value, _BOUNDS)
             for name, bound in value.items():
                 yield Condition(f"created_at {_BOUNDS[name]} ?", [to_time(name, bound)])
+        elif key in _BOUND_KEYS:
+            yield Condition(f"created_at {_BOUNDS[_BOUND_KEYS[key]]} ?", [to_time(key, value)])
         elif key not in _COLUMNS:
             yield _metadata_condition(key, value)
         elif isinstance(value, str):
