@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 
-class Error(Exception):
+class Error(RuntimeError):
     """The base of every error that Ramet raises."""
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from . import _input, _native, _output
 from ._arguments import FORMATS, choice
+from ._calls import explained
 from ._errors import StorageError
 from ._types import Data, Location
 
@@ -26,16 +27,19 @@ def cache_stats() -> dict[str, int]:
     return dict(json.loads(_native.cache_stats()))
 
 
+@explained
 def set_cache_size(bytes: int) -> None:
     """Set the budget of the process-wide content cache. 0 turns it off."""
     _native.set_cache_size(bytes)
 
 
+@explained
 def read_file(path: Location) -> pa.RecordBatchReader:
     """Read a Parquet file, or an Arrow IPC file or stream, told apart by content."""
     return _output.to_reader(_native.read_file(os.fsencode(path)))
 
 
+@explained
 def write_file(
     data: Data, path: Location, format: Literal["parquet", "arrow", "arrow_stream"] = "parquet"
 ) -> None:

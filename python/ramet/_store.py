@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
@@ -22,11 +21,12 @@ from ._arguments import (
     require,
     write_options,
 )
+from ._calls import explained, warn
 from ._errors import InvalidError
 from ._hooks import EPOCH_UTC
 from ._options import Credentials, Options, absolute
 from ._table import _INSERT, Table
-from ._types import Blob, Commit, Data, Location, Ref, Report, WriteOptions
+from ._types import Blob, Commit, Data, Location, Params, Ref, Report, WriteOptions
 
 if TYPE_CHECKING:
     import duckdb
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from . import _native
 
 
+@explained
 def open(
     uri: Location,
     *,
@@ -101,6 +102,7 @@ def _entries(report: str) -> list[Report]:
     return entries
 
 
+@explained
 class Store:
     """A view of a store: the moving head of a branch, or a fixed version. See `ramet.open`.
 
@@ -239,7 +241,7 @@ class Store:
         """Start a transaction, which commits at the end of its `with` block, or rolls back."""
         return Transaction(self, write_options(**write))
 
-    def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
+    def sql(self, query: str, params: Params | Mapping[str, Any] = None) -> duckdb.DuckDBPyRelation:
         """Give a DuckDB relation for a query over the tables as they are now."""
         require("duckdb", "duckdb")
         from . import _duckdb
@@ -348,7 +350,7 @@ class Store:
         dest = os.path.expanduser(dest)
         report = json.loads(self._handle.clone(os.fsencode(dest), deep))
         for warning in report["warnings"]:
-            warnings.warn(warning, stacklevel=2)
+            warn(warning)
         options = self._options._replace(read_only=False)
         return Store(options.open(dest, None), options)
 

@@ -17,6 +17,7 @@ from ._arguments import (
     require,
     write_options,
 )
+from ._calls import SYMPTOMS, explain, explained, explains_itself
 from ._scan import Query, Scan
 from ._types import Blob, Columns, Commit, Data, Location, Params, Ref, Report, WriteOptions
 
@@ -32,6 +33,7 @@ _INSERT, _UPSERT = range(2)
 _INDEX_KINDS = ("btree", "text")
 
 
+@explained
 class Table:
     """A table, as its store handle sees it. Get one with `store[name]`.
 
@@ -92,9 +94,14 @@ class Table:
 
     # Reading
 
+    @explains_itself
     def get(self, key: Any, columns: Columns = None) -> dict[str, Any] | None:
         """Give the row with that key, or None. A composite key is a tuple."""
-        return self._handle.get(key, columns)
+        try:
+            return self._handle.get(key, columns)
+        except SYMPTOMS as error:
+            explain(error, Table.get, self, key, columns)
+            raise
 
     def get_many(
         self,

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 
+from .._calls import explained
 from .._errors import ConflictError, InvalidError
 from .._store import Store
 from .._types import Ref
@@ -59,6 +60,7 @@ def ensure_tables(store: Store, layouts: Mapping[str, Layout]) -> None:
         atomically(store, create)
 
 
+@explained
 class RecordStore:
     """What the four stores have in common: a branch, and the version of it that reads see."""
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, Self, Unpack
 
 from .._arguments import choice, positive
+from .._calls import explained
 from .._errors import InvalidError, UnsupportedError
 from .._store import Store, open
 from .._types import Location, Ref
@@ -59,6 +60,7 @@ _IGNORED_KEYWORDS = (
 )
 
 
+@explained
 class Context(RecordStore):
     """Messages, media and embeddings, with search, history and forks. Threads may share one."""
 

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
+from .._calls import explained
 from .._errors import ExistsError, InvalidError
 from .._store import Store, open
 from .._types import Location
@@ -28,6 +29,7 @@ from ._values import Fields, Record
 _ROOT_LIFECYCLE = "event_type IN ('ITEM_CREATED', 'TERMINAL') AND item_id = root_item_id"
 
 
+@explained
 class DatagenStore(RecordStore):
     """An append-only log of events for each item. Many processes may write at once."""
 

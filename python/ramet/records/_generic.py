@@ -11,6 +11,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from .._arguments import choice, positive
+from .._calls import explained
 from .._errors import InvalidError
 from .._hooks import EPOCH_UTC
 from .._store import Store, open
@@ -41,6 +42,7 @@ _SETTINGS: dict[str, Record] = {name: {} for name in _SCALARS} | {
 _MICROSECOND = timedelta(microseconds=1)
 
 
+@explained
 class GenericStore(RecordStore):
     """Dicts with declared columns and a text `id`. The newest write of an id wins."""
 

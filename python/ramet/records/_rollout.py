@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from .._calls import explained
 from .._errors import InvalidError
 from .._store import open
 from .._types import Location
@@ -62,6 +63,7 @@ _DEFAULTS: Record = dict.fromkeys(_COLUMNS) | {
 }
 
 
+@explained
 class RolloutStore(RecordStore):
     """Messages with their tokens, rewards and artifacts. Many processes may write at once."""
 
