@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 from urllib.parse import unquote, urlsplit
 
 from ._arguments import blob_columns, require
+from ._calls import explained, warn
 from ._errors import InvalidError, UnsupportedError
 from ._options import absolute
 from ._types import Blob, Location, WriteOptions
@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from ._table import Table
 
 # The kinds of a Lance blob descriptor.
-_INLINE, _PACKED, _DEDICATED, _EXTERNAL = range(4)
+_INLINE, _PACKED, _DEDICATED, _EXTERNAL, _MANAGED, _MANAGED_IN_BASE = range(6)
 _BATCH_ROWS = 8192
 _BATCH_BYTES = 64 << 20
 
 
+@explained
 def from_lance(
     source: Any,
     store: Store,
@@ -42,7 +43,7 @@ def from_lance(
         source: A location, or a `lance.LanceDataset`.
         store: The store, or a transaction.
         table: The new table's name.
-        adopt: Take over Lance's packed and dedicated sidecars, and copy none of their bytes.
+        adopt: Take over the files that hold Lance's larger blobs, and copy none of their bytes.
         key: The key's columns. Without it the table gets the hidden key `_id`.
         blobs: More columns to store as blobs, or limits. Lance's blob columns are blobs anyway.
         format: The format of the table's segments.
@@ -54,10 +55,9 @@ def from_lance(
     columns = blob_columns(reader.blob_names) | blob_columns(blobs)
     made = store.create_table(table, reader.open(), key, columns, format, **write)
     if not all(_was_linked(sidecar, links) for sidecar, links in reader.adopted.items()):
-        warnings.warn(
+        warn(
             f"the blob files of {source.uri} could not be hard-linked, so table {table!r} refers "
-            "to them where they are; the dataset must keep them, or make a deep clone of the store",
-            stacklevel=2,
+            "to them where they are; the dataset must keep them, or make a deep clone of the store"
         )
     return made
 
@@ -198,7 +198,7 @@ class _Import:
 
         descriptors = batch[name].to_pylist()
         kinds = [found and found.get("kind", _INLINE) for found in descriptors]
-        stored = _PACKED in kinds or _DEDICATED in kinds
+        stored = not {_PACKED, _DEDICATED, _MANAGED}.isdisjoint(kinds)
         sidecars = self._sidecar_folder(fragment, name) if stored else ("", "")
         values = [found and self._reference(found, *sidecars) for found in descriptors]
         rows = [row for row, found in enumerate(descriptors) if found and not values[row]]
@@ -212,8 +212,6 @@ class _Import:
     def _reference(self, found: dict[str, Any], root: str, folder: str) -> dict[str, Any] | None:
         """Say where a payload lies, or give None if its bytes are to be read through Lance."""
         kind = found.get("kind", _INLINE)
-        if kind == _INLINE:
-            return None
         if kind == _EXTERNAL:
             uri = found["blob_uri"]
             if found["blob_id"]:
@@ -221,9 +219,16 @@ class _Import:
             # Lance writes the size 0 for a whole object.
             size = found["size"] or None
             return {"uri": _location(uri), "position": found["position"], "size": size}
-        if kind not in (_PACKED, _DEDICATED):
-            raise UnsupportedError(f"{self._root} has a blob of the unknown kind {kind}")
-        path = f"{folder}/{format(found['blob_id'], '032b')[::-1]}.blob"
+        if kind in (_PACKED, _DEDICATED):
+            path = f"{folder}/{format(found['blob_id'], '032b')[::-1]}.blob"
+        elif kind in (_MANAGED, _MANAGED_IN_BASE):
+            if kind == _MANAGED_IN_BASE:
+                root = _location(self._bases[found["blob_id"]].path)
+            path = f"{root}/{found['blob_uri']}"
+            if ".." in PurePosixPath(found["blob_uri"]).parts:
+                raise InvalidError(f"{self._root} has a blob outside the dataset: {path}")
+        else:
+            return None  # It is inline, or of a kind that only a newer Lance knows.
         value = {"file": path, "position": found["position"], "size": found["size"]}
         if not self._adopt:
             return None if "://" in path else value

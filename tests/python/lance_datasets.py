@@ -12,10 +12,10 @@ PAYLOADS = [size if size is None else random.Random(size).randbytes(size) for si
 OUTSIDE = b"0123456789"
 
 
-def write_v2(dest, values=PAYLOADS, **options):
+def write_v2(dest, values=PAYLOADS, metadata=None, **options):
     """Inline, packed and dedicated blobs, over several fragments."""
     field = lance.blob_field("data", dedicated_size_threshold=200_000)
-    schema = pa.schema([("id", pa.int64()), field])
+    schema = pa.schema([("id", pa.int64()), field], metadata)
     rows = pa.table([range(len(values)), lance.blob_array(values)], schema=schema)
     return lance.write_dataset(
         rows, str(dest), data_storage_version="2.2", max_rows_per_file=6, **options

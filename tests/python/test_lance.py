@@ -85,6 +85,25 @@ def test_adopted_sidecars_outlive_the_dataset(datasets, tmp_path):
         assert clone.verify()["payloads"] == 5
 
 
+@pytest.mark.parametrize("adopt", [False, True])
+@pytest.mark.parametrize("shape", ["written", "cloned", "cloned and compacted"])
+def test_managed_blobs_are_imported(tmp_path, io_delta, shape, adopt):
+    source = write_v2(tmp_path / "lance" / "a", metadata={"lance.blob.managed": "true"})
+    if shape != "written":
+        source = source.shallow_clone(str(tmp_path / "lance" / "b"), source.version)
+    if shape == "cloned and compacted":
+        source.optimize.compact_files()
+    kinds = {found["kind"] for found in source.to_table()["data"].to_pylist() if found}
+    assert kinds == {0, 5 if shape == "cloned and compacted" else 4}
+    with ramet.open(tmp_path / "store") as store, io_delta() as used:
+        ramet.from_lance(source, store, "t", adopt=adopt, key="id")
+    assert (used["blob_write_bytes"] == 0) == adopt
+    shutil.rmtree(tmp_path / "lance")
+    with ramet.open(tmp_path / "store") as store:
+        assert payloads(store) == PAYLOADS
+        store.verify()
+
+
 @pytest.fixture
 def other_file_system(tmp_path):
     memory = Path("/dev/shm")
