@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: build install demo test lint format test-c test-threads test-python test-long test-torch \
-        test-ray test-neon test-install soak fuzz coverage bench wheel clean setup-% release
+        test-ray test-oldest test-neon test-install soak fuzz coverage bench wheel clean setup-% release
 
 setup-%:
 	@scripts/setup.sh $*
@@ -68,6 +68,10 @@ test-torch: setup-torch release
 
 test-ray: setup-ray release
 	$(PYTEST) -m ray
+
+test-oldest: setup-oldest release
+	.venv/oldest/bin/python -m pytest -m "not long" -k "not s3 or ray" $(addprefix tests/python/test_, \
+	    every_output.py python_integrations.py python_credentials.py python_torch.py ray.py)
 
 test-neon: setup-neon release
 	scripts/test-neon.sh $(JOBS)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what one kind of work needs and the machine lacks: Debian or Ubuntu packages, and Python
-# packages into .venv. Usage: scripts/setup.sh build|demo|test|bench|torch|ray|neon|fuzz|coverage|wheel
+# packages into .venv. Usage: scripts/setup.sh KIND, for a kind at the end of this file.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 root=()
@@ -35,6 +35,19 @@ python_packages() {
         .venv/bin/pip install -q --disable-pip-version-check --no-compile -r "$list" "$@"
         cp "$list" "$stamp"
     fi
+}
+
+# An environment with the oldest release of each package that pyproject.toml admits.
+oldest_peers() {
+    local pins stamp=.venv/oldest/installed.txt
+    pins=$(sed -n '/^dependencies/p; /^\[project.optional/,/^$/p' pyproject.toml |
+        grep -oP '"\K[^"]+>=[^"]+' | sed 's/>=/==/')
+    [ "$pins" != "$(cat $stamp 2>/dev/null)" ] || return 0
+    echo "Installing" $pins
+    .venv/bin/python -m venv .venv/oldest
+    .venv/oldest/bin/pip install -q --disable-pip-version-check --no-compile pytest pytest-timeout \
+        -r <(echo "$pins")
+    echo "$pins" >$stamp
 }
 
 s3_server() {
@@ -75,6 +88,7 @@ demo) for_build && system tuxpaint-stamps-default ;;
 test) for_test ;;
 bench) for_test && python_packages bench && python_packages torch ;;
 torch | ray | coverage | wheel) for_test && python_packages "$1" ;;
+oldest) for_test && oldest_peers ;;
 neon) for_test && for_arm64 ;;
 fuzz) for_test && system clang libclang-rt-dev llvm ;;
 *) sed -n '2,3s/^# //p' "$0" >&2 && exit 2 ;;

@@ -15,15 +15,21 @@ from ._types import Blob, Ref
 FORMATS = ("parquet", "arrow", "arrow_stream")
 
 
-def require(module: str, extra: str) -> ModuleType:
+def require(module: str, extra: str, oldest: tuple[int, ...] = ()) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:
-        return importlib.import_module(module)
+        loaded = importlib.import_module(module)
     except ModuleNotFoundError as error:
         if error.name != module.partition(".")[0]:
             raise
         message = f"this needs {error.name}; install it with: pip install 'ramet[{extra}]'"
         raise ModuleNotFoundError(message, name=error.name) from None
+    if oldest and tuple(map(int, loaded.__version__.split(".")[: len(oldest)])) < oldest:
+        raise ImportError(
+            f"this needs {module} {'.'.join(map(str, oldest))} or later, not {loaded.__version__}; "
+            f"upgrade it with: pip install 'ramet[{extra}]'"
+        )
+    return loaded
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
