@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import duckdb
@@ -9,7 +12,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.fs
 
-from . import _native, _pushdown
+from . import _native, _plain, _pushdown
 from ._errors import InvalidError
 from ._pushdown import Call, Field
 from ._table import Table
@@ -31,13 +34,17 @@ _OPERATORS = {
 }
 
 
+_CATALOG = re.compile(r"\b(show|pragma|information_schema|query|duckdb_|sqlite_|pg_)", re.I)
+"""Words by which a query may reach tables that it does not name."""
+
+
 def sql(store: Store, query: str, params: object) -> duckdb.DuckDBPyRelation:
     """Run a query over the tables of one version, in a connection of its own."""
     settings: Any = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
     connection = duckdb.connect(config=settings)
     snapshot = store.at()
     names: dict[bytes, str] = {}
-    for name in snapshot.tables():
+    for name in _within_reach(query, snapshot.tables()):
         other = names.setdefault(name.encode().lower(), name)
         if other != name:
             raise InvalidError(
@@ -45,6 +52,14 @@ def sql(store: Store, query: str, params: object) -> duckdb.DuckDBPyRelation:
             )
         connection.register(name, snapshot[name])
     return connection.sql(query, params=params)
+
+
+def _within_reach(query: str, tables: list[str]) -> list[str]:
+    """Give at least the tables that a query may read, so that no other can slow it or fail it."""
+    if _CATALOG.search(query):
+        return tables
+    words = set(re.findall(r"\w+", query.lower()))
+    return [name for name in tables if words.issuperset(re.findall(r"\w+", name.lower()))]
 
 
 class _Scanner(NamedTuple):
@@ -64,27 +79,40 @@ class DatasetTable(Table, ds.FileSystemDataset):  # type: ignore[misc]
         # pyarrow's own code must fail on this object, neither crash nor find it empty.
         ds.FileSystemDataset.__init__(self, [_ABSENT], pa.schema([]), _ABSENT.format, _FILES)
 
+    @property
+    def schema(self) -> pa.Schema:
+        """The declared columns. DuckDB asks by the same name, and gets types that it has."""
+        asker = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+        declared = super().schema
+        return _plain.schema(declared, _plain.for_sql) if asker == "duckdb" else declared
+
     def scanner(self, columns: list[str] | None = None, filter: Any = None) -> _Scanner:
         """Scan `columns`, by default all of them, in the rows that a pyarrow expression keeps."""
         table = self.snapshot()
-        schema = table.schema
+        schema = _plain.schema(table.schema, _plain.for_sql)
         wanted = schema.names if columns is None else columns
+        given = pa.schema([schema.field(name) for name in wanted], schema.metadata)
         if filter is None:
-            return _Scanner(table.scan(wanted).to_reader())
-        try:
-            parser = _Parser(filter)
-            tree, inputs = parser.parse(), parser.columns
-        except (pa.ArrowException, ValueError, LookupError, RecursionError):
-            tree, inputs = None, schema.names
-        read = list(dict.fromkeys([*wanted, *inputs]))
-        scan = _pushdown.scan(table, read, tree, nan_is_greatest=False)
-        kept = (pa.table(batch).filter(filter).select(wanted).to_batches() for batch in scan)
-        return _Scanner(
-            pa.RecordBatchReader.from_batches(
-                pa.schema([schema.field(name) for name in wanted], schema.metadata),
-                (batch for batches in kept for batch in batches),
-            )
-        )
+            scan = table.scan(wanted)
+            if scan.schema == given:
+                return _Scanner(scan.to_reader())
+        else:
+            try:
+                parser = _Parser(filter)
+                tree, inputs = parser.parse(), parser.columns
+            except (pa.ArrowException, ValueError, LookupError, RecursionError):
+                tree, inputs = None, schema.names
+            read = list(dict.fromkeys([*wanted, *inputs]))
+            scan = _pushdown.scan(table, read, tree, nan_is_greatest=False)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for batch in scan:
+                rows = _plain.table(pa.table(batch), _plain.for_sql)
+                yield from (
+                    (rows if filter is None else rows.filter(filter)).select(wanted).to_batches()
+                )
+
+        return _Scanner(pa.RecordBatchReader.from_batches(given, batches()))
 
 
 def _hidden(self: object) -> NoReturn:

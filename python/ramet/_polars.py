@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
+import pyarrow as pa
 from polars.io.plugins import register_io_source
 
-from . import _pushdown
+from . import _plain, _pushdown
 from ._pushdown import Call, Field
 from ._types import Columns
 
@@ -33,6 +34,13 @@ _OPERATORS = {
 }
 
 
+def to_frame(rows: pa.Table) -> pl.DataFrame:
+    """Convert a table, without joining its chunks."""
+    return cast(
+        pl.DataFrame, pl.from_arrow(_plain.table(rows, _plain.short_decimals), rechunk=False)
+    )
+
+
 def lazy_frame(table: Table, columns: Columns) -> pl.LazyFrame:
     """Make a lazy frame of a table that is fixed to one version."""
     schema = table.scan(columns, limit=0).to_polars().schema
@@ -49,7 +57,7 @@ def lazy_frame(table: Table, columns: Columns) -> pl.LazyFrame:
         else:
             scan = _pushdown.scan(table, names, _parse(predicate), nan_is_greatest=True)
         for batch in scan:
-            frame = pl.DataFrame(batch)
+            frame = to_frame(pa.table(batch))
             yield (frame if predicate is None else frame.filter(predicate)).select(wanted)
 
     return register_io_source(read, schema=schema, is_pure=True)

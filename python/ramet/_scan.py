@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _output
 from ._arguments import positive, require
+from ._calls import explained
 from ._errors import InvalidError
 from ._types import Columns, Params
 
@@ -31,6 +32,7 @@ class Query(NamedTuple):
     parts: int = 0
 
 
+@explained
 class Scan:
     """Rows of a table as it was when the scan was made. It can be read again, and pickled."""
 
@@ -88,27 +90,17 @@ class Scan:
 
         Integers with nulls get pandas' nullable types, because floats would round them.
         """
-        import pyarrow as pa
+        require("pandas", "pandas")
+        from . import _pandas
 
-        pandas = require("pandas", "pandas")
-        table = self.to_arrow()
-        exact = {
-            name: pandas.arrays.IntegerArray(
-                column.fill_null(0).to_numpy().copy(), column.is_null().to_numpy().copy()
-            )
-            for name, column in zip(table.column_names, table.columns, strict=True)
-            if pa.types.is_integer(column.type) and column.null_count
-        }
-        frame = table.to_pandas(**options)
-        for name, values in exact.items():
-            if name in frame.columns and frame[name].dtype == "float64":
-                frame[name] = values
-        return frame
+        return _pandas.to_frame(self.to_arrow(), options)
 
     def to_polars(self) -> pl.DataFrame:
         """Read everything as a Polars frame."""
-        frame: pl.DataFrame = require("polars", "polars").from_arrow(self.to_arrow(), rechunk=False)
-        return frame
+        require("polars", "polars")
+        from . import _polars
+
+        return _polars.to_frame(self.to_arrow())
 
     def _open(self) -> _native.Stream:
         return self._table._handle.scan(self._query)

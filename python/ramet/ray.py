@@ -13,15 +13,17 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import pyarrow as pa
 
-from . import _pushdown
+from . import _plain, _pushdown
 from ._arguments import choice, require, write_options
+from ._calls import explained
 from ._pushdown import Call, Field
 from ._scan import Scan
 from ._table import _MODES, Table
 from ._types import Columns, Commit, Params, WriteOptions
 
 if not TYPE_CHECKING:
-    require("ray.data", "ray")
+    # An older Ray leaves the renaming of columns to its data sources, which would go unnoticed.
+    require("ray", "ray", oldest=(2, 57))
 
 from ray.data import Dataset, Datasink, Datasource, ReadTask, expressions, read_datasource
 from ray.data.block import BlockAccessor, BlockMetadata
@@ -44,6 +46,7 @@ _OPERATORS = {
 }
 
 
+@explained
 def read_ramet(
     table: Table,
     columns: Columns = None,
@@ -60,6 +63,7 @@ def read_ramet(
     return read_datasource(_Source(table.scan(columns, where, params)), **ray_options)
 
 
+@explained
 def write_ramet(
     dataset: Dataset,
     table: Table,
@@ -110,7 +114,7 @@ class _Source(Datasource):  # type: ignore[misc]
         self, parallelism: int, per_task_row_limit: int | None = None, data_context: object = None
     ) -> list[ReadTask]:
         scan, predicate, names = self._narrow_scan(), self._predicate_expr, [*self._projection_map]
-        schema = pa.schema(map(scan.schema.field, names))
+        schema = _plain.schema(pa.schema(map(scan.schema.field, names)))
         rows_known = predicate is None and scan._query.where is None
         tasks: list[Any] = []
         for part in scan.parts(max(1, min(parallelism, len(scan._table)))):
@@ -146,7 +150,7 @@ class _Source(Datasource):  # type: ignore[misc]
 
 def _read(part: Scan, predicate: object, names: list[str]) -> Iterator[pa.Table]:
     for batch in part:
-        block = pa.Table.from_batches([batch])
+        block = _plain.table(pa.Table.from_batches([batch]))
         if predicate is not None:
             block = BlockAccessor.for_block(block).filter(predicate)
         # Unlike pyarrow's, this keeps the count of rows when no column is wanted.

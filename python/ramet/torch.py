@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
+from . import _plain
 from ._arguments import choice, positive, require
+from ._calls import explained
 from ._errors import InvalidError
 from ._types import Columns, Params
 
@@ -28,6 +30,7 @@ Transform = Callable[[dict[str, Any]], Any]
 _FETCH_ROWS = 64
 
 
+@explained
 class Dataset(data.Dataset):  # type: ignore[misc]
     """A map-style dataset, which fetches each of a loader's batches in one call.
 
@@ -50,7 +53,9 @@ class Dataset(data.Dataset):  # type: ignore[misc]
         self._keys = None
         if where is not None:
             key = self._table.info()["key"]
-            self._keys = self._table.scan(key, where, params).to_arrow().combine_chunks()
+            self._keys = _plain.table(
+                self._table.scan(key, where, params).to_arrow()
+            ).combine_chunks()
         self._length = len(self._table if self._keys is None else self._keys)
 
     def __len__(self) -> int:
@@ -75,6 +80,7 @@ class Dataset(data.Dataset):  # type: ignore[misc]
         return rows if self._transform is None else [self._transform(row) for row in rows]
 
 
+@explained
 class IterableDataset(data.IterableDataset):  # type: ignore[misc]
     """A dataset that shuffles, shards and batches by itself. Load it with `batch_size=None`.
 

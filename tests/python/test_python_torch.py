@@ -3,7 +3,9 @@
 import importlib
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from stored_types import check_columns, every_column
 
 import ramet
 
@@ -105,3 +107,11 @@ def test_the_seed_decides_the_order(datasets, table):
     assert order(shuffle=False) == list(range(ROWS))
     with pytest.raises(ramet.InvalidError, match="world_size"):
         order(rank=1)
+
+
+@pytest.mark.disk_only
+def test_every_type_passes_a_filter_with_a_view_as_the_key(datasets, open_store):
+    rows = every_column().set_column(0, "id", pa.array(["a", "b", "c"], pa.string_view()))
+    dataset = datasets.Dataset(open_store().create_table("t", rows, key="id"), where="id > 'a'")
+    items = [dataset[index] for index in range(len(dataset))]
+    check_columns(rows, lambda name: [item[name] for item in items], slice(1, None))

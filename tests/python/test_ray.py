@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from ray_cluster import local_cluster
+from stored_types import check_columns, every_column
 
 import ramet
 
@@ -149,3 +150,15 @@ def test_a_job_that_fails_or_has_no_rows_commits_nothing(ray, jobs, open_s3):
     with pytest.raises(ramet.InvalidError, match="mode"):
         jobs.write_ramet(numbers, table, "replace")
     assert (open_s3().version, len(table)) == (1, 0)
+
+
+def test_every_type_passes_a_filter_and_renames(ray, jobs, tmp_path):
+    from ray.data.expressions import col
+
+    rows = every_column()
+    with ramet.open(tmp_path) as store:
+        dataset = jobs.read_ramet(store.create_table("t", rows, key="id"), override_num_blocks=1)
+        dataset = dataset.rename_columns({"id": "key"}).filter(expr=col("key") > 0)
+        got = pa.concat_tables(ray.get(dataset.to_arrow_refs()))
+    assert got["key"].to_pylist() == [1, 2]
+    check_columns(rows, lambda name: got[name].to_pylist(), slice(1, None))
