@@ -244,8 +244,7 @@ static ramet_status add_named(rt_column *appender, const char *noun, const ramet
     for (size_t i = 0; i < value->as.list.count && status == RAMET_OK; i++) {
         const ramet_value *item = &value->as.list.items[i];
         const char *name = item->name ? item->name : "";
-        bool in_order = next < type->child_count && strcmp(type->children[next].name, name) == 0;
-        ptrdiff_t index = in_order ? (ptrdiff_t)next : rt_type_find(type, name);
+        ptrdiff_t index = rt_type_find_from(type, name, next);
         if (index < 0) return rt_unknown_field(type, noun, name, err);
         status = add_member(appender, (size_t)index, noun, item, err);
         next = (size_t)index + 1;

@@ -1,8 +1,6 @@
-/* ISO 8601 text, in the proleptic Gregorian calendar. */
-#include <stdio.h>
+#include "arrow/calendar.h"
 
-#include "arrow/scalar.h"
-#include "arrow/value.h"
+#include <stdio.h>
 
 /* The arithmetic counts from 1 March of the year 0, so that a leap day ends its year. */
 enum { DAYS_TO_1970 = 719468, ERA_DAYS = 146097, ERA_YEARS = 400 };
@@ -13,14 +11,19 @@ static int64_t days_before_year(int64_t year_of_era) {
 
 static int64_t days_before_month(int64_t since_march) { return (153 * since_march + 2) / 5; }
 
-static int64_t days_of_date(int64_t year, int64_t month, int64_t day) {
-    year -= month <= 2;
+int64_t rt_days_of_date(rt_date date) {
+    int64_t year = date.year - (date.month <= 2);
     int64_t era = rt_floor_divide(year, ERA_YEARS);
     return era * ERA_DAYS + days_before_year(year - era * ERA_YEARS) +
-           days_before_month((month + 9) % 12) + day - 1 - DAYS_TO_1970;
+           days_before_month((date.month + 9) % 12) + date.day - 1 - DAYS_TO_1970;
 }
 
-static int put_date(int64_t days, char *text, size_t room) {
+int rt_month_length(int64_t year, int month) {
+    rt_date next = {year + month / 12, month % 12 + 1, 1};
+    return (int)(rt_days_of_date(next) - rt_days_of_date((rt_date){year, month, 1}));
+}
+
+rt_date rt_date_of_days(int64_t days) {
     int64_t shifted = days % ERA_DAYS + DAYS_TO_1970;
     int64_t era = days / ERA_DAYS + shifted / ERA_DAYS;
     int64_t day = shifted % ERA_DAYS;
@@ -29,9 +32,14 @@ static int put_date(int64_t days, char *text, size_t room) {
     day -= days_before_year(year);
     int64_t since_march = (5 * day + 2) / 153;
     year += era * ERA_YEARS + (since_march >= 10);
-    return snprintf(text, room, "%0*" PRId64 "-%02d-%02d", year < 0 ? 5 : 4, year,
-                    (int)(since_march + 2) % 12 + 1,
-                    (int)(day - days_before_month(since_march)) + 1);
+    return (rt_date){year, (int)(since_march + 2) % 12 + 1,
+                     (int)(day - days_before_month(since_march)) + 1};
+}
+
+static int put_date(int64_t days, char *text, size_t room) {
+    rt_date date = rt_date_of_days(days);
+    return snprintf(text, room, "%0*" PRId64 "-%02d-%02d", date.year < 0 ? 5 : 4, date.year,
+                    date.month, date.day);
 }
 
 static int put_fraction(uint64_t count, ramet_time_unit unit, char *text, size_t room) {
@@ -144,12 +152,13 @@ bool rt_clock_parse(rt_bytes text, ramet_value *out) {
 
 bool rt_time_parse(rt_bytes text, ramet_value *out) {
     rt_in in = rt_in_of(text);
-    int64_t year = get_number(&in, 4, 0, 9999);
+    rt_date date = {.year = get_number(&in, 4, 0, 9999)};
     expect(&in, "-");
-    int64_t month = get_number(&in, 2, 1, 12);
+    date.month = (int)get_number(&in, 2, 1, 12);
     expect(&in, "-");
-    int64_t days = days_of_date(year, month, get_number(&in, 2, 1, 31));
-    if (in.failed || days >= days_of_date(year + month / 12, month % 12 + 1, 1)) return false;
+    date.day = (int)get_number(&in, 2, 1, 31);
+    if (in.failed || date.day > rt_month_length(date.year, date.month)) return false;
+    int64_t days = rt_days_of_date(date);
     if (in.len == 0) {
         *out = (ramet_value){.kind = RAMET_VALUE_DATE, .as.integer = days};
         return true;

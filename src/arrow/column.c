@@ -48,11 +48,6 @@ ramet_status rt_buffer_array(size_t count, size_t width, rt_buffer *out, ramet_e
     return rt_buffer_new(len, out, err);
 }
 
-ramet_status rt_column_nulls(const rt_type *type, size_t length, rt_column **out,
-                             ramet_error *err) {
-    return rt_column_join(type, &(rt_span){.count = length}, 1, out, NULL, err);
-}
-
 size_t rt_column_find(const rt_column *column, size_t first, size_t end, bool valid) {
     if (column->validity.data) return rt_bits_find(column->validity.data, first, end, valid);
     return (column->null_count == 0) == valid ? first : end;
@@ -81,6 +76,16 @@ ramet_status rt_bits_slice(const rt_buffer *bits, size_t first, size_t count, rt
     ramet_status status = rt_buffer_zeroed(rt_bit_bytes(count), out, err);
     if (status == RAMET_OK) rt_bits_copy(out->data, 0, bits->data, first, count);
     return status;
+}
+
+void rt_offsets_shift(uint8_t *restrict dst, const uint8_t *restrict src, size_t width,
+                      size_t count, size_t shift) {
+    if (width == 4) {
+        for (size_t i = 0; i < count; i++)
+            rt_store32(dst + i * 4, rt_load32(src + i * 4) + (uint32_t)shift);
+    } else {
+        for (size_t i = 0; i < count; i++) rt_store64(dst + i * 8, rt_load64(src + i * 8) + shift);
+    }
 }
 
 static ramet_status slice_offsets(const rt_column *column, size_t first, rt_column *slice,
@@ -190,46 +195,12 @@ size_t rt_column_footprint(const rt_column *column) {
     return footprint(column, &(recent_blocks){0});
 }
 
-/* Whether any of `count` bytes is wrong for UTF-8, given the three before it. There are no
- * branches, so the loop is vectorised. */
-static bool has_misplaced_byte(const uint8_t *bytes, size_t count) {
-    uint8_t bad = 0;
-    for (const uint8_t *at = bytes; at < bytes + count; at++) {
-        uint8_t byte = at[0];
-        uint8_t last = at[-1];
-        uint8_t must_continue = (last >= 0xc0) | (at[-2] >= 0xe0) | (at[-3] >= 0xf0);
-        bad |= must_continue ^ ((byte & 0xc0) == 0x80);
-        bad |= ((byte & 0xfe) == 0xc0) | (byte > 0xf4);
-        bad |= ((last == 0xe0) & (byte < 0xa0)) | ((last == 0xed) & (byte >= 0xa0));
-        bad |= ((last == 0xf0) & (byte < 0x90)) | ((last == 0xf4) & (byte >= 0x90));
-    }
-    return bad;
-}
-
-/* rt_utf8_valid() for long text that is not ASCII. Zeros stand before it and after it. */
-static bool is_utf8(const uint8_t *text, size_t len) {
-    enum { BEHIND = 3 };
-    if (len < BEHIND) return rt_utf8_valid((rt_bytes){text, len});
-    const uint8_t head[] = {0, 0, 0, text[0], text[1], text[2]};
-    const uint8_t tail[] = {text[len - 3], text[len - 2], text[len - 1], 0};
-    return !has_misplaced_byte(head + BEHIND, BEHIND) && !has_misplaced_byte(tail + BEHIND, 1) &&
-           !has_misplaced_byte(text + BEHIND, len - BEHIND);
-}
-
-static bool is_ascii(const uint8_t *text, size_t len) {
-    enum { STRETCH = 512 }; /* Long enough to be checked in vectors. */
-    uint8_t seen = 0;
-    for (size_t at = 0; at < len && seen < 0x80; at += STRETCH) {
-        for (size_t i = 0, count = RT_MIN(STRETCH, len - at); i < count; i++) seen |= text[at + i];
-    }
-    return seen < 0x80;
-}
-
 size_t rt_column_find_bad_text(const rt_column *column) {
     const uint8_t *text = column->values.data;
     size_t len = column->values.len;
-    if (is_ascii(text, len)) return column->length;
-    bool sound = is_utf8(text, len);
+    size_t plain = rt_ascii_prefix((rt_bytes){text, len});
+    if (plain == len) return column->length;
+    bool sound = rt_utf8_valid((rt_bytes){text + plain, len - plain});
     /* If the whole is well-formed, so is each row, unless one starts inside a character. */
     for (size_t row = 1; sound && row < column->length; row++) {
         size_t start = rt_column_offset(column, row);

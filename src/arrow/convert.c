@@ -118,8 +118,7 @@ static ramet_status convert_struct(const conversion *job) {
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < from->child_count && status == RAMET_OK; i++) {
         const char *name = from->children[i].name;
-        bool in_order = i < type->child_count && strcmp(type->children[i].name, name) == 0;
-        ptrdiff_t index = in_order ? (ptrdiff_t)i : rt_type_find(type, name);
+        ptrdiff_t index = rt_type_find_from(type, name, i);
         if (index < 0) return rt_unknown_field(type, "field", name, job->err);
         if (job->to->children[index])
             return rt_fail(job->err, RAMET_INVALID, "field \"%.100s\" is given twice", name);

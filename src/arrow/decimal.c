@@ -1,151 +1,365 @@
-/* Decimals: between digits and the two's complement integers that columns hold. */
+#include "arrow/decimal.h"
+
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-#include "arrow/scalar.h"
+enum {
+    MAX_DIGITS = 95, /* Any number of this many digits fits the limbs. */
+    TEXT_BYTES = 128,
+    MAX_STEP = 19, /* The highest power of ten in a limb. */
+    MAX_EXPONENT = 100000
+};
 
-enum { LIMBS = 8, GROUP_DIGITS = 9, GROUP = 1000000000, GROUPS = 9 };
-
-static bool is_digit(rt_bytes text, size_t at) {
-    return at < text.len && text.data[at] >= '0' && text.data[at] <= '9';
+static uint64_t power_of_ten(int64_t exponent) {
+    static const uint64_t LOW[] = {1, 10, 100, 1000, 10000};
+    static const uint64_t HIGH[] = {1, 100000, 10000000000, 1000000000000000};
+    return LOW[exponent % 5] * HIGH[exponent / 5];
 }
 
-static bool skip_sign(rt_bytes text, size_t *at) {
-    bool sign = *at < text.len && (text.data[*at] == '-' || text.data[*at] == '+');
-    return sign && text.data[(*at)++] == '-';
+static bool fits_limbs(const rt_exact *value, size_t count) {
+    uint64_t rest = 0;
+    for (size_t i = count; i < RT_EXACT_LIMBS; i++) rest |= value->limbs[i];
+    return rest == 0;
 }
 
-/* Reads what follows the digits. False if it is not an exponent, or nothing. */
-static bool parse_exponent(rt_bytes text, size_t at, int64_t *out) {
-    *out = 0;
-    if (at == text.len) return true;
-    if ((text.data[at++] | 0x20) != 'e') return false;
-    bool negative = skip_sign(text, &at);
-    if (!is_digit(text, at)) return false;
-    for (; is_digit(text, at); at++) *out = RT_MIN(*out * 10 + (text.data[at] - '0'), INT32_MAX);
-    if (negative) *out = -*out;
-    return at == text.len;
-}
+static bool is_zero(const rt_exact *value) { return fits_limbs(value, 0); }
 
-static rt_fit parse(rt_bytes text, rt_decimal *out) {
-    size_t at = 0;
-    rt_decimal decimal = {.negative = skip_sign(text, &at)};
-    size_t zeros = 0; /* Those since the last other digit. */
-    bool point = false;
-    bool any = false;
-    bool too_long = false;
-    for (; at < text.len; at++) {
-        if (text.data[at] == '.' && !point) {
-            point = true;
-            continue;
-        }
-        if (!is_digit(text, at)) break;
-        any = true;
-        decimal.exponent -= point;
-        if (text.data[at] == '0') {
-            zeros += decimal.count > 0;
-        } else if (decimal.count + zeros >= RT_DECIMAL_DIGITS) {
-            too_long = true;
-        } else {
-            for (; zeros; zeros--) decimal.digits[decimal.count++] = '0';
-            decimal.digits[decimal.count++] = (char)text.data[at];
-        }
+/* The magnitude becomes magnitude * factor + carry. False on overflow. */
+static bool multiply_add(rt_exact *value, uint64_t factor, uint64_t carry) {
+    for (size_t i = 0; i < RT_EXACT_LIMBS; i++) {
+        rt_uwide product = (rt_uwide)value->limbs[i] * factor + carry;
+        value->limbs[i] = (uint64_t)product;
+        carry = (uint64_t)(product >> 64);
     }
-    int64_t exponent;
-    if (!any || !parse_exponent(text, at, &exponent)) return RT_WRONG_KIND;
-    decimal.exponent += exponent + (int64_t)zeros;
-    *out = decimal.count ? decimal : (rt_decimal){0};
-    return too_long ? RT_WOULD_LOSE : RT_FITS;
+    return carry == 0;
 }
 
-rt_fit rt_decimal_of(const ramet_value *value, rt_decimal *out) {
-    char text[RT_FLOAT_TEXT];
-    switch (value->kind) {
-    case RAMET_VALUE_DECIMAL:
-    case RAMET_VALUE_STRING:
-        return parse((rt_bytes){value->as.bytes.data, value->as.bytes.len}, out);
-    case RAMET_VALUE_INT: (void)snprintf(text, sizeof text, "%" PRId64, value->as.integer); break;
-    case RAMET_VALUE_UINT: (void)snprintf(text, sizeof text, "%" PRIu64, value->as.natural); break;
-    case RAMET_VALUE_FLOAT:
-        if (!isfinite(value->as.real)) return RT_WOULD_LOSE;
-        rt_float_text(value->as.real, text);
-        break;
-    default: return RT_WRONG_KIND;
+/* Divides the magnitude, and returns the remainder. */
+static uint64_t divide(rt_exact *value, uint64_t divisor) {
+    uint64_t rest = 0;
+    for (size_t i = RT_EXACT_LIMBS; i-- > 0;) {
+        rt_uwide part = (rt_uwide)rest << 64 | value->limbs[i];
+        if (part == 0) continue;
+        value->limbs[i] = (uint64_t)(part / divisor);
+        rest = (uint64_t)(part % divisor);
     }
-    return parse(rt_str(text), out);
+    return rest;
 }
 
-static void negate(uint32_t *limbs, size_t count) {
-    uint64_t carry = 1;
-    for (size_t i = 0; i < count; i++) {
-        carry += ~limbs[i];
-        limbs[i] = (uint32_t)carry;
-        carry >>= 32;
+static int compare_magnitudes(const rt_exact *a, const rt_exact *b) {
+    for (size_t i = RT_EXACT_LIMBS; i-- > 0;) {
+        if (a->limbs[i] != b->limbs[i]) return a->limbs[i] < b->limbs[i] ? -1 : 1;
     }
+    return 0;
 }
 
-rt_decimal rt_decimal_load(const rt_type *type, const uint8_t *src) {
-    uint32_t limbs[LIMBS] = {0};
-    size_t used = type->width / sizeof *limbs;
-    memcpy(limbs, src, type->width);
-    rt_decimal decimal = {.negative = src[type->width - 1] >> 7, .exponent = -type->scale};
-    if (decimal.negative) negate(limbs, used);
-    char digits[GROUPS * GROUP_DIGITS];
-    size_t first = sizeof digits;
-    size_t end = sizeof digits;
-    for (;;) {
-        while (used && limbs[used - 1] == 0) used--;
-        if (used == 0) break;
-        uint64_t rest = 0;
-        for (size_t i = used; i-- > 0; rest %= GROUP) {
-            rest = rest << 32 | limbs[i];
-            limbs[i] = (uint32_t)(rest / GROUP);
-        }
-        for (size_t i = 0; i < GROUP_DIGITS; i++, rest /= 10)
-            digits[--first] = (char)('0' + rest % 10);
+/* Adds or subtracts the magnitude of `b`, and returns the carry. */
+static bool combine(rt_exact *a, const rt_exact *b, bool subtract) {
+    rt_uwide sum = subtract;
+    for (size_t i = 0; i < RT_EXACT_LIMBS; i++) {
+        sum += (rt_uwide)a->limbs[i] + (subtract ? ~b->limbs[i] : b->limbs[i]);
+        a->limbs[i] = (uint64_t)sum;
+        sum >>= 64;
     }
-    while (first < end && digits[first] == '0') first++;
-    if (first == end) return (rt_decimal){0};
-    for (; digits[end - 1] == '0'; end--) decimal.exponent++;
-    decimal.count = end - first;
-    memcpy(decimal.digits, digits + first, decimal.count);
-    return decimal;
+    return sum != 0;
 }
 
-bool rt_decimal_store(const rt_decimal *decimal, const rt_type *type, uint8_t *dst) {
-    int64_t zeros = decimal->count ? decimal->exponent + type->scale : 0;
-    if (zeros < 0 || zeros + (int64_t)decimal->count > type->precision) return false;
-    uint32_t limbs[LIMBS] = {0};
-    size_t used = 0;
-    for (size_t at = 0; at < decimal->count + (size_t)zeros; at++) {
-        uint64_t carry = at < decimal->count ? decimal->digits[at] - '0' : 0;
-        for (size_t i = 0; i < used; i++) {
-            carry += (uint64_t)limbs[i] * 10;
-            limbs[i] = (uint32_t)carry;
-            carry >>= 32;
-        }
-        if (carry) limbs[used++] = (uint32_t)carry;
+rt_exact rt_exact_of(rt_wide digits, int32_t scale) {
+    rt_uwide magnitude = digits < 0 ? -(rt_uwide)digits : (rt_uwide)digits;
+    return (rt_exact){{(uint64_t)magnitude, (uint64_t)(magnitude >> 64)}, scale, digits < 0};
+}
+
+rt_exact rt_exact_load(const uint8_t *src, size_t width, int32_t scale) {
+    rt_exact value = {.scale = scale, .negative = src[width - 1] >> 7};
+    for (size_t i = 0; i < width / 8; i++) {
+        uint64_t limb = rt_load64(src + 8 * i);
+        value.limbs[i] = value.negative ? ~limb : limb;
     }
-    if (decimal->negative) negate(limbs, LIMBS);
-    memcpy(dst, limbs, type->width);
+    if (value.negative) multiply_add(&value, 1, 1);
+    return value;
+}
+
+static bool take_sign(const uint8_t **at, const uint8_t *end) {
+    if (*at == end || (**at != '-' && **at != '+')) return false;
+    return *(*at)++ == '-';
+}
+
+static bool parse_exponent(const uint8_t *at, const uint8_t *end, int64_t *out) {
+    if ((*at++ | 0x20) != 'e') return false;
+    bool negative = take_sign(&at, end);
+    if (at == end) return false;
+    int64_t exponent = 0;
+    for (; at < end; at++) {
+        if (*at < '0' || *at > '9') return false;
+        exponent = RT_MIN(exponent * 10 + (*at - '0'), INT32_MAX);
+    }
+    *out = negative ? -exponent : exponent;
     return true;
 }
 
-char *rt_decimal_text(const rt_decimal *decimal, int32_t scale, rt_arena *arena) {
+bool rt_exact_parse_all(rt_bytes text, rt_exact *out, bool *whole) {
+    if (text.len == 0) return false;
+    const uint8_t *at = text.data;
+    const uint8_t *end = at + text.len;
+    rt_exact value = {.negative = take_sign(&at, end)};
+    bool any = false;
+    bool fraction = false;
+    int kept = 0;
+    int64_t scale = 0;
+    for (; at < end; at++) {
+        if (*at == '.' && !fraction) {
+            fraction = true;
+            continue;
+        }
+        if (*at < '0' || *at > '9') break;
+        any = true;
+        scale += fraction;
+        if (kept == MAX_DIGITS) {
+            *whole &= *at == '0';
+            scale--;
+            continue;
+        }
+        if (kept < MAX_STEP) {
+            value.limbs[0] = value.limbs[0] * 10 + (*at - '0');
+        } else {
+            multiply_add(&value, 10, *at - '0');
+        }
+        kept += kept > 0 || *at != '0';
+    }
+    int64_t exponent = 0;
+    if (!any || (at < end && !parse_exponent(at, end, &exponent))) return false;
+    value.scale = (int32_t)RT_MAX(RT_MIN(scale - exponent, MAX_EXPONENT), -MAX_EXPONENT);
+    *out = value;
+    return true;
+}
+
+bool rt_exact_parse(rt_bytes text, rt_exact *out) {
+    bool whole = true;
+    return rt_exact_parse_all(text, out, &whole);
+}
+
+bool rt_exact_store(const rt_exact *value, size_t width, int32_t precision, int32_t scale,
+                    uint8_t *dst) {
+    rt_exact stored = *value;
+    if (!rt_exact_rescale(&stored, scale, RT_ROUND_DOWN) || !rt_exact_fits(&stored, precision) ||
+        (scale < value->scale && rt_exact_compare(&stored, value) != 0)) {
+        return false;
+    }
+    rt_exact bits = {0};
+    combine(&bits, &stored, stored.negative);
+    memcpy(dst, bits.limbs, width);
+    return true;
+}
+
+bool rt_exact_digits(const rt_exact *value, rt_wide *out) {
+    if (!fits_limbs(value, 2) || value->limbs[1] >> 63) return false;
+    rt_wide magnitude = (rt_wide)value->limbs[1] << 64 | value->limbs[0];
+    *out = value->negative ? -magnitude : magnitude;
+    return true;
+}
+
+bool rt_exact_fits(const rt_exact *value, int32_t precision) {
+    rt_exact limit = rt_exact_of(1, 0);
+    rt_exact_rescale(&limit, precision, RT_ROUND_DOWN);
+    return compare_magnitudes(value, &limit) < 0;
+}
+
+bool rt_exact_rescale(rt_exact *value, int32_t scale, rt_round round) {
+    int64_t shift = (int64_t)scale - value->scale;
+    value->scale = scale;
+    for (; shift > 0 && !is_zero(value); shift -= RT_MIN(shift, MAX_STEP)) {
+        if (!multiply_add(value, power_of_ten(RT_MIN(shift, MAX_STEP)), 0)) return false;
+    }
+    if (shift >= 0) return true;
+    bool inexact = false;
+    for (; shift < -1 && !is_zero(value); shift += RT_MIN(-shift - 1, MAX_STEP)) {
+        inexact |= divide(value, power_of_ten(RT_MIN(-shift - 1, MAX_STEP))) != 0;
+    }
+    uint64_t digit = divide(value, 10);
+    bool outward = (round == RT_ROUND_DOWN) == value->negative;
+    bool grow = round == RT_ROUND_NEAREST ? digit >= 5 : outward && (inexact || digit);
+    return multiply_add(value, 1, grow);
+}
+
+static bool align(rt_exact *a, rt_exact *b) {
+    int32_t scale = RT_MAX(a->scale, b->scale);
+    return rt_exact_rescale(a, scale, RT_ROUND_DOWN) && rt_exact_rescale(b, scale, RT_ROUND_DOWN);
+}
+
+static int sign_of(const rt_exact *value) { return is_zero(value) ? 0 : value->negative ? -1 : 1; }
+
+int rt_exact_compare(const rt_exact *a, const rt_exact *b) {
+    int sign = sign_of(a);
+    if (sign != sign_of(b)) return sign < sign_of(b) ? -1 : 1;
+    rt_exact x = *a;
+    rt_exact y = *b;
+    /* Only the one with the lower scale grows, so it is the one that overflows. */
+    if (!align(&x, &y)) return a->scale < b->scale ? sign : -sign;
+    return sign * compare_magnitudes(&x, &y);
+}
+
+bool rt_exact_add(rt_exact *a, rt_exact b) {
+    if (!align(a, &b)) return false;
+    if (a->negative == b.negative) return !combine(a, &b, false);
+    if (compare_magnitudes(a, &b) >= 0) {
+        combine(a, &b, true);
+    } else {
+        combine(&b, a, true);
+        *a = b;
+    }
+    return true;
+}
+
+bool rt_exact_multiply(rt_exact *a, rt_exact b) {
+    rt_exact product = {.scale = a->scale + b.scale, .negative = a->negative != b.negative};
+    for (size_t i = RT_EXACT_LIMBS; i-- > 0;) {
+        rt_exact part = *a;
+        if (product.limbs[RT_EXACT_LIMBS - 1]) return false;
+        memmove(product.limbs + 1, product.limbs, sizeof product.limbs - sizeof(uint64_t));
+        product.limbs[0] = 0;
+        if (!multiply_add(&part, b.limbs[i], 0) || combine(&product, &part, false)) return false;
+    }
+    *a = product;
+    return abs(product.scale) <= MAX_EXPONENT;
+}
+
+bool rt_exact_remainder(rt_exact *a, rt_exact b) {
+    if (is_zero(&b) || !align(a, &b)) return false;
+    rt_exact rest = {.scale = a->scale, .negative = a->negative};
+    if (fits_limbs(&b, 1)) {
+        rest.limbs[0] = divide(a, b.limbs[0]);
+    } else {
+        for (size_t bit = (size_t)64 * RT_EXACT_LIMBS; bit-- > 0;) {
+            bool fits = multiply_add(&rest, 2, a->limbs[bit / 64] >> bit % 64 & 1);
+            if (!fits || compare_magnitudes(&rest, &b) >= 0) combine(&rest, &b, true);
+        }
+    }
+    *a = rest;
+    return true;
+}
+
+/* The digits of the magnitude, terminated, at the end of `room`. */
+static const char *spell(rt_exact value, char room[TEXT_BYTES]) {
+    char *at = room + TEXT_BYTES - 1;
+    *at = '\0';
+    while (!fits_limbs(&value, 1)) {
+        uint64_t group = divide(&value, power_of_ten(MAX_STEP));
+        for (int i = 0; i < MAX_STEP; i++, group /= 10) *--at = (char)('0' + group % 10);
+    }
+    uint64_t rest = value.limbs[0];
+    do {
+        *--at = (char)('0' + rest % 10);
+    } while (rest /= 10);
+    return at;
+}
+
+rt_decimal rt_exact_spell(const rt_exact *value) {
+    if (is_zero(value)) return (rt_decimal){0};
+    char room[TEXT_BYTES];
+    const char *digits = spell(*value, room);
+    rt_decimal decimal = {value->negative, -value->scale, strlen(digits), {0}};
+    for (; digits[decimal.count - 1] == '0'; decimal.count--) decimal.exponent++;
+    memcpy(decimal.digits, digits, decimal.count);
+    return decimal;
+}
+
+char *rt_exact_text(const rt_exact *value, rt_arena *arena) {
     enum { SIGN_POINT_AND_EXPONENT = 16 };
-    /* The digits of the stored integer, and enough zeros before them to reach the point. */
-    size_t stored = decimal->count ? decimal->count + (size_t)(decimal->exponent + scale) : 0;
-    size_t places = (size_t)RT_MAX(scale, 0);
-    size_t total = RT_MAX(stored, places + 1);
+    char room[TEXT_BYTES];
+    const char *digits = spell(*value, room);
+    size_t count = strlen(digits);
+    size_t places = (size_t)RT_MAX(value->scale, 0);
+    size_t total =
+        RT_MAX(count, places + 1); /* With enough zeros before them to reach the point. */
     char *text = rt_arena_alloc(arena, total + SIGN_POINT_AND_EXPONENT, 1);
     if (!text) return NULL;
     char *next = text;
-    if (decimal->negative) *next++ = '-';
+    if (sign_of(value) < 0) *next++ = '-';
     for (size_t left = total; left > 0; left--) {
         if (left == places) *next++ = '.';
-        *next++ =
-            left <= stored && stored - left < decimal->count ? decimal->digits[stored - left] : '0';
+        *next++ = left <= count ? digits[count - left] : '0';
     }
-    if (scale < 0) (void)snprintf(next, SIGN_POINT_AND_EXPONENT - 2, "E+%d", -scale);
+    if (value->scale < 0) (void)snprintf(next, SIGN_POINT_AND_EXPONENT - 2, "E+%d", -value->scale);
     return text;
+}
+
+double rt_exact_real(const rt_exact *value, bool single) {
+    double real = 0;
+    uint64_t digits = value->limbs[0];
+    if (fits_limbs(value, 1) && digits >> (single ? 24 : 53) == 0 && value->scale >= 0 &&
+        value->scale <= (single ? 10 : MAX_STEP)) {
+        /* Both operands are exact, so the quotient is correctly rounded. */
+        uint64_t power = power_of_ten(value->scale);
+        real = single ? (float)digits / (float)power : (double)digits / (double)power;
+    } else {
+        char room[TEXT_BYTES];
+        char text[TEXT_BYTES + 32];
+        (void)snprintf(text, sizeof text, "%se%" PRId64, spell(*value, room),
+                       -(int64_t)value->scale);
+        real = single ? strtof(text, NULL) : strtod(text, NULL);
+    }
+    return value->negative ? -real : real;
+}
+
+rt_exact rt_exact_shortest(double real, bool single) {
+    rt_exact value = {0};
+    /* A normal float keeps any decimal of this many digits, so none shorter need be tried. */
+    int first = !isnormal(real) || (single && !isnormal((float)real)) ? 1 : single ? 6 : 15;
+    for (int count = first; count <= 17; count++) {
+        char text[48];
+        (void)snprintf(text, sizeof text, "%.*e", count - 1, real);
+        uint64_t digits = 0;
+        const char *at = text;
+        for (; *at != 'e'; at++) {
+            if (*at >= '0' && *at <= '9') digits = digits * 10 + (uint64_t)(*at - '0');
+        }
+        int32_t scale = count - 1 - (int32_t)strtol(at + 1, NULL, 10);
+        for (; digits && digits % 10 == 0; scale--) digits /= 10;
+        value = (rt_exact){{digits}, scale, signbit(real) != 0};
+        if (rt_exact_real(&value, single) == real) break;
+    }
+    return value;
+}
+
+static void put_zeros(rt_buf *text, int64_t count) {
+    while (count-- > 0) rt_put_u8(text, '0');
+}
+
+static void put_magnitude(const char *digits, int64_t scale, rt_buf *text) {
+    int64_t count = (int64_t)strlen(digits);
+    int64_t whole = RT_MAX(RT_MIN(count - scale, count), 0);
+    rt_put(text, digits, (size_t)whole);
+    put_zeros(text, whole ? -scale : 1);
+    if (scale <= 0) return;
+    rt_put_u8(text, '.');
+    put_zeros(text, scale - count);
+    rt_put(text, digits + whole, (size_t)(count - whole));
+}
+
+void rt_exact_put(const rt_exact *value, rt_buf *text) {
+    char room[TEXT_BYTES];
+    if (sign_of(value) < 0) rt_put_u8(text, '-');
+    int32_t scale = is_zero(value) ? RT_MAX(value->scale, 0) : value->scale;
+    put_magnitude(spell(*value, room), scale, text);
+}
+
+void rt_real_put(double real, bool single, rt_real_style style, rt_buf *text) {
+    if (!isfinite(real)) {
+        rt_put_format(text, "%s", isnan(real) ? "nan" : real < 0 ? "-inf" : "inf");
+        return;
+    }
+    char room[TEXT_BYTES];
+    rt_exact value = rt_exact_shortest(real, single);
+    const char *digits = spell(value, room);
+    int count = (int)strlen(digits);
+    int exponent = count - 1 - value.scale;
+    if (value.negative) rt_put_u8(text, '-');
+    if (exponent < style.lowest || exponent > style.highest) {
+        put_magnitude(digits, count - 1, text);
+        rt_put_format(text, style.padded ? "e%+03d" : "e%d", exponent);
+    } else {
+        put_magnitude(digits, value.scale, text);
+        if (value.scale <= 0) rt_put(text, ".0", 2);
+    }
 }

@@ -1,49 +1,7 @@
-/* Fields: their ownership, their metadata and their stored form (docs/format/values.md). */
+/* The stored form of fields (docs/format/values.md). */
 #include "arrow/type.h"
 
 #include "base/limits.h"
-
-ramet_status rt_field_copy(const rt_field *field, rt_field *out, ramet_error *err) {
-    rt_field copy = {
-        rt_strdup(field->name ? field->name : ""), rt_ref(field->type), field->nullable, {0}};
-    size_t len = field->metadata.len;
-    if (len) copy.metadata = (rt_bytes){rt_memdup(field->metadata.data, len), len};
-    if (!copy.name || (len && !copy.metadata.data)) {
-        rt_field_release(&copy);
-        return rt_no_memory(err);
-    }
-    *out = copy;
-    return RAMET_OK;
-}
-
-void rt_field_release(rt_field *field) {
-    rt_free((void *)field->name);
-    rt_unref(field->type);
-    rt_free((void *)field->metadata.data);
-    *field = (rt_field){0};
-}
-
-rt_in rt_metadata_pairs(rt_bytes metadata) {
-    rt_in pairs = rt_in_of(metadata);
-    if (metadata.len) rt_get_u32(&pairs);
-    return pairs;
-}
-
-bool rt_metadata_next(rt_in *pairs, rt_bytes *key, rt_bytes *value) {
-    if (pairs->len == 0) return false;
-    *key = rt_get(pairs, rt_get_u32(pairs));
-    *value = rt_get(pairs, rt_get_u32(pairs));
-    return !pairs->failed;
-}
-
-void rt_metadata_add(rt_buf *out, rt_bytes key, rt_bytes value) {
-    if (out->len == 0) rt_put_u32(out, 0);
-    rt_put_u32(out, (uint32_t)key.len);
-    rt_put(out, key.data, key.len);
-    rt_put_u32(out, (uint32_t)value.len);
-    rt_put(out, value.data, value.len);
-    if (!out->failed) rt_store32(out->data, rt_load32(out->data) + 1);
-}
 
 /* Consumers of an exported schema trust the count and the lengths. */
 static bool metadata_valid(rt_bytes metadata) {

@@ -1,16 +1,8 @@
 #include "arrow/join.h"
 
-enum { SPANS_ON_STACK = 8 };
+#include "arrow/entries.h"
 
-void rt_offsets_shift(uint8_t *restrict dst, const uint8_t *restrict src, size_t width,
-                      size_t count, size_t shift) {
-    if (width == 4) {
-        for (size_t i = 0; i < count; i++)
-            rt_store32(dst + i * 4, rt_load32(src + i * 4) + (uint32_t)shift);
-    } else {
-        for (size_t i = 0; i < count; i++) rt_store64(dst + i * 8, rt_load64(src + i * 8) + shift);
-    }
-}
+enum { SPANS_ON_STACK = 8 };
 
 static ramet_status join_validity(rt_column *column, const rt_span *spans, size_t count,
                                   ramet_error *err) {
@@ -168,6 +160,18 @@ static const rt_column *shared_entries(const rt_span *spans, size_t count) {
     return used ? used : unused;
 }
 
+ramet_status rt_dictionary_join(rt_column *column, const rt_span *spans, size_t count, size_t *fit,
+                                ramet_error *err) {
+    rt_span_list entries = {0};
+    ramet_status status = rt_entries_renumber(column, spans, count, &entries, fit, err);
+    if (status == RAMET_OK) {
+        status = rt_column_join(column->type->children[0].type, entries.items, entries.count,
+                                &column->children[0], NULL, err);
+    }
+    rt_free(entries.items);
+    return status;
+}
+
 static ramet_status join_content(rt_column *column, const rt_span *spans, size_t count, size_t *fit,
                                  ramet_error *err) {
     ramet_status status = RAMET_OK;
@@ -221,4 +225,9 @@ ramet_status rt_column_blank(const rt_column *column, rt_column **out, ramet_err
     ramet_status status = rt_column_join(column->type, spans, count, out, NULL, err);
     rt_free(spans);
     return status;
+}
+
+ramet_status rt_column_nulls(const rt_type *type, size_t length, rt_column **out,
+                             ramet_error *err) {
+    return rt_column_join(type, &(rt_span){.count = length}, 1, out, NULL, err);
 }

@@ -82,7 +82,8 @@ static void put_fixed(const rt_type *type, const uint8_t *src, rt_buf *key) {
     if (rt_is_float(type->id)) {
         put_float(rt_number_at(type->id, src, 0).as.real, key);
     } else if (rt_is_decimal(type->id)) {
-        put_decimal(rt_decimal_load(type, src), key);
+        rt_exact exact = rt_exact_load(src, type->width, type->scale);
+        put_decimal(rt_exact_spell(&exact), key);
     } else if (rt_is_integer(type->id) && !rt_is_signed(type->id)) {
         put_integer(rt_uint_at(src, type->width, 0), false, key);
     } else {

@@ -1,70 +1,8 @@
-/* Half floats, and arrays of numbers. */
+/* Converting arrays of numbers. */
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "arrow/scalar.h"
 #include "arrow/value.h"
-
-float rt_half_to_float(uint16_t half) {
-    uint32_t exponent = half >> 10 & 31;
-    uint32_t fraction = half & 1023;
-    uint32_t bits = (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13;
-    if (exponent == 0) {
-        float small = (float)fraction * 0x1p-24F;
-        memcpy(&bits, &small, sizeof bits);
-    }
-    bits |= (uint32_t)(half & 0x8000) << 16;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-uint16_t rt_half_from_double(double value) {
-    uint64_t bits = rt_load64(&value);
-    uint16_t sign = bits >> 48 & 0x8000;
-    int exponent = (int)(bits >> 52 & 2047) - 1023;
-    uint64_t fraction = bits & (((uint64_t)1 << 52) - 1);
-    if (isnan(value)) return sign | 0x7e00 | (uint16_t)(fraction >> 42);
-    if (exponent > 15) return sign | 0x7c00;
-    if (exponent < -25) return sign;
-    /* Rounds to even. The leading 1, and any carry, add to the exponent's field. */
-    int shift = 42 + RT_MAX(-14 - exponent, 0);
-    fraction |= (uint64_t)1 << 52;
-    fraction += ((uint64_t)1 << (shift - 1)) - 1 + (fraction >> shift & 1);
-    return sign | (uint16_t)(((uint64_t)RT_MAX(exponent + 14, 0) << 10) + (fraction >> shift));
-}
-
-void rt_float_text(double value, char text[RT_FLOAT_TEXT]) {
-    for (int digits = 15; digits <= 17; digits++) {
-        (void)snprintf(text, RT_FLOAT_TEXT, "%.*g", digits, value);
-        if (strtod(text, NULL) == value) break;
-    }
-    char *comma = strchr(text, ',');
-    if (comma) *comma = '.';
-}
-
-static inline double float_at(const uint8_t *items, size_t width, size_t index) {
-    if (width == 2) return rt_half_to_float((uint16_t)rt_uint_at(items, 2, index));
-    if (width == 4) {
-        float single;
-        memcpy(&single, items + index * 4, 4);
-        return single;
-    }
-    double real;
-    memcpy(&real, items + index * 8, 8);
-    return real;
-}
-
-ramet_value rt_number_at(rt_type_id id, const uint8_t *items, size_t index) {
-    size_t width = rt_type_of(id)->width;
-    if (rt_is_float(id))
-        return (ramet_value){.kind = RAMET_VALUE_FLOAT, .as.real = float_at(items, width, index)};
-    if (rt_is_signed(id))
-        return (ramet_value){.kind = RAMET_VALUE_INT, .as.integer = rt_int_at(items, width, index)};
-    return (ramet_value){.kind = id == RT_UINT64 ? RAMET_VALUE_UINT : RAMET_VALUE_INT,
-                         .as.natural = rt_uint_at(items, width, index)};
-}
 
 /* Arrays convert a chunk at a time, through 64 bits, in loops that compile to vector code. A chunk
  * that these loops cannot vouch for is done again one value at a time. */
@@ -142,7 +80,7 @@ static bool convert_chunk(const rt_type *from, const uint8_t *src, size_t count,
     if (rt_is_integer(from->id)) return convert_integers(from, src, count, to, dst);
     if (rt_is_integer(to->id)) return false;
     double wide[CHUNK];
-    for (size_t i = 0; i < count; i++) wide[i] = float_at(src, from->width, i);
+    for (size_t i = 0; i < count; i++) wide[i] = rt_float_at(src, from->width, i);
     return narrow_floats(wide, count, to->width, dst);
 }
 

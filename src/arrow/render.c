@@ -169,3 +169,29 @@ static void json_value(const ramet_value *value, const char *name, size_t depth,
 void rt_value_json(const ramet_value *value, const char *name, rt_buf *json) {
     json_value(value ? value : &(ramet_value){0}, name, 0, json);
 }
+
+static const char *kind_name(ramet_value_kind kind) {
+    static const char *const NAMES[] = {
+        "value", "boolean", "integer",           "integer",  "float", "string", "bytes", "decimal",
+        "date",  "time",    "timestamp",         "duration", "list",  "struct", "map",   "list",
+        "file",  "stream",  "external reference"};
+    return NAMES[(unsigned)kind < RT_COUNT(NAMES) ? kind : 0];
+}
+
+ramet_status rt_misfit(rt_fit fit, const ramet_value *value, const rt_type *type,
+                       ramet_error *err) {
+    rt_buf text = {0};
+    rt_value_describe(value, &text);
+    rt_short_text shown = rt_short_text_of(&text);
+    rt_short_text wanted = rt_type_name(type);
+    if (fit == RT_WRONG_KIND) {
+        return rt_fail(err, RAMET_INVALID, "expected %s, got the %s %s%s", wanted.text,
+                       kind_name(value->kind), shown.text,
+                       type->id == RT_NULL ? "; widen the column to give it a type" : "");
+    }
+    if (rt_is_string(type->id))
+        return rt_fail(err, RAMET_INVALID, "expected %s, but %s is not valid UTF-8", wanted.text,
+                       shown.text);
+    return rt_fail(err, RAMET_INVALID, "the %s %s does not fit %s", kind_name(value->kind),
+                   shown.text, wanted.text);
+}

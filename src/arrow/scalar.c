@@ -1,8 +1,6 @@
 #include "arrow/scalar.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "arrow/value.h"
 #include "base/text.h"
@@ -11,20 +9,41 @@ enum { DOUBLE_DIGITS = 17 };
 
 static rt_fit fits_if(bool condition) { return condition ? RT_FITS : RT_WOULD_LOSE; }
 
-static rt_fit decimal_magnitude(const ramet_value *value, bool *negative, uint64_t *magnitude) {
-    rt_decimal decimal;
-    rt_fit fit = rt_decimal_of(value, &decimal);
-    if (fit != RT_FITS) return fit;
-    if (decimal.exponent < 0) return RT_WOULD_LOSE;
-    *negative = decimal.negative;
-    for (size_t i = 0; i < decimal.count + (size_t)decimal.exponent; i++) {
-        unsigned digit = i < decimal.count ? decimal.digits[i] - '0' : 0;
-        if (__builtin_mul_overflow(*magnitude, 10, magnitude) ||
-            __builtin_add_overflow(*magnitude, digit, magnitude)) {
-            return RT_WOULD_LOSE;
-        }
+rt_fit rt_exact_of_value(const ramet_value *value, rt_exact *out) {
+    bool whole = true;
+    switch (value->kind) {
+    case RAMET_VALUE_DECIMAL:
+    case RAMET_VALUE_STRING: {
+        rt_bytes text = {value->as.bytes.data, value->as.bytes.len};
+        return rt_exact_parse_all(text, out, &whole) ? fits_if(whole) : RT_WRONG_KIND;
     }
-    return RT_FITS;
+    case RAMET_VALUE_INT: *out = rt_exact_of(value->as.integer, 0); return RT_FITS;
+    case RAMET_VALUE_UINT: *out = rt_exact_of(value->as.natural, 0); return RT_FITS;
+    case RAMET_VALUE_FLOAT:
+        if (!isfinite(value->as.real)) return RT_WOULD_LOSE;
+        *out = rt_exact_shortest(value->as.real, false);
+        return RT_FITS;
+    default: return RT_WRONG_KIND;
+    }
+}
+
+rt_fit rt_decimal_of(const ramet_value *value, rt_decimal *out) {
+    rt_exact exact;
+    rt_fit fit = rt_exact_of_value(value, &exact);
+    if (fit == RT_FITS) *out = rt_exact_spell(&exact);
+    return fit;
+}
+
+static rt_fit decimal_magnitude(const ramet_value *value, bool *negative, uint64_t *magnitude) {
+    rt_exact exact;
+    rt_wide whole;
+    rt_fit fit = rt_exact_of_value(value, &exact);
+    if (fit != RT_FITS) return fit;
+    if (!rt_exact_store(&exact, sizeof whole, 38, 0, (uint8_t *)&whole)) return RT_WOULD_LOSE;
+    *negative = whole < 0;
+    rt_wide size = *negative ? -whole : whole;
+    *magnitude = (uint64_t)size;
+    return fits_if(size <= UINT64_MAX);
 }
 
 /* The sign and size of a whole number. Both start as zero. */
@@ -76,15 +95,12 @@ static double store_rounded(rt_type_id id, double real, uint8_t *dst) {
 
 /* A decimal passes if it has no more digits than a double prints with. */
 static rt_fit decimal_to_double(const ramet_value *value, double *out) {
-    rt_decimal decimal;
-    rt_fit fit = rt_decimal_of(value, &decimal);
+    rt_exact exact;
+    rt_fit fit = rt_exact_of_value(value, &exact);
     if (fit != RT_FITS) return fit;
-    if (decimal.count > DOUBLE_DIGITS) return RT_WOULD_LOSE;
-    char text[RT_DECIMAL_DIGITS + 32];
-    (void)snprintf(text, sizeof text, "%s0%.*se%" PRId64, decimal.negative ? "-" : "",
-                   (int)decimal.count, decimal.digits, decimal.exponent);
-    *out = strtod(text, NULL);
-    return fits_if(!isinf(*out) && (*out != 0 || decimal.count == 0));
+    size_t digits = rt_exact_spell(&exact).count;
+    *out = digits ? rt_exact_real(&exact, false) : 0;
+    return fits_if(digits <= DOUBLE_DIGITS && !isinf(*out) && (*out != 0 || digits == 0));
 }
 
 static rt_fit store_float(const rt_type *type, const ramet_value *value, uint8_t *dst) {
@@ -154,9 +170,10 @@ rt_fit rt_scalar_store(const rt_type *type, const ramet_value *value, uint8_t *d
     if (rt_is_integer(type->id)) return store_integer(type, value, dst);
     if (rt_is_float(type->id)) return store_float(type, value, dst);
     if (!rt_is_decimal(type->id)) return store_temporal(type, value, dst);
-    rt_decimal decimal;
-    rt_fit fit = rt_decimal_of(value, &decimal);
-    return fit == RT_FITS ? fits_if(rt_decimal_store(&decimal, type, dst)) : fit;
+    rt_exact exact;
+    rt_fit fit = rt_exact_of_value(value, &exact);
+    if (fit != RT_FITS) return fit;
+    return fits_if(rt_exact_store(&exact, type->width, type->precision, type->scale, dst));
 }
 
 rt_fit rt_scalar_bytes(const rt_type *type, const ramet_value *value, rt_bytes *out) {
@@ -165,30 +182,4 @@ rt_fit rt_scalar_bytes(const rt_type *type, const ramet_value *value, rt_bytes *
     *out = (rt_bytes){value->as.bytes.data, value->as.bytes.len};
     if (type->id == RT_FIXED_BINARY) return fits_if(out->len == type->width);
     return fits_if(!rt_is_string(type->id) || rt_utf8_valid(*out));
-}
-
-static const char *kind_name(ramet_value_kind kind) {
-    static const char *const NAMES[] = {
-        "value", "boolean", "integer",           "integer",  "float", "string", "bytes", "decimal",
-        "date",  "time",    "timestamp",         "duration", "list",  "struct", "map",   "list",
-        "file",  "stream",  "external reference"};
-    return NAMES[(unsigned)kind < RT_COUNT(NAMES) ? kind : 0];
-}
-
-ramet_status rt_misfit(rt_fit fit, const ramet_value *value, const rt_type *type,
-                       ramet_error *err) {
-    rt_buf text = {0};
-    rt_value_describe(value, &text);
-    rt_short_text shown = rt_short_text_of(&text);
-    rt_short_text wanted = rt_type_name(type);
-    if (fit == RT_WRONG_KIND) {
-        return rt_fail(err, RAMET_INVALID, "expected %s, got the %s %s%s", wanted.text,
-                       kind_name(value->kind), shown.text,
-                       type->id == RT_NULL ? "; widen the column to give it a type" : "");
-    }
-    if (rt_is_string(type->id))
-        return rt_fail(err, RAMET_INVALID, "expected %s, but %s is not valid UTF-8", wanted.text,
-                       shown.text);
-    return rt_fail(err, RAMET_INVALID, "the %s %s does not fit %s", kind_name(value->kind),
-                   shown.text, wanted.text);
 }

@@ -57,10 +57,18 @@ rt_type_id rt_number_type(char format) {
     return found ? (rt_type_id)(RT_INT8 + (found - NUMBER_FORMATS)) : RT_NULL;
 }
 
+void rt_field_release(rt_field *field) {
+    rt_free((void *)field->name);
+    rt_unref(field->type);
+    rt_free((void *)field->metadata.data);
+    *field = (rt_field){0};
+}
+
 static void destroy_type(void *object) {
     rt_type *type = object;
     for (size_t i = 0; i < type->child_count; i++) rt_field_release((rt_field *)&type->children[i]);
     rt_free((void *)type->zone);
+    rt_free((void *)type->parameters);
 }
 
 /* Copies the parameters that the type has. Gives what is wrong with them, or NULL. */
@@ -145,7 +153,9 @@ static ramet_status copy_child(rt_type_id parent, rt_field child, rt_field *out,
     return rt_field_copy(&child, out, err);
 }
 
-ramet_status rt_type_new(const rt_type *description, const rt_type **out, ramet_error *err) {
+/* Without an extension, the result may be a static type. */
+static ramet_status make_type(const rt_type *description, rt_extension extension,
+                              const rt_type **out, ramet_error *err) {
     if ((unsigned)description->id >= RT_TYPE_COUNT) {
         return rt_fail(err, RAMET_UNSUPPORTED, "type number %u is unknown", description->id);
     }
@@ -156,13 +166,14 @@ ramet_status rt_type_new(const rt_type *description, const rt_type **out, ramet_
                      .layout = plain->layout,
                      .width = plain->width,
                      .precision = plain->precision,
-                     .has_dictionary = plain->has_dictionary};
+                     .has_dictionary = plain->has_dictionary,
+                     .extension = extension};
     const char *wrong = take_parameters(description, &parts);
     if (wrong) return rt_fail(err, RAMET_INVALID, "the %s is not valid", wrong);
     ramet_status status = measure_children(description, &parts, err);
     if (status != RAMET_OK) return status;
     size_t count = description->child_count;
-    if (count == 0 && rt_type_equal(&parts, plain)) {
+    if (count == 0 && !extension && rt_type_equal(&parts, plain)) {
         *out = rt_ref(plain);
         return RAMET_OK;
     }
@@ -180,6 +191,60 @@ ramet_status rt_type_new(const rt_type *description, const rt_type **out, ramet_
     }
     if (status == RAMET_OK) *out = rt_ref(type);
     rt_unref(type);
+    return status;
+}
+
+ramet_status rt_type_new(const rt_type *description, const rt_type **out, ramet_error *err) {
+    return make_type(description, RT_EXTENSION_NONE, out, err);
+}
+
+static rt_extension extension_of(const rt_field *field) {
+    rt_bytes name = rt_metadata_find(field->metadata, "ARROW:extension:name");
+    const rt_type *type = field->type;
+    if (!name.data) return RT_EXTENSION_NONE;
+    if (type->id == RT_FIXED_BINARY && type->size == 16 &&
+        rt_bytes_equal(name, rt_str("arrow.uuid")))
+        return RT_EXTENSION_UUID;
+    if (type->id == RT_INT8 && rt_bytes_equal(name, rt_str("arrow.bool8")))
+        return RT_EXTENSION_BOOL8;
+    if (rt_is_string(type->id) && rt_bytes_equal(name, rt_str("arrow.json")))
+        return RT_EXTENSION_JSON;
+    if (type->id == RT_FIXED_LIST && rt_bytes_equal(name, rt_str("arrow.fixed_shape_tensor")))
+        return RT_EXTENSION_TENSOR;
+    return RT_EXTENSION_OTHER;
+}
+
+/* The field's type, with the extension that its metadata names. */
+static ramet_status extended_type(const rt_field *field, const rt_type **out, ramet_error *err) {
+    const rt_type *type = field->type;
+    rt_extension extension = type && field->metadata.len ? extension_of(field) : RT_EXTENSION_NONE;
+    bool tensor = extension == RT_EXTENSION_TENSOR;
+    rt_bytes parameters =
+        tensor ? rt_metadata_find(field->metadata, "ARROW:extension:metadata") : (rt_bytes){0};
+    if (!type || (type->extension == extension &&
+                  (!tensor || rt_bytes_equal(parameters, rt_str(type->parameters))))) {
+        *out = rt_ref(type);
+        return RAMET_OK;
+    }
+    ramet_status status = make_type(type, extension, out, err);
+    if (status != RAMET_OK || !tensor) return status;
+    ((rt_type *)*out)->parameters =
+        rt_strndup(parameters.len ? (const char *)parameters.data : "", parameters.len);
+    return (*out)->parameters ? RAMET_OK : rt_no_memory(err);
+}
+
+ramet_status rt_field_copy(const rt_field *field, rt_field *out, ramet_error *err) {
+    rt_field copy = {rt_strdup(field->name ? field->name : ""), NULL, field->nullable, {0}};
+    size_t len = field->metadata.len;
+    if (len) copy.metadata = (rt_bytes){rt_memdup(field->metadata.data, len), len};
+    ramet_status status = copy.name && (!len || copy.metadata.data)
+                              ? extended_type(field, &copy.type, err)
+                              : rt_no_memory(err);
+    if (status == RAMET_OK) {
+        *out = copy;
+    } else {
+        rt_field_release(&copy);
+    }
     return status;
 }
 
@@ -216,6 +281,11 @@ ptrdiff_t rt_type_find(const rt_type *type, const char *name) {
         if (strcmp(type->children[i].name, name) == 0) return (ptrdiff_t)i;
     }
     return -1;
+}
+
+ptrdiff_t rt_type_find_from(const rt_type *type, const char *name, size_t guess) {
+    bool right = guess < type->child_count && strcmp(type->children[guess].name, name) == 0;
+    return right ? (ptrdiff_t)guess : rt_type_find(type, name);
 }
 
 static const char *const NAMES[RT_TYPE_COUNT] = {"null",

@@ -55,6 +55,16 @@ typedef enum {
     RT_LAYOUT_DICTIONARY
 } rt_layout;
 
+/* The extension types whose values Ramet understands. */
+typedef enum {
+    RT_EXTENSION_NONE,
+    RT_EXTENSION_UUID,
+    RT_EXTENSION_BOOL8,
+    RT_EXTENSION_JSON,
+    RT_EXTENSION_TENSOR, /* Of a fixed shape. */
+    RT_EXTENSION_OTHER
+} rt_extension;
+
 typedef struct rt_type rt_type;
 
 /* A value that owns its members, unless it is said to be borrowed. All zero is empty. An extension
@@ -84,6 +94,10 @@ struct rt_type {
     size_t depth;        /* Levels below this one. */
     size_t field_count;  /* Fields on all of those levels. */
     bool has_dictionary; /* Here or below. */
+    /* What the metadata of its field says, which rt_field_copy() notes here. It is no part of the
+     * type's identity, so trust it in a field's type, and not in that of a cached column. */
+    rt_extension extension;
+    const char *parameters; /* A tensor's, as JSON. */
 };
 
 /* A type without parameters, such as RT_INT64. It is static, and may be ref-counted like others. */
@@ -108,6 +122,8 @@ char rt_number_format(rt_type_id id);
 rt_type_id rt_number_type(char format);
 /* The child's index, or -1. */
 ptrdiff_t rt_type_find(const rt_type *type, const char *name);
+/* The same, trying `guess` first. */
+ptrdiff_t rt_type_find_from(const rt_type *type, const char *name, size_t guess);
 
 static inline bool rt_is_signed(rt_type_id id) { return id >= RT_INT8 && id <= RT_INT64; }
 static inline bool rt_is_integer(rt_type_id id) { return id >= RT_INT8 && id <= RT_UINT64; }
@@ -142,6 +158,8 @@ ramet_status rt_field_decode(rt_in *in, rt_field *out, ramet_error *err);
 /* Walks the pairs of a field's metadata: `rt_in pairs = rt_metadata_pairs(field->metadata);`. */
 rt_in rt_metadata_pairs(rt_bytes metadata);
 bool rt_metadata_next(rt_in *pairs, rt_bytes *key, rt_bytes *value);
+/* The value of a key; NULL data if there is none. */
+rt_bytes rt_metadata_find(rt_bytes metadata, const char *key);
 /* Adds a pair to the metadata in `out`, which starts empty. */
 void rt_metadata_add(rt_buf *out, rt_bytes key, rt_bytes value);
 

@@ -28,8 +28,8 @@ static ramet_status read_fixed(const rt_column *column, size_t row, rt_arena *ar
     } else if (type->id == RT_FIXED_BINARY) {
         *out = bytes_value(RAMET_VALUE_BINARY, (rt_bytes){src, type->width});
     } else if (rt_is_decimal(type->id)) {
-        rt_decimal decimal = rt_decimal_load(type, src);
-        const char *text = rt_decimal_text(&decimal, type->scale, arena);
+        rt_exact exact = rt_exact_load(src, type->width, type->scale);
+        const char *text = rt_exact_text(&exact, arena);
         if (!text) return rt_no_memory(err);
         *out = bytes_value(RAMET_VALUE_DECIMAL, rt_str(text));
     } else {

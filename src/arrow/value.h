@@ -2,6 +2,7 @@
 #ifndef RT_ARROW_VALUE_H
 #define RT_ARROW_VALUE_H
 
+#include "arrow/calendar.h"
 #include "arrow/column.h"
 
 /* Reads one row. The value points into the column and the arena, which only lists, structs, maps
@@ -26,10 +27,6 @@ size_t rt_value_bytes(const ramet_value *value);
 void rt_value_describe(const ramet_value *value, rt_buf *text);
 /* Writes it as base/json.h does: times as ISO text, bytes as hexadecimal. */
 void rt_value_json(const ramet_value *value, const char *name, rt_buf *json);
-
-/* Parses an ISO 8601 date, or date and time with an optional fraction and offset, to a value of
- * kind DATE or TIMESTAMP (in the coarsest unit that holds it). False if it is neither. */
-bool rt_time_parse(rt_bytes text, ramet_value *out);
 
 float rt_half_to_float(uint16_t half);
 uint16_t rt_half_from_double(double value);

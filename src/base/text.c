@@ -2,35 +2,72 @@
 
 #include "base/codec.h"
 
-/* The length of the multi-byte sequence at `at`, or 0 if it is ill-formed. */
-static size_t sequence_length(const uint8_t *at, size_t left) {
-    uint8_t lead = at[0];
-    size_t len = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    if (lead < 0xc2 || lead > 0xf4 || left < len) return 0;
-    /* The second byte's range rules out overlong forms, surrogates and points past U+10FFFF. */
-    uint8_t low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-    uint8_t high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-    if (at[1] < low || at[1] > high) return 0;
-    for (size_t i = 2; i < len; i++) {
-        if ((at[i] & 0xc0) != 0x80) return 0;
+enum {
+    BEHIND = 3,   /* The bytes that say what may come next. */
+    STRETCH = 256 /* Long enough to be checked in vectors. */
+};
+
+size_t rt_ascii_prefix(rt_bytes text) {
+    size_t at = 0;
+    for (; text.len - at >= STRETCH; at += STRETCH) {
+        uint8_t seen = 0;
+        for (size_t i = 0; i < STRETCH; i++) seen |= text.data[at + i];
+        if (seen >= 0x80) break;
     }
-    return len;
+    while (text.len - at >= 8 && !(rt_load64(text.data + at) & 0x8080808080808080U)) at += 8;
+    while (at < text.len && text.data[at] < 0x80) at++;
+    return at;
 }
 
-static bool ascii32(const uint8_t *at) {
-    uint64_t any = rt_load64(at) | rt_load64(at + 8) | rt_load64(at + 16) | rt_load64(at + 24);
-    return (any & 0x8080808080808080U) == 0;
+/* Whether any of `count` bytes is wrong for UTF-8, given the three before it. There are no
+ * branches, so the loop is vectorised. */
+static inline bool has_misplaced_byte(const uint8_t *bytes, size_t count) {
+    uint8_t bad = 0;
+    for (const uint8_t *at = bytes; at < bytes + count; at++) {
+        uint8_t byte = at[0];
+        uint8_t last = at[-1];
+        uint8_t must_continue = (last >= 0xc0) | (at[-2] >= 0xe0) | (at[-3] >= 0xf0);
+        bad |= must_continue ^ ((byte & 0xc0) == 0x80);
+        bad |= ((byte & 0xfe) == 0xc0) | (byte > 0xf4);
+        bad |= ((last == 0xe0) & (byte < 0xa0)) | ((last == 0xed) & (byte >= 0xa0));
+        bad |= ((last == 0xf0) & (byte < 0x90)) | ((last == 0xf4) & (byte >= 0x90));
+    }
+    return bad;
+}
+
+/* The same for one byte of a text that zeros stand before and after. */
+static bool is_misplaced(rt_bytes text, size_t at) {
+    uint8_t near[BEHIND + 1] = {0};
+    for (size_t back = 0; back <= RT_MIN(at, BEHIND); back++) {
+        if (at - back < text.len) near[BEHIND - back] = text.data[at - back];
+    }
+    return has_misplaced_byte(near + BEHIND, 1);
+}
+
+/* The first misplaced byte from `at` on; past the closing zero if there is none. */
+static size_t find_misplaced(rt_bytes text, size_t at) {
+    for (; at < RT_MIN(BEHIND, text.len); at++) {
+        if (is_misplaced(text, at)) return at;
+    }
+    while (at < text.len) {
+        size_t count = RT_MIN(text.len - at, STRETCH);
+        if (has_misplaced_byte(text.data + at, count)) break;
+        at += count;
+    }
+    while (at <= text.len && !is_misplaced(text, at)) at++;
+    return at;
 }
 
 size_t rt_utf8_prefix(rt_bytes text) {
-    size_t at = 0;
-    while (at < text.len) {
-        while (text.len - at >= 32 && ascii32(text.data + at)) at += 32;
-        for (size_t end = RT_MIN(at + 32, text.len); at < end;) {
-            size_t len = text.data[at] < 0x80 ? 1 : sequence_length(text.data + at, text.len - at);
-            if (len == 0) return at;
-            at += len;
-        }
+    static const uint8_t LEADS[BEHIND] = {0xc0, 0xe0,
+                                          0xf0}; /* Of characters of 2, 3 and 4 bytes. */
+    size_t at = rt_ascii_prefix(text);
+    if (at == text.len) return at;
+    at = find_misplaced(text, at);
+    if (at > text.len) return text.len;
+    /* A character that the byte should have continued is not whole. */
+    for (size_t back = 1; back <= RT_MIN(at, BEHIND); back++) {
+        if (text.data[at - back] >= LEADS[back - 1]) return at - back;
     }
     return at;
 }

@@ -4,7 +4,8 @@
 
 #include "base/memory.h"
 
-/* The length of the longest prefix that is well-formed UTF-8. */
+/* The length of the longest prefix that is ASCII, or well-formed UTF-8. */
+size_t rt_ascii_prefix(rt_bytes text);
 size_t rt_utf8_prefix(rt_bytes text);
 
 static inline bool rt_utf8_valid(rt_bytes text) { return rt_utf8_prefix(text) == text.len; }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/limits.h"
+#include "expr/cast.h"
 #include "expr/strings.h"
 
 void rt_build_fail(rt_build *build, size_t at, const char *format, ...) {
@@ -110,29 +111,25 @@ rt_node *rt_build_binary(rt_build *build, size_t at, rt_op op, rt_kind kind, rt_
     return rt_build_finish(build, rt_build_node(build, at, op, kind, (rt_node *[]){a, b}, 2));
 }
 
+rt_node *rt_build_cast(rt_build *build, size_t at, rt_node *node, rt_sql_type to) {
+    if (!node) return NULL;
+    if (!rt_cast_exists(node->sql.kind, to.kind)) {
+        rt_build_fail(build, at, "cannot cast %s to %s", rt_kind_name(node->sql.kind),
+                      rt_kind_name(to.kind));
+        return NULL;
+    }
+    if (to.kind == RT_KIND_TEXT) to.zoned = node->sql.kind == RT_KIND_TIMESTAMP && node->sql.zoned;
+    rt_node *cast = rt_build_node(build, at, RT_OP_CAST, to.kind, &node, 1);
+    if (cast) cast->sql = to;
+    return rt_build_finish(build, cast);
+}
+
 /* ---- Parameters ---- */
 
 /* An item of packed numbers. Its kind is NUMBERS if their format is unknown. */
 static ramet_value packed_item(const ramet_value *numbers, size_t index) {
-    static const char formats[] = "cCsSiIlLefg";
-    static const uint8_t widths[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8};
-    char format = numbers->as.numbers.format;
-    const char *known = format ? strchr(formats, format) : NULL;
-    if (!known) return *numbers;
-    size_t width = widths[known - formats];
-    union {
-        uint64_t bits;
-        float single;
-        double real;
-    } item = {0};
-    memcpy(&item, (const uint8_t *)numbers->as.numbers.data + index * width, width);
-    if (strchr("CSIL", format)) return (ramet_value){RAMET_VALUE_UINT, .as.natural = item.bits};
-    if (strchr("csil", format)) {
-        uint64_t sign = UINT64_C(1) << (8 * width - 1);
-        return (ramet_value){RAMET_VALUE_INT, .as.natural = (item.bits ^ sign) - sign};
-    }
-    if (width < 8) item.real = width == 4 ? item.single : rt_half_to_float((uint16_t)item.bits);
-    return (ramet_value){RAMET_VALUE_FLOAT, .as.real = item.real};
+    rt_type_id id = rt_number_type(numbers->as.numbers.format);
+    return id == RT_NULL ? *numbers : rt_number_at(id, numbers->as.numbers.data, index);
 }
 
 static rt_node *scalar_parameter(rt_build *build, size_t at, const ramet_value *value) {

@@ -32,6 +32,7 @@ rt_node *rt_build_binary(rt_build *build, size_t at, rt_op op, rt_kind kind, rt_
                          rt_node *b);
 /* Copies the value's bytes. */
 rt_node *rt_build_constant(rt_build *build, size_t at, rt_datum value);
+rt_node *rt_build_cast(rt_build *build, size_t at, rt_node *node, rt_sql_type to);
 rt_node *rt_build_parameter(rt_build *build, size_t at, const ramet_value *value);
 /* A column, or a field of `parent`. A name that is not `quoted` may differ in case. */
 rt_node *rt_build_column(rt_build *build, size_t at, const char *name, bool quoted);
@@ -62,7 +63,6 @@ rt_node *rt_build_prefix(rt_build *build, size_t at, rt_node *text, rt_bytes pre
 
 /* ---- functions.c ---- */
 
-rt_node *rt_build_cast(rt_build *build, size_t at, rt_node *node, rt_sql_type to);
 /* `b` is ignored for RT_OP_NEGATE. */
 rt_node *rt_build_arithmetic(rt_build *build, size_t at, rt_op op, rt_node *a, rt_node *b);
 rt_node *rt_build_subscript(rt_build *build, size_t at, rt_node *nested, rt_node *key);

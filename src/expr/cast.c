@@ -1,7 +1,6 @@
 #include "expr/cast.h"
 
 #include <math.h>
-#include <time.h>
 
 #include "expr/json.h"
 #include "expr/strings.h"
@@ -169,18 +168,18 @@ static bool parse(rt_datum *datum, const rt_sql_type *to, rt_buf *scratch) {
 /* ---- To text ---- */
 
 static bool put_time(const rt_datum *datum, rt_buf *text) {
-    rt_wide whole = rt_wide_quotient(datum->integer, RT_SECOND_NS);
-    int fraction = (int)(datum->integer - whole * RT_SECOND_NS);
-    time_t seconds = (time_t)whole;
-    struct tm parts;
-    if (seconds != whole || !gmtime_r(&seconds, &parts)) return false;
+    rt_wide days = rt_wide_quotient(datum->integer, RT_DAY_NS);
+    int64_t clock = (int64_t)(datum->integer - days * RT_DAY_NS);
+    int seconds = (int)(clock / RT_SECOND_NS);
+    int fraction = (int)(clock % RT_SECOND_NS);
+    if (days != (int64_t)days) return false;
     if (datum->kind != RT_KIND_TIME) {
-        rt_put_format(text, "%04ld-%02d-%02d", parts.tm_year + 1900L, parts.tm_mon + 1,
-                      parts.tm_mday);
+        rt_date date = rt_date_of_days((int64_t)days);
+        rt_put_format(text, "%04" PRId64 "-%02d-%02d", date.year, date.month, date.day);
     }
     if (datum->kind == RT_KIND_DATE) return true;
     if (datum->kind == RT_KIND_TIMESTAMP) rt_put_u8(text, ' ');
-    rt_put_format(text, "%02d:%02d:%02d", parts.tm_hour, parts.tm_min, parts.tm_sec);
+    rt_put_format(text, "%02d:%02d:%02d", seconds / 3600, seconds / 60 % 60, seconds % 60);
     int digits = 9;
     for (; fraction && fraction % 10 == 0; digits--) fraction /= 10;
     if (fraction) rt_put_format(text, ".%0*d", digits, fraction);

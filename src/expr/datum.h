@@ -5,7 +5,6 @@
 
 #include "arrow/scalar.h"
 #include "arrow/value.h"
-#include "expr/decimal.h"
 
 typedef enum {
     RT_KIND_NULL,

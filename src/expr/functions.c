@@ -1,7 +1,5 @@
-/* Builds casts, arithmetic, subscripts, patterns and calls, checking the kinds of their operands.
- */
+/* Builds arithmetic, subscripts, patterns and calls, checking the kinds of their operands. */
 #include "expr/build.h"
-#include "expr/cast.h"
 #include "expr/strings.h"
 
 /* Fails unless the node is NULL or `suits`. */
@@ -26,19 +24,6 @@ static bool expect_text(rt_build *build, size_t at, const rt_node *node) {
 
 static bool is_constant_text(const rt_node *node) {
     return rt_node_is_constant(node) && rt_kind_is_text(node->sql.kind);
-}
-
-rt_node *rt_build_cast(rt_build *build, size_t at, rt_node *node, rt_sql_type to) {
-    if (!node) return NULL;
-    if (!rt_cast_exists(node->sql.kind, to.kind)) {
-        rt_build_fail(build, at, "cannot cast %s to %s", rt_kind_name(node->sql.kind),
-                      rt_kind_name(to.kind));
-        return NULL;
-    }
-    if (to.kind == RT_KIND_TEXT) to.zoned = node->sql.kind == RT_KIND_TIMESTAMP && node->sql.zoned;
-    rt_node *cast = rt_build_node(build, at, RT_OP_CAST, to.kind, &node, 1);
-    if (cast) cast->sql = to;
-    return rt_build_finish(build, cast);
 }
 
 rt_node *rt_build_arithmetic(rt_build *build, size_t at, rt_op op, rt_node *a, rt_node *b) {

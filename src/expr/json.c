@@ -3,8 +3,8 @@
 #include <math.h>
 #include <utf8proc.h>
 
+#include "arrow/decimal.h"
 #include "base/limits.h"
-#include "expr/decimal.h"
 #include "expr/strings.h"
 
 /* ---- Validation. Each scan returns the end of what it read, or NULL. ---- */

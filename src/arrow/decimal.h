@@ -1,6 +1,6 @@
 /* Exact decimal numbers, wide enough for every decimal256. Nothing here depends on the locale. */
-#ifndef RT_EXPR_DECIMAL_H
-#define RT_EXPR_DECIMAL_H
+#ifndef RT_ARROW_DECIMAL_H
+#define RT_ARROW_DECIMAL_H
 
 #include "base/codec.h"
 
@@ -24,6 +24,12 @@ rt_exact rt_exact_of(rt_wide digits, int32_t scale);
 rt_exact rt_exact_load(const uint8_t *src, size_t width, int32_t scale);
 /* Reads a sign, digits, a fraction and an exponent. Digits past the 95th are dropped. */
 bool rt_exact_parse(rt_bytes text, rt_exact *out);
+/* The same, and clears `whole` if a digit that was dropped is not 0. */
+bool rt_exact_parse_all(rt_bytes text, rt_exact *out, bool *whole);
+/* Writes `width` bytes of two's complement. False unless it is exact in that precision and scale.
+ */
+bool rt_exact_store(const rt_exact *value, size_t width, int32_t precision, int32_t scale,
+                    uint8_t *dst);
 /* The signed digits, whatever the scale. False if they need more than 127 bits. */
 bool rt_exact_digits(const rt_exact *value, rt_wide *out);
 /* Whether it has at most `precision` digits. */
@@ -42,6 +48,22 @@ double rt_exact_real(const rt_exact *value, bool single);
 rt_exact rt_exact_shortest(double real, bool single);
 /* Appends it without an exponent. */
 void rt_exact_put(const rt_exact *value, rt_buf *text);
+
+/* Text that keeps the scale, with an exponent if that is negative. NULL if memory ran out. */
+char *rt_exact_text(const rt_exact *value, rt_arena *arena);
+
+enum { RT_DECIMAL_DIGITS = 100 };
+
+/* A number spelled out: digits * 10^exponent. The digits neither start nor end with a zero, and
+ * zero has none. */
+typedef struct {
+    bool negative;
+    int64_t exponent;
+    size_t count;
+    char digits[RT_DECIMAL_DIGITS];
+} rt_decimal;
+
+rt_decimal rt_exact_spell(const rt_exact *value);
 
 /* When a float is written with an exponent, and how. */
 typedef struct {
