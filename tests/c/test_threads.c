@@ -1,14 +1,16 @@
-/* Threads that share handles. This is the program that ThreadSanitizer runs. */
+/* Threads that share handles. */
 #include "support/store.h"
 
 #include "maintain/rewrite/maintainer.h"
 
 enum { WRITERS = 4, COMMITS = 120, BULK = 6000 };
+enum { TOTAL = WRITERS * COMMITS * (COMMITS + 1) / 2 };
 
 typedef struct {
     const char *folder;
     test_store shared;
     atomic_int writing;
+    pthread_mutex_t cleaning;
 } world;
 
 static size_t size_of(int64_t n) { return n % 10 == 0 ? 6000 : 20; }
@@ -26,16 +28,22 @@ static void write_rows(world *all, int64_t writer) {
     all->writing--;
 }
 
+/* A cleanup that keeps no history may expire a scan beside it, and nothing else may. Every other
+ * scan holds the cleanups off, so each scanner has some that must give a sum. */
 static void scan_rows(world *all) {
-    for (int64_t before = 0, sum; all->writing > 0; before = sum) {
+    int64_t before = 0;
+    for (bool guarded = true, last = false; !last; guarded = !guarded) {
+        last = guarded && all->writing == 0;
+        int64_t sum;
+        if (guarded) pthread_mutex_lock(&all->cleaning);
         ramet_status status = test_store_sum(all->shared.table, &sum);
-        if (status == RAMET_EXPIRED) {
-            sum = before;
-        } else {
-            CHECK_OK(status);
-        }
+        if (guarded) pthread_mutex_unlock(&all->cleaning);
+        if (!guarded && status == RAMET_EXPIRED) continue;
+        CHECK_OK(status);
         CHECK(sum >= before);
+        before = sum;
     }
+    CHECK(before == TOTAL);
 }
 
 static void maintain(world *all) {
@@ -44,7 +52,9 @@ static void maintain(world *all) {
     for (uint64_t round = 0; all->writing > 0; round++) {
         char *report = NULL;
         CHECK_OK(ramet_store_compact(store, NULL, &test_err));
+        pthread_mutex_lock(&all->cleaning);
         CHECK_OK(ramet_store_cleanup(store, now, NULL, &test_err));
+        pthread_mutex_unlock(&all->cleaning);
         CHECK_OK(ramet_store_stats(store, &report, &test_err));
         CHECK(strstr(report, "\"maintenance_error\":null"));
         ramet_free(report);
@@ -63,7 +73,7 @@ static void *play(void *context) {
 
 static void writers_readers_and_maintenance_share_a_store(void **state) {
     rt_env.maintenance = (rt_maintenance_limits){16, 16, 8, 20000};
-    world all = {*state, test_store_open(*state, NULL), WRITERS};
+    world all = {*state, test_store_open(*state, NULL), WRITERS, PTHREAD_MUTEX_INITIALIZER};
     CHECK_OK(test_store_put(all.shared.table, 0, BULK, 0, 0));
     pthread_t threads[WRITERS + 3];
     for (size_t i = 0; i < RT_COUNT(threads); i++)
@@ -74,7 +84,7 @@ static void writers_readers_and_maintenance_share_a_store(void **state) {
     test_store fresh = test_store_open(*state, NULL);
     int64_t sum;
     CHECK_OK(test_store_sum(fresh.table, &sum));
-    assert_int_equal(sum, WRITERS * COMMITS * (COMMITS + 1) / 2);
+    assert_int_equal(sum, TOTAL);
     CHECK_OK(ramet_store_verify(fresh.store, NULL, &test_err));
     test_store_close(&fresh);
 }
