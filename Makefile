@@ -44,13 +44,15 @@ test-c: setup-test
 	cmake --build build/sanitized -j $(JOBS) -t tests/c/all
 	$(CTEST) build/sanitized
 
+THREADED := test_base test_threads test_s3 test_s3_minio test_disk_cache test_search
 test-threads: setup-test
 	$(CMAKE) -B build/threads -DRAMET_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-g1 \
 	    -DRAMET_SANITIZE=thread
-	cmake --build build/threads -j $(JOBS) -t test_base test_threads
-	scripts/fixed-addresses.sh $(CTEST) build/threads -R '^test_(base|threads)$$'
+	cmake --build build/threads -j $(JOBS) -t $(THREADED)
+	scripts/fixed-addresses.sh $(CTEST) build/threads -R "^($$(echo $(THREADED) | tr ' ' '|'))$$"
 
 test-python: release
+	scripts/build-released.sh $(JOBS)
 	$(PYTEST) -n $(JOBS) -q
 
 lint: release

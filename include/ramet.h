@@ -9,8 +9,9 @@
  * - Arrow streams passed in are always released, also on failure. Schemas passed in are borrowed.
  * - Option structs start with their own size, so they can grow. Zero is every field's default, and
  *   NULL stands for all defaults: `RAMET_OPTIONS(ramet_open_options, .read_only = true)`.
+ *   In C++, start from `ramet_options<ramet_open_options>()`.
  * - A write that returns RAMET_OK is durable. RAMET_IN_DOUBT means that it may have landed: look
- * for the commit's id in the log. Every other failure changes nothing.
+ *   for the commit's id in the log. Every other failure changes nothing.
  * - Reports are JSON text, freed with ramet_free(). Later releases may add members. Times in them
  *   are microseconds since 1970, UTC.
  * - Text is UTF-8.
@@ -646,6 +647,13 @@ RAMET_API ramet_status ramet_blob_read_many(ramet_blob *const *blobs, void *cons
 RAMET_API void ramet_blob_close(ramet_blob *blob);
 
 #ifdef __cplusplus
+}
+
+/* C++ has no compound literals for RAMET_OPTIONS. This gives the defaults, to change and pass. */
+template <typename Options> inline Options ramet_options() {
+    Options options = Options();
+    options.size = sizeof options;
+    return options;
 }
 #endif
 

@@ -75,7 +75,7 @@ for_arm64() {
 
 for_test() {
     for_build
-    system git ca-certificates openssl libcmocka-dev clang-format clang-tidy python3-venv \
+    system g++ git ca-certificates openssl libcmocka-dev clang-format clang-tidy python3-venv \
         python3-dev rclone tzdata tuxpaint-stamps-default
     python_packages test
     python_packages old-lance --no-deps --upgrade --target .venv/old-lance

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from header_layout import layout
 
 import ramet
 
@@ -233,6 +234,7 @@ if __name__ == "__main__":
     for name, current in LISTS.items():
         old = (KEPT / name).read_text().splitlines() if (KEPT / name).exists() else []
         (KEPT / name).write_text("".join(f"{line}\n" for line in sorted({*old, *current()})))
+    (KEPT / "c-layouts.txt").write_text("\n".join(layout(ROOT / "include" / "ramet.h")) + "\n")
     if not (KEPT / "store-1").exists():
         with tempfile.TemporaryDirectory() as scratch:
             write_store(KEPT / "store-1", Path(scratch))
