@@ -15,7 +15,7 @@ static void seed_file(uint64_t *rng, ramet_format format, rt_type_id id, int dep
     rt_format_writer *writer;
     rt_fingerprint fingerprint;
     CHECK_OK(rt_callback_sink(fuzz_append, &seed, &sink, &test_err));
-    CHECK_OK(rt_format_writer_open(format, &schema, sink, &writer, &test_err));
+    CHECK_OK(rt_format_writer_open(format, &schema, NULL, sink, &writer, &test_err));
     for (size_t groups = depth == 1 ? 2 : 1; groups > 0; groups--) {
         rt_column *batch = test_random_column(rng, &schema, rows);
         CHECK_OK(writer->write(writer, batch, &test_err));

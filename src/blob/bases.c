@@ -8,6 +8,7 @@
 typedef struct rt_reach {
     rt_object object;
     uint64_t serial; /* In cache keys: a file that one handle may open, another may not. */
+    uint64_t origin; /* Of the store's own root. */
     rt_storage_config *config;
     rt_lock lock;    /* Guards the maps. */
     rt_map allowed;  /* Resolved locations. */
@@ -45,6 +46,10 @@ static ramet_status allow_all(const rt_bases *bases, const char *const *allowed,
     return status;
 }
 
+static uint64_t origin_of(const char *location, uint64_t server) {
+    return rt_hash64(location, strlen(location), server) | 1;
+}
+
 ramet_status rt_bases_new(rt_id own, rt_storage *storage, const rt_storage_config *config,
                           const char *const *allowed, rt_bases **out, ramet_error *err) {
     static _Atomic uint64_t serials;
@@ -55,6 +60,7 @@ ramet_status rt_bases_new(rt_id own, rt_storage *storage, const rt_storage_confi
         return rt_no_memory(err);
     }
     reach->serial = ++serials;
+    reach->origin = origin_of(storage->uri, storage->server);
     reach->config = rt_ref(config);
     rt_lock_init(&reach->lock, NULL);
     bases->own = own;
@@ -162,6 +168,15 @@ static ramet_status storage_at(rt_reach *reach, const char *location, rt_storage
     rt_lock_drop(&reach->lock);
     rt_unref(opened);
     return slot ? RAMET_OK : rt_no_memory(err);
+}
+
+uint64_t rt_bases_origin(const rt_bases *bases, rt_id base) {
+    const char *location = rt_id_equal(base, bases->own) ? NULL : rt_bases_find(bases, base);
+    if (!location || !is_absolute(location)) return bases->reach->origin;
+    if (!rt_bases_is_remote(bases, base)) return origin_of(location, 0);
+    rt_storage *storage = NULL;
+    bool opened = storage_at(bases->reach, location, &storage, NULL) == RAMET_OK;
+    return origin_of(location, opened ? storage->server : bases->reach->serial);
 }
 
 /* An object, as a key under some root. */

@@ -2,6 +2,7 @@
 #ifndef RT_BLOB_BASES_H
 #define RT_BLOB_BASES_H
 
+#include "base/cache.h"
 #include "base/id.h"
 #include "storage/storage.h"
 
@@ -31,6 +32,9 @@ ramet_status rt_bases_bind(const rt_bases *bases, rt_id id, const char *location
 const char *rt_bases_find(const rt_bases *bases, rt_id id);
 /* Differs between the stores that were opened, each of which has its own keys and permissions. */
 uint64_t rt_bases_serial(const rt_bases *bases);
+/* Names the place where a base lies, and is never 0. Ids and digests are only what a store claims,
+ * so nothing cached is shared on their word between two origins. */
+uint64_t rt_bases_origin(const rt_bases *bases, rt_id base);
 const rt_storage_config *rt_bases_config(const rt_bases *bases);
 
 /* No scheme, leading slash or zero byte, and no empty, "." or ".." part. */
@@ -82,6 +86,9 @@ typedef struct {
 rt_file_path rt_file_path_of(rt_file_kind kind, rt_id id);
 ramet_status rt_file_ref_open(const rt_bases *bases, const rt_file_ref *ref, rt_file **out,
                               ramet_error *err);
+/* The cache key of a part of the file, which `first` and a `count` below 2^32 name. */
+rt_cache_key rt_file_ref_key(const rt_bases *bases, const rt_file_ref *ref, uint64_t first,
+                             uint64_t count);
 void rt_file_ref_encode(const rt_file_ref *ref, rt_buf *out);
 /* Fails `in` on an unknown kind. */
 rt_file_ref rt_file_ref_decode(rt_in *in);

@@ -25,6 +25,12 @@ ramet_status rt_file_ref_open(const rt_bases *bases, const rt_file_ref *ref, rt_
     return rt_bases_open(bases, ref->base, rt_str(path.text), false, out, err);
 }
 
+rt_cache_key rt_file_ref_key(const rt_bases *bases, const rt_file_ref *ref, uint64_t first,
+                             uint64_t count) {
+    return (rt_cache_key){ref->fingerprint.digest, first,
+                          rt_bases_origin(bases, ref->base) + count};
+}
+
 void rt_file_ref_encode(const rt_file_ref *ref, rt_buf *out) {
     rt_put_u8(out, (uint8_t)ref->kind);
     rt_put_id(out, ref->base);

@@ -5,10 +5,11 @@ static ramet_status refuse_format(ramet_format format, ramet_error *err) {
                    (int)format);
 }
 
-ramet_status rt_format_writer_open(ramet_format format, const rt_field *schema, rt_sink *sink,
+ramet_status rt_format_writer_open(ramet_format format, const rt_field *schema,
+                                   const uint64_t *column_ids, rt_sink *sink,
                                    rt_format_writer **out, ramet_error *err) {
     switch (format) {
-    case RAMET_FORMAT_PARQUET: return rt_parquet_writer_open(schema, sink, out, err);
+    case RAMET_FORMAT_PARQUET: return rt_parquet_writer_open(schema, column_ids, sink, out, err);
     case RAMET_FORMAT_ARROW: return rt_ipc_writer_open(schema, false, sink, out, err);
     case RAMET_FORMAT_ARROW_STREAM: return rt_ipc_writer_open(schema, true, sink, out, err);
     default: return refuse_format(format, err);
@@ -20,7 +21,7 @@ ramet_status rt_format_export_open(ramet_format format, const rt_field *schema, 
     switch (format) {
     case RAMET_FORMAT_PARQUET: return rt_parquet_export_open(schema, sink, out, err);
     case RAMET_FORMAT_ARROW: return rt_ipc_export_open(schema, sink, out, err);
-    default: return rt_format_writer_open(format, schema, sink, out, err);
+    default: return rt_format_writer_open(format, schema, NULL, sink, out, err);
     }
 }
 

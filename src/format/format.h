@@ -22,7 +22,9 @@ typedef struct rt_format_writer {
                            ramet_error *err);
 } rt_format_writer;
 
-ramet_status rt_format_writer_open(ramet_format format, const rt_field *schema, rt_sink *sink,
+/* Parquet's field ids are made from `column_ids`, which has one for each column, or is NULL. */
+ramet_status rt_format_writer_open(ramet_format format, const rt_field *schema,
+                                   const uint64_t *column_ids, rt_sink *sink,
                                    rt_format_writer **out, ramet_error *err);
 
 /* One of our files, open. Thread-safe. It loads page indexes as they are needed, and keeps them. */
@@ -75,8 +77,8 @@ ramet_status rt_format_reader_open(ramet_format format, rt_file *file,
 ramet_status rt_format_import(rt_file *file, rt_stream **out, ramet_error *err);
 
 /* The codecs behind the three calls above. */
-ramet_status rt_parquet_writer_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
-                                    ramet_error *err);
+ramet_status rt_parquet_writer_open(const rt_field *schema, const uint64_t *column_ids,
+                                    rt_sink *sink, rt_format_writer **out, ramet_error *err);
 ramet_status rt_parquet_reader_open(rt_file *file, const rt_fingerprint *fingerprint,
                                     rt_format_reader **out, ramet_error *err);
 ramet_status rt_parquet_import(rt_file *file, rt_stream **out, ramet_error *err);
@@ -92,8 +94,9 @@ ramet_status rt_ipc_import(rt_file *file, rt_stream **out, ramet_error *err);
 ramet_status rt_ipc_export_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
                                 ramet_error *err);
 
-/* A Parquet file for other programs. It fails with RAMET_INVALID where they would see a wrong
- * value, such as a count of seconds that overflows as milliseconds. */
+/* A Parquet file for other programs, in the encodings that all of them read. It fails with
+ * RAMET_INVALID where they would see a wrong value, such as a count of seconds that overflows as
+ * milliseconds. */
 ramet_status rt_parquet_export_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
                                     ramet_error *err);
 /* Either of those two, or an IPC stream. */

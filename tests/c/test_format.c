@@ -44,7 +44,7 @@ static ramet_status write_sample(void *context) {
     s->bytes.len = 0;
     ramet_status status = rt_callback_sink(collect, &s->bytes, &sink, &test_err);
     if (status == RAMET_OK)
-        status = rt_format_writer_open(s->format, &s->schema, sink, &writer, &test_err);
+        status = rt_format_writer_open(s->format, &s->schema, NULL, sink, &writer, &test_err);
     for (size_t i = 0; i < s->group_count && status == RAMET_OK; i++)
         status = writer->write(writer, s->groups[i], &test_err);
     if (status == RAMET_OK) status = writer->finish(writer, &s->fingerprint, &test_err);

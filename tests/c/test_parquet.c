@@ -48,7 +48,8 @@ static ramet_status write_groups(const rt_column *batch, size_t groups, rt_buf *
     rt_format_writer *writer = NULL;
     rt_field schema = {"", batch->type, false, {0}};
     ramet_status status = rt_callback_sink(append, bytes, &sink, &test_err);
-    if (status == RAMET_OK) status = rt_parquet_writer_open(&schema, sink, &writer, &test_err);
+    if (status == RAMET_OK)
+        status = rt_parquet_writer_open(&schema, NULL, sink, &writer, &test_err);
     for (size_t i = 0; i < groups && status == RAMET_OK; i++) {
         status = writer->write(writer, batch, &test_err);
     }

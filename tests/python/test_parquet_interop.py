@@ -218,7 +218,9 @@ def test_statistics_and_compressed_deltas_serve_other_engines(tmp_path, duck):
             "nan": [float("nan")] + [1.0] * (count - 1),
         }
     )
-    path = written(table, tmp_path)
+    with ramet.open(tmp_path, sync=False) as store:
+        store.create_table("t", table, key="id")
+    (path,) = tmp_path.glob("data/*.parquet")
     group = pq.read_metadata(path).row_group(0)
     assert group.column(0).statistics.min == -5
     assert "DELTA_BINARY_PACKED" in group.column(1).encodings

@@ -76,7 +76,7 @@ static ramet_status index_values(const rt_type *type, const rt_pq_dictionary *pa
 
 static ramet_status fill_leaf(const rt_pq_node *node, rt_pq_rows *rows, rt_column *column,
                               ramet_error *err) {
-    static const rt_pq_storage index_storage = {RT_PQ_INT32, 4, 1, 1};
+    static const rt_pq_storage index_storage = {RT_PQ_INT32, 4, 1, 1, false};
     if (column->type->id == RT_NULL) {
         column->null_count = column->length;
         return RAMET_OK;

@@ -93,5 +93,9 @@ rt_in rt_pq_delta_rest(rt_pq_delta delta);
 /* Gives items of `size` bytes, 4 or 8, or skips them if `dst` is NULL. False if they run out. */
 bool rt_pq_delta_read(rt_pq_delta *delta, size_t count, size_t size, void *dst);
 void rt_pq_delta_write(const void *items, size_t size, size_t count, rt_buf *out);
+/* Appends `count` zeros, as one block of a few bytes. */
+void rt_pq_delta_write_zeros(size_t count, rt_buf *out);
+/* Whether the headers of a decoder that has read nothing show that all its values are 0. */
+bool rt_pq_delta_is_zeros(rt_pq_delta delta);
 
 #endif

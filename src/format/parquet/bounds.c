@@ -113,7 +113,7 @@ static bool shorten(rt_bytes value, size_t limit, bool text, bool upper, rt_pq_b
 
 static rt_pq_bounds array_bounds(const rt_pq_node *leaf, rt_pq_slice values) {
     const bool varying = leaf->storage.physical == RT_PQ_BYTE_ARRAY;
-    const uint8_t sign = rt_pq_is_decimal(leaf->type) ? 0x80 : 0;
+    const uint8_t sign = rt_is_decimal(leaf->type->id) ? 0x80 : 0;
     rt_bytes value = {varying ? values.bytes.data : values.items, 0};
     rt_bytes min = value;
     rt_bytes max = value;
@@ -144,7 +144,7 @@ rt_pq_bounds rt_pq_bounds_of(const rt_pq_node *leaf, rt_pq_slice values) {
 static int compare(const rt_pq_node *leaf, const rt_pq_bound *a, const rt_pq_bound *b) {
     if (!is_number(leaf)) {
         return compare_arrays((rt_bytes){a->data, a->len}, (rt_bytes){b->data, b->len},
-                              rt_pq_is_decimal(leaf->type) ? 0x80 : 0);
+                              rt_is_decimal(leaf->type->id) ? 0x80 : 0);
     }
     int64_t a_key = key_of(ordering_of(leaf), a->data, leaf->storage.width, 0);
     int64_t b_key = key_of(ordering_of(leaf), b->data, leaf->storage.width, 0);

@@ -62,6 +62,10 @@ ramet_status rt_pq_decoder_open(rt_pq_cursor *cursor, ramet_error *err) {
     case RT_PQ_DELTA_LENGTH: ok = take_deltas(&cursor->delta, in); break;
     case RT_PQ_DELTA_BYTES:
         ok = take_deltas(&cursor->prefixes, in) && take_deltas(&cursor->delta, in);
+        if (ok && cursor->leaf->storage.physical == RT_PQ_BYTE_ARRAY &&
+            rt_pq_delta_is_zeros(cursor->prefixes)) {
+            cursor->encoding = RT_PQ_DELTA_LENGTH;
+        }
         break;
     default: break;
     }

@@ -45,6 +45,13 @@ rt_in rt_pq_delta_rest(rt_pq_delta delta) {
     return delta.in;
 }
 
+bool rt_pq_delta_is_zeros(rt_pq_delta delta) {
+    while (delta.left > 0) {
+        if (!next_miniblock(&delta) || delta.width || delta.min_delta) return false;
+    }
+    return delta.last == 0;
+}
+
 static inline uint64_t unpack_wide(const uint8_t *src, unsigned width, size_t index) {
     size_t bit = index * width;
     uint64_t low = rt_load64(src + bit / 8) >> (bit % 8);
@@ -123,6 +130,14 @@ RT_PQ_SPECIALISED void write_block(const uint8_t *items, size_t size, size_t cou
         rt_pq_pack(deltas + at, 8, RT_MIN(count - at, MINIBLOCK), MINIBLOCK, widths[at / MINIBLOCK],
                    out);
     }
+}
+
+void rt_pq_delta_write_zeros(size_t count, rt_buf *out) {
+    rt_put_varint(out, (count / BLOCK + 1) * BLOCK);
+    rt_put_varint(out, 1);
+    rt_put_varint(out, count);
+    rt_put_u8(out, 0);
+    if (count > 1) rt_put(out, (uint8_t[2]){0}, 2); /* The least delta, and the width. */
 }
 
 void rt_pq_delta_write(const void *items, size_t size, size_t count, rt_buf *out) {

@@ -25,6 +25,7 @@ typedef struct {
     rt_pq_dictionary *dictionary;
     slot *slots;
     unsigned bits;
+    bool unlimited;
 } table;
 
 static inline size_t first_slot(const table *t, uint64_t key) {
@@ -32,7 +33,8 @@ static inline size_t first_slot(const table *t, uint64_t key) {
 }
 
 static bool resize(table *t, unsigned bits) {
-    table grown = {t->storage, t->dictionary, rt_calloc((size_t)1 << bits, sizeof(slot)), bits};
+    table grown = {t->storage, t->dictionary, rt_calloc((size_t)1 << bits, sizeof(slot)), bits,
+                   t->unlimited};
     if (!grown.slots) return false;
     for (size_t i = 0; t->slots && i < (size_t)1 << t->bits; i++) {
         if (!t->slots[i].entry) continue;
@@ -99,12 +101,12 @@ static bool number_values(table *t, const rt_pq_values *values, rt_buffer *indic
         for (size_t i = 0; i < count; i++) {
             size_t len =
                 arrays ? rt_load32(values->items.data + (done + i) * 4) : t->storage->width;
-            if (plain_bytes(entries) + len > MAX_BYTES) return true;
+            if (plain_bytes(entries) + len > MAX_BYTES && !t->unlimited) return true;
             dst[i] = index_of(t, (rt_bytes){next, len}, source->data + source->len);
             if (dst[i] == FAILED) return false;
             next += len;
         }
-        if (entries->count > (done ? MAX_ENTRIES : SAMPLE_DISTINCT)) return true;
+        if (entries->count > (done ? MAX_ENTRIES : SAMPLE_DISTINCT) && !t->unlimited) return true;
         indices->len = (done + count) * 4;
     }
     return true;
@@ -112,7 +114,7 @@ static bool number_values(table *t, const rt_pq_values *values, rt_buffer *indic
 
 ramet_status rt_pq_dictionary_try(const rt_pq_node *leaf, size_t rival_bytes, rt_pq_rows *rows,
                                   ramet_error *err) {
-    table t = {.storage = &leaf->storage};
+    table t = {.storage = &leaf->storage, .unlimited = rival_bytes == SIZE_MAX};
     ramet_status status = rt_pq_dictionary_new(&t.dictionary, err);
     if (status != RAMET_OK) return status;
     const rt_pq_values *entries = &t.dictionary->values;

@@ -1,5 +1,6 @@
 /* Choosing a leaf's encoding and codec, cutting it into pages at row boundaries, and writing them.
- * Data pages are of version 2, in which levels lie apart and each page says if it is compressed. */
+ * A segment's data pages are of version 2, in which levels lie apart and each page says if it is
+ * compressed. Portable ones are of version 1, and hold plain values or indices. */
 #include "format/parquet/encode.h"
 
 #include "base/hash.h"
@@ -9,6 +10,7 @@ enum {
     PAGE_BYTES = 8 << 10,
     /* Rows of many numbers are never decoded one by one, so their pages may be larger. */
     VECTOR_PAGE_BYTES = 16 << 10,
+    PORTABLE_PAGE_BYTES = 256 << 10, /* Files for others are scanned, and so compress better. */
     PAGE_ROWS = 8192,
     PAGE_LEVELS = 32768,
     DELTA_PAGE_VALUES = 2048, /* A lookup adds up all the deltas before its own. */
@@ -17,10 +19,10 @@ enum {
     MIN_COMPRESSED_BYTES = 256,
     /* The size, in hundredths of the next best, at which each pays for its slower reads. */
     DELTA_PAYS = 80,
-    LZ4_PAYS = 85,
+    FAST_CODEC_PAYS = 85,
     ZSTD_PAYS = 70,
     ZSTD_PAYS_WITHOUT_REPEATS = 45,
-    HAS_REPEATS = 96 /* What LZ4 leaves of a sample that has some. */
+    HAS_REPEATS = 96 /* What the fast codec leaves of a sample that has some. */
 };
 
 /* A position in the leaf's rows. */
@@ -36,6 +38,8 @@ typedef struct {
     rt_pq_rows *rows;
     rt_pq_summary *summary;
     rt_buf *out;
+    bool portable;
+    size_t page_bytes;
     size_t width; /* Of an item. */
     bool arrays;  /* The items are lengths. */
     unsigned index_bits;
@@ -43,6 +47,7 @@ typedef struct {
     rt_buf row_levels;  /* The repetition levels of any row with a stride, encoded. */
     rt_buf levels;
     rt_buf values;
+    rt_buf body; /* Of a page of version 1. */
     rt_buf packed;
     size_t *seen;      /* For each entry of the dictionary, where its last page ended. */
     rt_pq_values used; /* The entries that a page names. */
@@ -65,7 +70,7 @@ static size_t values_end(const encoder *e, mark from) {
     size_t end = from.value;
     for (size_t bytes = 0; end < values->count; end++) {
         bytes += (size_t)lengths[end] + 2;
-        if (bytes > PAGE_BYTES) return RT_MAX(end, from.value + 1);
+        if (bytes > e->page_bytes) return RT_MAX(end, from.value + 1);
     }
     return end + 1;
 }
@@ -98,7 +103,16 @@ static mark page_end(const encoder *e, mark from) {
     return to;
 }
 
-/* The values in the leaf's encoding. Plain ones are not copied. */
+static void put_plain_arrays(rt_pq_slice slice, rt_buf *out) {
+    for (size_t i = 0, at = 0; i < slice.count; i++) {
+        uint32_t len = rt_load32(slice.items + i * 4);
+        rt_put_u32(out, len);
+        if (len) rt_put(out, slice.bytes.data + at, len);
+        at += len;
+    }
+}
+
+/* The values in the leaf's encoding. Plain ones of a fixed width are not copied. */
 static rt_bytes encode_values(encoder *e, rt_pq_slice slice) {
     rt_buf *out = &e->values;
     out->len = 0;
@@ -112,12 +126,22 @@ static rt_bytes encode_values(encoder *e, rt_pq_slice slice) {
         rt_pq_rle_write(slice.items, 1, slice.count, 1, out);
         if (!out->failed) rt_store32(out->data, (uint32_t)out->len - 4);
         break;
-    case RT_PQ_DELTA:
-    case RT_PQ_DELTA_LENGTH:
+    case RT_PQ_DELTA: rt_pq_delta_write(slice.items, e->width, slice.count, out); break;
+    case RT_PQ_DELTA_BYTES:
+        /* Without prefixes this is DELTA_LENGTH_BYTE_ARRAY behind a few more bytes. Under that
+         * name, Spark cuts the values in the wrong places (SPARK-52240). */
+        rt_pq_delta_write_zeros(slice.count, out);
         rt_pq_delta_write(slice.items, e->width, slice.count, out);
         rt_put(out, slice.bytes.data, slice.bytes.len);
         break;
-    default: return (rt_bytes){slice.items, slice.count * e->width};
+    default:
+        if (e->arrays) {
+            put_plain_arrays(slice, out);
+        } else if (e->leaf->storage.physical == RT_PQ_BOOLEAN) {
+            rt_pq_pack(slice.items, 1, slice.count, 8 * rt_bit_bytes(slice.count), 1, out);
+        } else {
+            return (rt_bytes){slice.items, slice.count * e->width};
+        }
     }
     return rt_buf_bytes(out);
 }
@@ -126,14 +150,20 @@ static ramet_status choose_encoding(encoder *e, ramet_error *err) {
     const rt_pq_physical physical = e->leaf->storage.physical;
     const rt_pq_values *values = &e->rows->values;
     rt_pq_summary *summary = e->summary;
-    size_t bytes = e->arrays ? values->bytes.len + values->count : values->items.len;
-    summary->encoding = physical == RT_PQ_BOOLEAN ? RT_PQ_RLE
-                        : e->arrays               ? RT_PQ_DELTA_LENGTH
-                                                  : RT_PQ_PLAIN;
-    e->page_values = RT_MAX((e->rows->stride > 1 ? VECTOR_PAGE_BYTES : PAGE_BYTES) / e->width, 1);
+    /* fastparquet loses its place at a dictionary page without entries. */
+    if (e->portable && e->rows->indices && e->rows->dictionary->values.count == 0) {
+        e->rows->indices = false;
+    }
+    size_t bytes =
+        values->bytes.len + (e->arrays && !e->portable ? values->count : values->items.len);
+    summary->encoding = RT_PQ_PLAIN;
+    if (!e->portable && physical == RT_PQ_BOOLEAN) summary->encoding = RT_PQ_RLE;
+    if (!e->portable && e->arrays) summary->encoding = RT_PQ_DELTA_BYTES;
+    size_t least_bytes = e->rows->stride > 1 ? VECTOR_PAGE_BYTES : 0;
+    e->page_values = RT_MAX(RT_MAX(e->page_bytes, least_bytes) / e->width, 1);
     bool tried =
         !e->rows->indices && physical != RT_PQ_BOOLEAN && values->count >= MIN_TRIED_VALUES;
-    if (tried && (physical == RT_PQ_INT32 || physical == RT_PQ_INT64)) {
+    if (tried && !e->portable && (physical == RT_PQ_INT32 || physical == RT_PQ_INT64)) {
         size_t count = RT_MIN(values->count, SAMPLE_VALUES + 1);
         const uint8_t *middle = values->items.data + (values->count - count) / 2 * e->width;
         rt_pq_delta_write(middle, e->width, count, &e->values);
@@ -143,6 +173,11 @@ static ramet_status choose_encoding(encoder *e, ramet_error *err) {
             e->page_values = RT_MIN(PAGE_BYTES * count / (e->values.len + 1), DELTA_PAGE_VALUES);
         }
     }
+    /* fastparquet reads a list of plain text as a null. */
+    if (e->portable && e->leaf->rep && rt_is_string(e->leaf->type->id) && !e->rows->indices) {
+        tried = values->count > 0;
+        bytes = SIZE_MAX;
+    }
     ramet_status status = tried ? rt_pq_dictionary_try(e->leaf, bytes, e->rows, err) : RAMET_OK;
     if (status != RAMET_OK || !e->rows->indices) return status;
     size_t entries = e->rows->dictionary->values.count;
@@ -150,7 +185,7 @@ static ramet_status choose_encoding(encoder *e, ramet_error *err) {
     e->arrays = false;
     e->width = 4;
     e->index_bits = entries > 2 ? rt_pq_bit_width(entries - 1) : 1;
-    e->page_values = PAGE_BYTES * 8 / e->index_bits;
+    e->page_values = e->page_bytes * 8 / e->index_bits;
     e->seen = rt_calloc(entries, sizeof *e->seen);
     return e->seen ? RAMET_OK : rt_no_memory(err);
 }
@@ -165,10 +200,11 @@ static ramet_status compress(encoder *e, rt_codec codec, rt_bytes raw, ramet_err
 static ramet_status choose_codec(encoder *e, rt_bytes sample, ramet_error *err) {
     sample.len = RT_MIN(sample.len, 4 * (size_t)PAGE_BYTES);
     if (sample.len < MIN_COMPRESSED_BYTES) return RAMET_OK;
-    ramet_status status = compress(e, RT_CODEC_LZ4_RAW, sample, err);
+    const rt_codec fast = e->portable ? RT_CODEC_SNAPPY : RT_CODEC_LZ4_RAW;
+    ramet_status status = compress(e, fast, sample, err);
     if (status != RAMET_OK) return status;
     bool repeats = e->packed.len * 100 <= sample.len * HAS_REPEATS;
-    if (e->packed.len * 100 <= sample.len * LZ4_PAYS) e->summary->codec = RT_CODEC_LZ4_RAW;
+    if (e->packed.len * 100 <= sample.len * FAST_CODEC_PAYS) e->summary->codec = fast;
     size_t best = e->summary->codec == RT_CODEC_NONE ? sample.len : e->packed.len;
     if (best < MIN_COMPRESSED_BYTES) return RAMET_OK;
     status = compress(e, RT_CODEC_ZSTD, sample, err);
@@ -304,6 +340,70 @@ static ramet_status find_bounds(encoder *e, rt_pq_slice slice, size_t end_row, r
     return RAMET_OK;
 }
 
+/* Both kinds of page take the levels in `e->levels`, of which `rep_bytes` are repetitions. */
+typedef struct {
+    size_t rows;
+    size_t level_count;
+    size_t rep_bytes;
+    rt_bytes values;
+} page_content;
+
+static ramet_status put_page_v1(encoder *e, const page_content *content, rt_pq_written_page *page,
+                                ramet_error *err) {
+    rt_buf *body = &e->body;
+    const size_t def_bytes = e->levels.len - content->rep_bytes;
+    body->len = 0;
+    if (content->rep_bytes) {
+        rt_put_u32(body, (uint32_t)content->rep_bytes);
+        rt_put(body, e->levels.data, content->rep_bytes);
+    }
+    if (def_bytes) {
+        rt_put_u32(body, (uint32_t)def_bytes);
+        rt_put(body, e->levels.data + content->rep_bytes, def_bytes);
+    }
+    rt_put(body, content->values.data, content->values.len);
+    e->levels.len = 0;
+    rt_bytes stored = rt_buf_bytes(body);
+    if (e->summary->codec != RT_CODEC_NONE) {
+        ramet_status status = compress(e, e->summary->codec, stored, err);
+        if (status != RAMET_OK) return status;
+        stored = rt_buf_bytes(&e->packed);
+    }
+    rt_thrift header = begin_header(e, RT_PQ_DATA_PAGE, body->len, stored);
+    rt_thrift detail = rt_thrift_struct(&header, 5);
+    rt_thrift_i32(&detail, 1, (int64_t)content->level_count);
+    rt_thrift_i32(&detail, 2, e->summary->encoding);
+    rt_thrift_i32(&detail, 3, RT_PQ_RLE);
+    rt_thrift_i32(&detail, 4, RT_PQ_RLE);
+    rt_thrift_end(&detail);
+    rt_thrift_end(&header);
+    page->header_crc = end_page(e, page->offset, stored);
+    return RAMET_OK;
+}
+
+static ramet_status put_page_v2(encoder *e, const page_content *content, rt_pq_written_page *page,
+                                ramet_error *err) {
+    const rt_bytes raw = content->values;
+    bool compressed = e->summary->codec != RT_CODEC_NONE && raw.len > 0;
+    ramet_status status = compressed ? compress(e, e->summary->codec, raw, err) : RAMET_OK;
+    if (status != RAMET_OK) return status;
+    compressed = compressed && e->packed.len < raw.len - raw.len / 16;
+    rt_bytes stored = compressed ? rt_buf_bytes(&e->packed) : raw;
+    rt_thrift header = begin_header(e, RT_PQ_DATA_PAGE_V2, raw.len, stored);
+    rt_thrift detail = rt_thrift_struct(&header, 8);
+    rt_thrift_i32(&detail, 1, (int64_t)content->level_count);
+    rt_thrift_i32(&detail, 2, (int64_t)page->null_count);
+    rt_thrift_i32(&detail, 3, (int64_t)content->rows);
+    rt_thrift_i32(&detail, 4, e->summary->encoding);
+    rt_thrift_i32(&detail, 5, (int64_t)(e->levels.len - content->rep_bytes));
+    rt_thrift_i32(&detail, 6, (int64_t)content->rep_bytes);
+    rt_thrift_bool(&detail, 7, compressed);
+    rt_thrift_end(&detail);
+    rt_thrift_end(&header);
+    page->header_crc = end_page(e, page->offset, stored);
+    return RAMET_OK;
+}
+
 static ramet_status put_page(encoder *e, mark from, mark to, rt_pq_written_page *page,
                              ramet_error *err) {
     const rt_pq_slice slice = slice_between(e, from, to);
@@ -312,32 +412,15 @@ static ramet_status put_page(encoder *e, mark from, mark to, rt_pq_written_page 
         check_size(slice.bytes.len + slice.count * e->width + level_count, "a row", err);
     if (status == RAMET_OK) status = find_bounds(e, slice, to.row, &page->bounds, err);
     if (status != RAMET_OK) return status;
-    size_t rep_bytes = encode_levels(e, from, to);
-    rt_bytes raw = encode_values(e, slice);
-    bool compressed = e->summary->codec != RT_CODEC_NONE && raw.len > 0;
-    if (compressed) status = compress(e, e->summary->codec, raw, err);
-    if (status != RAMET_OK) return status;
-    compressed = compressed && e->packed.len < raw.len - raw.len / 16;
-    rt_bytes stored = compressed ? rt_buf_bytes(&e->packed) : raw;
-
     page->offset = e->out->len;
     page->first_row = from.row;
     page->null_count = level_count - slice.count;
-    rt_thrift header = begin_header(e, RT_PQ_DATA_PAGE_V2, raw.len, stored);
-    rt_thrift detail = rt_thrift_struct(&header, 8);
-    rt_thrift_i32(&detail, 1, (int64_t)level_count);
-    rt_thrift_i32(&detail, 2, (int64_t)page->null_count);
-    rt_thrift_i32(&detail, 3, (int64_t)(to.row - from.row));
-    rt_thrift_i32(&detail, 4, e->summary->encoding);
-    rt_thrift_i32(&detail, 5, (int64_t)(e->levels.len - rep_bytes));
-    rt_thrift_i32(&detail, 6, (int64_t)rep_bytes);
-    rt_thrift_bool(&detail, 7, compressed);
-    rt_thrift_end(&detail);
-    rt_thrift_end(&header);
-    page->header_crc = end_page(e, page->offset, stored);
+    const page_content content = {to.row - from.row, level_count, encode_levels(e, from, to),
+                                  encode_values(e, slice)};
+    status = (e->portable ? put_page_v1 : put_page_v2)(e, &content, page, err);
     page->bytes = e->out->len - page->offset;
     rt_pq_bounds_merge(e->leaf, &page->bounds, &e->summary->bounds);
-    return RAMET_OK;
+    return status;
 }
 
 /* Settles the codec on the first page that has values. */
@@ -372,7 +455,7 @@ static ramet_status put_pages(encoder *e, rt_pq_written_pages *pages, ramet_erro
     return status;
 }
 
-ramet_status rt_pq_encode(const rt_pq_node *leaf, rt_pq_rows *rows, rt_buf *out,
+ramet_status rt_pq_encode(const rt_pq_node *leaf, bool portable, rt_pq_rows *rows, rt_buf *out,
                           rt_pq_written_pages *pages, rt_pq_summary *summary, ramet_error *err) {
     size_t level_count = rows->stride ? rows->values.count : rows->def.len;
     *summary = (rt_pq_summary){.dense = rows->stride > 0,
@@ -384,12 +467,14 @@ ramet_status rt_pq_encode(const rt_pq_node *leaf, rt_pq_rows *rows, rt_buf *out,
                  .rows = rows,
                  .summary = summary,
                  .out = out,
+                 .portable = portable,
+                 .page_bytes = portable ? PORTABLE_PAGE_BYTES : PAGE_BYTES,
                  .width = leaf->storage.width,
                  .arrays = leaf->storage.physical == RT_PQ_BYTE_ARRAY};
     ramet_status status = put_pages(&e, pages, err);
     summary->stored_bytes = out->len - summary->offset;
     summary->raw_bytes += summary->stored_bytes;
-    rt_buf *scratch[] = {&e.row_levels, &e.levels, &e.values, &e.packed};
+    rt_buf *scratch[] = {&e.row_levels, &e.levels, &e.values, &e.body, &e.packed};
     for (size_t i = 0; i < RT_COUNT(scratch); i++) {
         if (status == RAMET_OK) status = rt_buf_status(scratch[i], err);
         rt_buf_release(scratch[i]);

@@ -53,12 +53,13 @@ typedef struct {
 
 typedef RT_VEC(rt_pq_written_page) rt_pq_written_pages;
 
-/* Appends the pages to `out`, and their descriptions to `pages`. It may change `rows`. */
-ramet_status rt_pq_encode(const rt_pq_node *leaf, rt_pq_rows *rows, rt_buf *out,
+/* Appends the pages to `out`, and their descriptions to `pages`. It may change `rows`. `portable`
+ * keeps to the pages, encodings and codecs that every reader gets right. */
+ramet_status rt_pq_encode(const rt_pq_node *leaf, bool portable, rt_pq_rows *rows, rt_buf *out,
                           rt_pq_written_pages *pages, rt_pq_summary *summary, ramet_error *err);
 
 /* Turns the values of `rows` into indices if a small dictionary makes them take fewer than
- * `rival_bytes`. */
+ * `rival_bytes`. With SIZE_MAX, any dictionary will do. */
 ramet_status rt_pq_dictionary_try(const rt_pq_node *leaf, size_t rival_bytes, rt_pq_rows *rows,
                                   ramet_error *err);
 

@@ -36,6 +36,7 @@ typedef struct {
     rt_pq_footer footer;
     rt_pq_tree tree;
     rt_pq_reader *own; /* Set if Ramet wrote the file. */
+    size_t source_count;
     source *sources;
     rt_pq_rows *rows;
     size_t next_group;
@@ -284,23 +285,79 @@ static ramet_status open_as_own(importer *im, ramet_error *err) {
     return rt_field_copy(&reader->schema, &im->base.schema, err);
 }
 
+/* Clears the bit of each unit that cannot hold some INT96 value of a leaf in one group. */
+static ramet_status survey_chunk(importer *im, size_t leaf, const rt_pq_row_group *group,
+                                 unsigned *units, ramet_error *err) {
+    if (group->rows <= 0 || group->leaves.count != im->tree.root.leaf_count) return RAMET_OK;
+    rt_pq_rows *rows = &im->rows[leaf];
+    ramet_status status = open_chunk(im, leaf, &group->leaves.items[leaf], err);
+    for (int64_t left = group->rows; left > 0 && status == RAMET_OK; left -= MAX_STEP_ROWS) {
+        status = read_rows(im, leaf, (size_t)RT_MIN(left, MAX_STEP_ROWS), err);
+        for (size_t i = 0; status == RAMET_OK && i < rows->values.count; i++) {
+            for (unsigned unit = RAMET_MILLISECOND; unit <= RAMET_NANOSECOND; unit++) {
+                int64_t count;
+                if (*units >> unit & 1 &&
+                    !rt_pq_int96_in(rows->values.items.data + i * 12, unit, &count)) {
+                    *units &= ~(1U << unit);
+                }
+            }
+        }
+        rows->values.count = rows->values.items.len = rows->def.len = rows->rep.len = 0;
+    }
+    return status;
+}
+
+/* The finest unit that holds every value of an INT96 leaf, which takes a pass over it. */
+static ramet_status find_unit(importer *im, size_t leaf, ramet_time_unit *out, ramet_error *err) {
+    unsigned units = 1U << RAMET_MILLISECOND | 1U << RAMET_MICROSECOND | 1U << RAMET_NANOSECOND;
+    for (size_t i = 0; i < im->footer.groups.count; i++) {
+        ramet_status status = survey_chunk(im, leaf, &im->footer.groups.items[i], &units, err);
+        if (status != RAMET_OK) return status;
+    }
+    if (!units) {
+        return rt_fail(err, RAMET_UNSUPPORTED,
+                       "no timestamp type holds all its values: some lie outside the years 1678 to "
+                       "2261, and some need a finer unit than such dates allow");
+    }
+    *out = (ramet_time_unit)(rt_pq_bit_width(units) - 1);
+    return RAMET_OK;
+}
+
+static ramet_status fit_int96(importer *im, ramet_error *err) {
+    ramet_time_unit *units = NULL;
+    for (size_t i = 0; i < im->tree.root.leaf_count; i++) {
+        const rt_pq_node *leaf = im->tree.leaves[i];
+        if (leaf->storage.physical != RT_PQ_INT96 || leaf->type->id != RT_TIMESTAMP) continue;
+        if (!units) units = rt_arena_alloc(&im->arena, im->tree.root.leaf_count, sizeof *units);
+        if (!units) return rt_no_memory(err);
+        ramet_status status = in_leaf(im, i, find_unit(im, i, &units[i], err), err);
+        if (status != RAMET_OK) return status;
+    }
+    if (!units) return RAMET_OK;
+    rt_field_release(&im->base.schema);
+    return rt_pq_schema_import(&im->footer, units, &im->arena, &im->base.schema, &im->tree, err);
+}
+
 static ramet_status parse_footer(importer *im, ramet_error *err) {
     rt_bytes bytes = {im->footer_bytes.data, im->footer_bytes.len - RT_PQ_TAIL_BYTES};
     ramet_status status = rt_pq_footer_parse(bytes, &im->arena, &im->footer, err);
     if (status == RAMET_OK) status = open_as_own(im, err);
     if (status == RAMET_OK && !im->own) {
-        status = rt_pq_schema_import(&im->footer, &im->arena, &im->base.schema, &im->tree, err);
+        status =
+            rt_pq_schema_import(&im->footer, NULL, &im->arena, &im->base.schema, &im->tree, err);
     }
     if (status != RAMET_OK) return status;
     size_t count = im->tree.root.leaf_count;
     im->rows = rt_arena_alloc(&im->arena, count, sizeof *im->rows);
     im->sources = im->rows ? rt_arena_alloc(&im->arena, count, sizeof *im->sources) : NULL;
-    return im->sources ? RAMET_OK : rt_no_memory(err);
+    if (!im->sources) return rt_no_memory(err);
+    im->source_count = count;
+    return fit_int96(im, err);
 }
 
 static void destroy(void *object) {
     importer *im = object;
-    for (size_t i = 0; im->sources && i < im->tree.root.leaf_count; i++) {
+    for (size_t i = 0; i < im->source_count; i++) {
         rt_buffer_release(&im->sources[i].buffer);
         rt_pq_cursor_release(&im->sources[i].cursor);
         rt_pq_rows_release(&im->rows[i]);

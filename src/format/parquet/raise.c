@@ -2,7 +2,7 @@
 #include "arrow/join.h"
 #include "format/parquet/values.h"
 
-#define NANOS_PER_DAY UINT64_C(86400000000000)
+#define NANOS_PER_DAY INT64_C(86400000000000)
 enum { JULIAN_DAY_OF_1970 = 2440588 };
 
 RT_PQ_SPECIALISED void raise_integers_to(const rt_pq_storage *stored, const uint8_t *src,
@@ -30,12 +30,43 @@ static void raise_integers(const rt_pq_storage *storage, const uint8_t *src, siz
     }
 }
 
-/* Nanoseconds of the day, then the Julian day. Far dates wrap, as they do in pyarrow. */
-static void raise_int96(const uint8_t *src, size_t count, uint8_t *dst) {
-    for (size_t i = 0; i < count; i++, src += 12) {
-        uint64_t days = (uint64_t)rt_load32(src + 8) - JULIAN_DAY_OF_1970;
-        rt_store64(dst + i * 8, days * NANOS_PER_DAY + rt_load64(src));
+/* Small integers are stored in 32 bits. Some writers extend the sign of unsigned ones. */
+static ramet_status check_narrowing(const rt_type *type, const rt_pq_values *values,
+                                    ramet_error *err) {
+    const int32_t half = type->width == 1 ? 1 << 7 : 1 << 15;
+    const int32_t end = rt_is_signed(type->id) ? half : 2 * half;
+    const int32_t *items = (const int32_t *)values->items.data;
+    int32_t least = 0;
+    int32_t most = 0;
+    for (size_t i = 0; i < values->count; i++) {
+        least = RT_MIN(least, items[i]);
+        most = RT_MAX(most, items[i]);
     }
+    if (least >= -half && most < end) return RAMET_OK;
+    return rt_fail(err, RAMET_CORRUPT, "it is declared as %s, but holds %d",
+                   rt_type_name(type).text, most < end ? least : most);
+}
+
+bool rt_pq_int96_in(const uint8_t *item, ramet_time_unit unit, int64_t *out) {
+    static const int64_t nanos_in[] = {1000000000, 1000000, 1000, 1};
+    const __int128 julian =
+        (__int128)(int32_t)rt_load32(item + 8) * NANOS_PER_DAY + (int64_t)rt_load64(item);
+    __int128 nanos = julian - (__int128)JULIAN_DAY_OF_1970 * NANOS_PER_DAY;
+    /* Spark adds the Julian epoch in 64 bits of microseconds, which wraps for its latest times. */
+    const __int128 earliest = (__int128)INT64_MIN * 1000;
+    if (nanos < earliest && julian >= earliest) nanos -= 2 * earliest;
+    __int128 count = unit == RAMET_NANOSECOND ? nanos : nanos / nanos_in[unit];
+    *out = (int64_t)count;
+    return (__int128)*out * nanos_in[unit] == nanos;
+}
+
+static ramet_status raise_int96(const rt_pq_values *values, ramet_time_unit unit, int64_t *dst,
+                                ramet_error *err) {
+    for (size_t i = 0; i < values->count; i++) {
+        if (rt_pq_int96_in(values->items.data + i * 12, unit, &dst[i])) continue;
+        return rt_fail(err, RAMET_CORRUPT, "a timestamp changed while the file was being read");
+    }
+    return RAMET_OK;
 }
 
 static ramet_status raise_big_endian(const rt_pq_storage *storage, const rt_pq_values *values,
@@ -60,16 +91,18 @@ static ramet_status raise_big_endian(const rt_pq_storage *storage, const rt_pq_v
 /* Gives the items the width and meaning that they have in a column of `type`. */
 static ramet_status convert(const rt_pq_storage *storage, const rt_type *type, rt_pq_values *values,
                             ramet_error *err) {
-    if (type->width == storage->width && storage->factor == 1 && !rt_pq_is_decimal(type)) {
+    if (type->width == storage->width && storage->factor == 1 && !rt_is_decimal(type->id)) {
         return RAMET_OK;
     }
     rt_buffer items;
     ramet_status status = rt_buffer_new(values->count * type->width, &items, err);
     if (status != RAMET_OK) return status;
     if (storage->physical == RT_PQ_INT96) {
-        raise_int96(values->items.data, values->count, items.data);
+        status = raise_int96(values, type->unit, (int64_t *)items.data, err);
     } else if (storage->physical == RT_PQ_INT32 || storage->physical == RT_PQ_INT64) {
         raise_integers(storage, values->items.data, values->count, type->width, items.data);
+        if (rt_is_integer(type->id) && storage->foreign)
+            status = check_narrowing(type, values, err);
     } else if (type->width > 0) {
         status = raise_big_endian(storage, values, type->width, items.data, err);
     }

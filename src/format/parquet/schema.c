@@ -12,7 +12,7 @@ typedef struct {
 rt_pq_storage rt_pq_storage_of(rt_pq_physical physical, size_t fixed_bytes) {
     static const uint8_t widths[] = {1, 4, 8, 12, 4, 8, 4};
     return (rt_pq_storage){physical, physical == RT_PQ_FIXED_BYTES ? fixed_bytes : widths[physical],
-                           1, 1};
+                           1, 1, false};
 }
 
 static rt_pq_storage choose_storage(const rt_type *type) {
@@ -29,7 +29,7 @@ static rt_pq_storage choose_storage(const rt_type *type) {
     case RT_DECIMAL256:
         if (type->precision <= INT64_DIGITS) return rt_pq_storage_of(RT_PQ_INT64, 0);
         return rt_pq_storage_of(RT_PQ_FIXED_BYTES, type->precision <= INT128_DIGITS ? 16 : 32);
-    case RT_DATE64: return (rt_pq_storage){RT_PQ_INT32, 4, MILLIS_PER_DAY, 1};
+    case RT_DATE64: return (rt_pq_storage){RT_PQ_INT32, 4, MILLIS_PER_DAY, 1, false};
     case RT_TIME32:
     case RT_TIMESTAMP: storage.factor = type->unit == RAMET_SECOND ? 1000 : 1; return storage;
     default: return storage;
@@ -64,6 +64,7 @@ static bool build(builder *b, const rt_field *field, const rt_pq_node *parent, r
         if (!node->children) return false;
     } else if (parent) {
         node->storage = b->foreign ? b->foreign[b->leaf_count] : choose_storage(type);
+        node->storage.foreign = b->foreign != NULL;
         node->indexed = field->type != type &&
                         (type->layout == RT_LAYOUT_FIXED || type->layout == RT_LAYOUT_BYTES);
         b->leaf_count++;

@@ -7,6 +7,7 @@
 
 /* The one column of a struct without fields, which Parquet does not allow. It is always null. */
 #define RT_PQ_PLACEHOLDER "_empty"
+#define RT_PQ_FIELD_ID_KEY "PARQUET:field_id"
 
 /* How a leaf's values lie in the file. */
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
     size_t width;    /* Of an item in rt_pq_values. */
     int64_t divisor; /* A stored integer is the value times `factor`, over `divisor`. */
     int64_t factor;
+    bool foreign; /* Another program wrote them, so they may not fit their type. */
 } rt_pq_storage;
 
 typedef struct rt_pq_node {
@@ -36,14 +38,16 @@ typedef struct rt_pq_node {
 typedef struct {
     rt_pq_node root;
     const rt_pq_node **leaves;
+    const uint64_t *column_ids; /* Of a segment that is being written; otherwise NULL. */
 } rt_pq_tree;
 
 static inline bool rt_pq_is_list(const rt_type *type) {
     return type->layout == RT_LAYOUT_LIST || type->layout == RT_LAYOUT_FIXED_LIST;
 }
 
-static inline bool rt_pq_is_decimal(const rt_type *type) {
-    return type->id == RT_DECIMAL128 || type->id == RT_DECIMAL256;
+/* Parquet has no decimals with other scales, so those go as bare unscaled numbers. */
+static inline bool rt_pq_is_standard_decimal(const rt_type *type) {
+    return rt_is_decimal(type->id) && type->scale >= 0 && type->scale <= type->precision;
 }
 
 rt_pq_storage rt_pq_storage_of(rt_pq_physical physical, size_t fixed_bytes);
@@ -66,8 +70,10 @@ void rt_pq_add_metadata(rt_bytes metadata, bool with_extension, rt_buf *out);
 /* The field that a file's elements gave, refined by the one in its ARROW:schema. */
 ramet_status rt_pq_apply_hint(const rt_field *found, const rt_field *hint, rt_field *out,
                               ramet_error *err);
-/* The schema that pyarrow gives a file, and its tree. */
-ramet_status rt_pq_schema_import(const rt_pq_footer *footer, rt_arena *arena, rt_field *schema,
-                                 rt_pq_tree *tree, ramet_error *err);
+/* The schema that pyarrow gives a file, and its tree. `units` has an entry for each leaf, of which
+ * those of INT96 count; NULL means nanoseconds. */
+ramet_status rt_pq_schema_import(const rt_pq_footer *footer, const ramet_time_unit *units,
+                                 rt_arena *arena, rt_field *schema, rt_pq_tree *tree,
+                                 ramet_error *err);
 
 #endif

@@ -1,7 +1,12 @@
 /* What other readers are told of our schema: Parquet's schema elements, and the Arrow hint. */
+#include "base/hash.h"
 #include "format/parquet/schema.h"
 
-enum { NO_CONVERTED = -1 };
+enum {
+    NO_CONVERTED = -1,
+    NO_FIELD_ID = -1,
+    MAX_FIELD_ID = 2147483447 /* Iceberg reserves those above. */
+};
 
 static bool is_map_entries(const rt_pq_node *node) {
     return node->parent && node->parent->type->id == RT_MAP;
@@ -21,20 +26,18 @@ static bool has_wrapper(const rt_pq_node *node) {
     return rt_pq_is_list(node->type) && node->type->id != RT_MAP;
 }
 
-/* Parquet has no decimals with other scales, so those go as bare unscaled numbers. */
-static bool is_standard_decimal(const rt_type *type) {
-    return rt_pq_is_decimal(type) && type->scale >= 0 && type->scale <= type->precision;
-}
-
 static int logical_type(const rt_type *type) {
-    if (rt_is_string(type->id)) return RT_PQ_IS_STRING;
+    if (rt_is_string(type->id)) {
+        return type->extension == RT_EXTENSION_JSON ? RT_PQ_IS_JSON : RT_PQ_IS_STRING;
+    }
     if (rt_is_integer(type->id)) {
         return type->id == RT_INT32 || type->id == RT_INT64 ? 0 : RT_PQ_IS_INTEGER;
     }
-    if (is_standard_decimal(type)) return RT_PQ_IS_DECIMAL;
+    if (rt_pq_is_standard_decimal(type)) return RT_PQ_IS_DECIMAL;
     switch (type->id) {
     case RT_NULL: return RT_PQ_IS_NULL;
     case RT_FLOAT16: return RT_PQ_IS_FLOAT16;
+    case RT_FIXED_BINARY: return type->extension == RT_EXTENSION_UUID ? RT_PQ_IS_UUID : 0;
     case RT_DATE32:
     case RT_DATE64: return RT_PQ_IS_DATE;
     case RT_TIME32:
@@ -48,6 +51,7 @@ static int logical_type(const rt_type *type) {
 static int converted_type(const rt_type *type, int logical) {
     switch (logical) {
     case RT_PQ_IS_STRING: return RT_PQ_OLD_UTF8;
+    case RT_PQ_IS_JSON: return RT_PQ_OLD_JSON;
     case RT_PQ_IS_MAP: return RT_PQ_OLD_MAP;
     case RT_PQ_IS_LIST: return RT_PQ_OLD_LIST;
     case RT_PQ_IS_DECIMAL: return RT_PQ_OLD_DECIMAL;
@@ -81,7 +85,34 @@ static void put_logical(const rt_type *type, int logical, rt_thrift *element) {
     rt_thrift_end(&choice);
 }
 
-static void put_element(const rt_pq_node *node, rt_buf *out) {
+/* Of the column's id and the names on the way to the node (docs/format/parquet.md). */
+static uint64_t path_hash(const rt_pq_tree *tree, const rt_pq_node *node) {
+    if (node->parent == &tree->root) {
+        return rt_hash64(&tree->column_ids[node - tree->root.children], sizeof(uint64_t), 0);
+    }
+    uint64_t seed = path_hash(tree, node->parent);
+    const char *name = element_name(node);
+    return is_map_entries(node) ? seed : rt_hash64(name, strlen(name), seed);
+}
+
+static int64_t users_field_id(const rt_field *field) {
+    rt_bytes digits = rt_metadata_find(field->metadata, RT_PQ_FIELD_ID_KEY);
+    int64_t id = digits.len ? 0 : NO_FIELD_ID;
+    for (size_t i = 0; i < digits.len; i++) {
+        id = id * 10 + (digits.data[i] - '0');
+        if (digits.data[i] < '0' || digits.data[i] > '9' || id > INT32_MAX) return NO_FIELD_ID;
+    }
+    return id;
+}
+
+/* A segment has our ids, and any other file the user's. */
+static int64_t field_id(const rt_pq_tree *tree, const rt_pq_node *node) {
+    if (!node->parent || is_map_entries(node)) return NO_FIELD_ID;
+    if (!tree->column_ids) return users_field_id(node->field);
+    return (int64_t)(1 + path_hash(tree, node) % MAX_FIELD_ID);
+}
+
+static void put_element(const rt_pq_tree *tree, const rt_pq_node *node, rt_buf *out) {
     const rt_type *type = node->type;
     bool leaf = node->parent && node->child_count == 0;
     rt_thrift element = rt_thrift_begin(out);
@@ -99,6 +130,8 @@ static void put_element(const rt_pq_node *node, rt_buf *out) {
         rt_thrift_i32(&element, 7, type->scale);
         rt_thrift_i32(&element, 8, type->precision);
     }
+    int64_t id = field_id(tree, node);
+    if (id != NO_FIELD_ID) rt_thrift_i32(&element, RT_PQ_ELEMENT_ID, id);
     if (logical) put_logical(type, logical, &element);
     rt_thrift_end(&element);
     if (has_wrapper(node)) {
@@ -108,7 +141,7 @@ static void put_element(const rt_pq_node *node, rt_buf *out) {
         rt_thrift_i32(&element, 5, 1);
         rt_thrift_end(&element);
     }
-    for (size_t i = 0; i < node->child_count; i++) put_element(&node->children[i], out);
+    for (size_t i = 0; i < node->child_count; i++) put_element(tree, &node->children[i], out);
 }
 
 static size_t count_elements(const rt_pq_node *node) {
@@ -119,7 +152,7 @@ static size_t count_elements(const rt_pq_node *node) {
 
 void rt_pq_put_schema(const rt_pq_tree *tree, rt_thrift *open, int id) {
     rt_thrift_list(open, id, RT_THRIFT_STRUCT, count_elements(&tree->root));
-    put_element(&tree->root, open->out);
+    put_element(tree, &tree->root, open->out);
 }
 
 static void put_names(const rt_pq_node *node, rt_buf *out) {

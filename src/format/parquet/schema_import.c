@@ -13,6 +13,7 @@ typedef struct {
     rt_arena *arena;
     rt_pq_storage *storage; /* Of each leaf so far. */
     size_t leaf_count;
+    const ramet_time_unit *units;
 } parser;
 
 static ramet_status bad_schema(const char *what, ramet_error *err) {
@@ -52,15 +53,17 @@ static void annotate_integer(const rt_pq_logical *logical, bool wide, rt_type *t
     ramet_time_unit unit = units & 1U << RAMET_NANOSECOND    ? RAMET_NANOSECOND
                            : units & 1U << RAMET_MICROSECOND ? RAMET_MICROSECOND
                                                              : RAMET_MILLISECOND;
+    bool known_unit = units & 1U << unit;
     if (RT_PQ_HAS(logical, RT_PQ_IS_INTEGER) &&
         (wide ? bits == 64 : bits == 8 || bits == 16 || bits == 32)) {
         type->id =
             (logical->pair.second ? RT_INT8 : RT_UINT8) + __builtin_ctzll((uint64_t)bits / 8);
     } else if (RT_PQ_HAS(logical, RT_PQ_IS_DATE) && !wide) {
         type->id = RT_DATE32;
-    } else if (RT_PQ_HAS(logical, RT_PQ_IS_TIME) && wide == (unit != RAMET_MILLISECOND)) {
+    } else if (RT_PQ_HAS(logical, RT_PQ_IS_TIME) && known_unit &&
+               wide == (unit != RAMET_MILLISECOND)) {
         *type = (rt_type){.id = wide ? RT_TIME64 : RT_TIME32, .unit = unit};
-    } else if (RT_PQ_HAS(logical, RT_PQ_IS_TIMESTAMP) && wide) {
+    } else if (RT_PQ_HAS(logical, RT_PQ_IS_TIMESTAMP) && known_unit && wide) {
         *type =
             (rt_type){.id = RT_TIMESTAMP, .unit = unit, .zone = logical->time.utc ? "UTC" : NULL};
     }
@@ -99,9 +102,10 @@ static ramet_status parse_leaf(parser *p, const rt_pq_element *element, const rt
          (element->length <= 0 || element->length > INT32_MAX))) {
         return bad_schema("an unknown physical type", err);
     }
+    rt_type type = leaf_type(element);
+    if (element->physical == RT_PQ_INT96 && p->units) type.unit = p->units[p->leaf_count];
     p->storage[p->leaf_count++] =
         rt_pq_storage_of((rt_pq_physical)element->physical, (size_t)element->length);
-    rt_type type = leaf_type(element);
     return rt_type_new(&type, out, err);
 }
 
@@ -119,7 +123,7 @@ static void add_metadata(const rt_pq_element *element, const rt_type *type, rt_b
     if (RT_PQ_HAS(element, RT_PQ_ELEMENT_ID) && element->id >= 0) {
         rt_buf id = {0};
         rt_put_format(&id, "%" PRId64, element->id);
-        rt_metadata_add(out, rt_str("PARQUET:field_id"), rt_buf_bytes(&id));
+        rt_metadata_add(out, rt_str(RT_PQ_FIELD_ID_KEY), rt_buf_bytes(&id));
         out->failed |= id.failed;
         rt_buf_release(&id);
     }
@@ -271,12 +275,14 @@ static ramet_status finish_schema(const rt_pq_footer *footer, const rt_type *typ
     return status;
 }
 
-ramet_status rt_pq_schema_import(const rt_pq_footer *footer, rt_arena *arena, rt_field *schema,
-                                 rt_pq_tree *tree, ramet_error *err) {
+ramet_status rt_pq_schema_import(const rt_pq_footer *footer, const ramet_time_unit *units,
+                                 rt_arena *arena, rt_field *schema, rt_pq_tree *tree,
+                                 ramet_error *err) {
     const rt_pq_element *root = footer->schema.items;
     if (footer->schema.count == 0) return bad_schema("no root", err);
-    parser p = {root + 1, root + footer->schema.count, arena,
-                rt_arena_alloc(arena, footer->schema.count, sizeof *p.storage), 0};
+    parser p = {root + 1, root + footer->schema.count,
+                arena,    rt_arena_alloc(arena, footer->schema.count, sizeof *p.storage),
+                0,        units};
     if (!p.storage) return rt_no_memory(err);
     const rt_type *type = NULL;
     ramet_status status = parse_struct(&p, root, 0, &type, err);

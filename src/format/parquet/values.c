@@ -102,7 +102,7 @@ static bool lower_big_endian(const uint8_t *src, size_t width, size_t count, siz
 
 static bool same_bytes(const rt_pq_storage *storage, const rt_type *type) {
     return type->layout != RT_LAYOUT_BYTES && type->width == storage->width &&
-           storage->factor == 1 && !rt_pq_is_decimal(type);
+           storage->factor == 1 && !rt_is_decimal(type->id);
 }
 
 static void lower_lengths(const rt_column *column, rt_pq_span span, uint32_t *lengths) {

@@ -75,6 +75,9 @@ ramet_status rt_pq_lower(const rt_pq_storage *storage, const rt_column *column,
  * have. */
 ramet_status rt_pq_raise(const rt_pq_storage *storage, rt_pq_values *values, const uint8_t *present,
                          rt_column *column, ramet_error *err);
+/* An INT96 timestamp, which is nanoseconds and a Julian day, as a count of `unit` since 1970. False
+ * if that is not exact. */
+bool rt_pq_int96_in(const uint8_t *item, ramet_time_unit unit, int64_t *out);
 /* Resizes `count` items to `length` rows as above, with zeros in the rows that are absent. */
 ramet_status rt_pq_spread(rt_buffer *items, size_t width, size_t count, const uint8_t *present,
                           size_t length, ramet_error *err);

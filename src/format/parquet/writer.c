@@ -58,15 +58,16 @@ static ramet_status encode_chunk(job *j, ramet_error *err) {
         const rt_pq_node *leaf = j->tree->leaves[j->node->first_leaf + i];
         rt_pq_rows rows = {0};
         status = rt_pq_shred(leaf, j->column, &rows, &loss, err);
-        if (status == RAMET_OK && loss.values && j->for_others) {
+        bool unscaled = rt_is_decimal(leaf->type->id) && !rt_pq_is_standard_decimal(leaf->type);
+        if (status == RAMET_OK && (loss.values || unscaled) && j->for_others) {
             status = rt_fail(err, RAMET_INVALID,
                              "a %s value is too large or too exact for Parquet; write an Arrow "
                              "file, or cast the column",
                              rt_type_name(leaf->type).text);
         }
         if (status == RAMET_OK) {
-            status =
-                rt_pq_encode(leaf, &rows, &chunk->bytes, &chunk->pages, &chunk->leaves[i], err);
+            status = rt_pq_encode(leaf, j->for_others, &rows, &chunk->bytes, &chunk->pages,
+                                  &chunk->leaves[i], err);
         }
         rt_pq_rows_release(&rows);
     }
@@ -184,13 +185,14 @@ static void destroy(void *object) {
         rt_unref(g->batch);
     }
     rt_pq_records_release(&w->records);
+    rt_free((void *)w->tree.column_ids);
     rt_arena_release(&w->arena);
     rt_field_release(&w->schema);
     rt_unref(w->sink);
 }
 
-ramet_status rt_parquet_writer_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
-                                    ramet_error *err) {
+ramet_status rt_parquet_writer_open(const rt_field *schema, const uint64_t *column_ids,
+                                    rt_sink *sink, rt_format_writer **out, ramet_error *err) {
     writer *w = rt_object_new(sizeof *w, destroy);
     if (!w) return rt_no_memory(err);
     w->base.write = write_batch;
@@ -200,6 +202,10 @@ ramet_status rt_parquet_writer_open(const rt_field *schema, rt_sink *sink, rt_fo
     w->ring_size = threads == 1 ? 1 : RT_MIN(threads + 1, MAX_PENDING_GROUPS);
     ramet_status status = rt_field_copy(schema, &w->schema, err);
     if (status == RAMET_OK) status = rt_pq_tree_build(&w->schema, NULL, &w->arena, &w->tree, err);
+    if (status == RAMET_OK && column_ids) {
+        w->tree.column_ids = rt_memdup(column_ids, schema->type->child_count * sizeof *column_ids);
+        if (!w->tree.column_ids) status = rt_no_memory(err);
+    }
     if (status == RAMET_OK) status = sink->ops->write(sink, RT_PQ_MAGIC, RT_PQ_MAGIC_BYTES, err);
     if (status == RAMET_OK) *out = rt_ref(w);
     rt_unref(w);
@@ -208,7 +214,7 @@ ramet_status rt_parquet_writer_open(const rt_field *schema, rt_sink *sink, rt_fo
 
 ramet_status rt_parquet_export_open(const rt_field *schema, rt_sink *sink, rt_format_writer **out,
                                     ramet_error *err) {
-    ramet_status status = rt_parquet_writer_open(schema, sink, out, err);
+    ramet_status status = rt_parquet_writer_open(schema, NULL, sink, out, err);
     if (status == RAMET_OK) ((writer *)*out)->for_others = true;
     return status;
 }
