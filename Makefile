@@ -16,7 +16,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: build install demo test lint format test-c test-threads test-python test-long test-torch \
-        test-ray test-oldest test-neon test-install soak fuzz coverage bench wheel clean setup-% release
+        test-ray test-oldest test-engines test-neon test-install soak fuzz coverage bench wheel clean \
+        setup-% release
 
 setup-%:
 	@scripts/setup.sh $*
@@ -74,6 +75,9 @@ test-ray: setup-ray release
 test-oldest: setup-oldest release
 	.venv/oldest/bin/python -m pytest -m "not long" -k "not s3 or ray" $(addprefix tests/python/test_, \
 	    every_output.py python_integrations.py python_credentials.py python_torch.py ray.py)
+
+test-engines: setup-engines release
+	$(PYTEST) -m engines
 
 test-neon: setup-neon release
 	scripts/test-neon.sh $(JOBS)

@@ -89,6 +89,7 @@ test) for_test ;;
 bench) for_test && python_packages bench && python_packages torch ;;
 torch | ray | coverage | wheel) for_test && python_packages "$1" ;;
 oldest) for_test && oldest_peers ;;
+engines) for_test && system openjdk-17-jre-headless && python_packages engines ;;
 neon) for_test && for_arm64 ;;
 fuzz) for_test && system clang libclang-rt-dev llvm ;;
 *) sed -n '2,3s/^# //p' "$0" >&2 && exit 2 ;;

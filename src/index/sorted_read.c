@@ -98,7 +98,7 @@ ramet_status rt_sorted_open(const rt_bases *bases, const rt_sidecar *sidecar, rt
     rt_cache *cache = rt_content_cache();
     if (rt_cache_budget(cache) / 8 <= fingerprint->footer_bytes) cache = rt_file_cache();
     void *footer;
-    ramet_status status = rt_cache_get(cache, (rt_cache_key){fingerprint->digest, 0, 0},
+    ramet_status status = rt_cache_get(cache, rt_file_ref_key(bases, &sidecar->file, 0, 0),
                                        load_footer, out, &footer, err);
     if (status != RAMET_OK) return status;
     out->footer = footer;
@@ -195,7 +195,7 @@ static ramet_status load_page(void *context, void **out, size_t *bytes, ramet_er
 ramet_status rt_sorted_page(const rt_sorted *sorted, size_t index, rt_window *window, rt_page **out,
                             ramet_error *err) {
     page_request request = {sorted, index, window};
-    rt_cache_key key = {sorted->file->fingerprint.digest, index, 1};
+    rt_cache_key key = rt_file_ref_key(sorted->bases, sorted->file, index, 1);
     void *page;
     ramet_status status = rt_cache_get(rt_content_cache(), key, load_page, &request, &page, err);
     if (status == RAMET_OK) *out = page;

@@ -248,7 +248,7 @@ ramet_status rt_text_lengths(const rt_bases *bases, const rt_sidecar *sidecar, u
                              rt_buffer *out, ramet_error *err) {
     reader self = {bases, sidecar, rows, .take = take_lengths};
     /* The footer and the pages are cached under this digest with the counts 0 and 1. */
-    rt_cache_key key = {sidecar->file.fingerprint.digest, sidecar->first_row, rows + 2};
+    rt_cache_key key = rt_file_ref_key(bases, &sidecar->file, sidecar->first_row, rows + 2);
     void *found;
     ramet_status status = rt_cache_get(rt_content_cache(), key, load_lengths, &self, &found, err);
     if (status != RAMET_OK) return status;

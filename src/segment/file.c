@@ -73,8 +73,8 @@ ramet_status rt_file_writer_open(rt_file_writer *writer, const rt_destination *d
     rt_file_kind kind = schema->format == RAMET_FORMAT_ARROW ? RT_FILE_ARROW : RT_FILE_PARQUET;
     status = rt_staging_create(destination->staging, kind, &writer->file.file, &writer->sink, err);
     if (status != RAMET_OK) return status;
-    return rt_format_writer_open(schema->format, &writer->schema, writer->sink, &writer->writer,
-                                 err);
+    return rt_format_writer_open(schema->format, &writer->schema, ids, writer->sink,
+                                 &writer->writer, err);
 }
 
 ramet_status rt_file_writer_batch(rt_file_writer *writer, rt_column *const *values, rt_column **out,
@@ -113,41 +113,69 @@ static ramet_status write_pending(rt_file_writer *writer, ramet_error *err) {
     return status;
 }
 
-/* Cuts the longest piece that has room in the pending group, going by the batch's mean row. */
-static ramet_status cut_piece(const rt_file_writer *writer, const rt_column *batch, size_t first,
-                              rt_column **out, ramet_error *err) {
-    size_t row_bytes = rt_column_bytes(batch) / batch->length + 1;
-    size_t room = RT_MIN(RT_GROUP_ROWS - writer->pending_rows,
-                         (RT_GROUP_BYTES - writer->pending_bytes) / row_bytes + 1);
-    /* Round sizes keep the stretches of a key index within one chunk. */
-    if (writer->pending_rows == 0 && room > 1024) room -= room % 1024;
-    for (size_t count = RT_MIN(room, batch->length - first);; count /= 2) {
-        ramet_status status = rt_column_slice(batch, first, count, out, err);
-        if (status != RAMET_OK || count == 1 || rt_column_bytes(*out) <= 2 * RT_GROUP_BYTES) {
-            return status;
-        }
-        rt_unref(*out);
-        *out = NULL;
+/* About the bytes of some rows. It is a sum over the rows, of what each holds, so it does not
+ * depend on how they came in batches. */
+static size_t weight(const rt_column *column, size_t first, size_t end) {
+    const rt_type *type = column->type;
+    size_t bytes = (end - first) * type->width;
+    if (first == end || type->layout == RT_LAYOUT_FIXED) return bytes;
+    if (type->layout == RT_LAYOUT_BITS || type->layout == RT_LAYOUT_NULL) return end - first;
+    if (type->layout == RT_LAYOUT_BYTES) {
+        return bytes + rt_column_offset(column, end) - rt_column_offset(column, first);
     }
+    if (type->layout == RT_LAYOUT_DICTIONARY) {
+        for (size_t row = first; row < end; row++) {
+            if (!rt_column_valid(column, row)) continue;
+            size_t entry = rt_column_index(column, row);
+            bytes += weight(column->children[0], entry, entry + 1);
+        }
+        return bytes;
+    }
+    for (size_t i = 0; i < type->child_count; i++) {
+        bytes += weight(column->children[i], rt_column_start(column, first),
+                        rt_column_start(column, end));
+    }
+    return bytes;
 }
 
-/* Half a group is enough: filling it up would cost a copy. */
-static bool is_enough(size_t rows, size_t bytes) {
-    return rows > RT_GROUP_ROWS / 2 || bytes > RT_GROUP_BYTES / 2;
+/* Round sizes keep the stretches of a key index within one chunk. */
+enum { STEP_ROWS = 1024 };
+
+/* A group ends with the row that fills it, or at a round size if another step of such rows would
+ * overfill it. So the same rows give the same groups, and digests, in batches of any size. */
+static bool ends_group(size_t rows, size_t bytes) {
+    if (rows == RT_GROUP_ROWS || bytes >= RT_GROUP_BYTES) return true;
+    return rows > 0 && rows % STEP_ROWS == 0 && bytes + bytes / rows * STEP_ROWS > RT_GROUP_BYTES;
+}
+
+/* Counts rows from `first` on as pending, up to the end of the group or of the batch. */
+static size_t admit_rows(rt_file_writer *writer, const rt_column *batch, size_t first) {
+    size_t end = first;
+    while (end < batch->length && !ends_group(writer->pending_rows, writer->pending_bytes)) {
+        size_t count = RT_MIN(STEP_ROWS - writer->pending_rows % STEP_ROWS, batch->length - end);
+        size_t bytes = weight(batch, end, end + count);
+        while (count > 1 && writer->pending_bytes + bytes >= RT_GROUP_BYTES) {
+            count /= 2;
+            bytes = weight(batch, end, end + count);
+        }
+        end += count;
+        writer->pending_rows += count;
+        writer->pending_bytes += bytes;
+        writer->bytes += bytes;
+    }
+    writer->rows += end - first;
+    return end - first;
 }
 
 ramet_status rt_file_writer_add(rt_file_writer *writer, const rt_column *batch, size_t first,
                                 rt_column **taken, ramet_error *err) {
     rt_column *piece = NULL;
-    ramet_status status = cut_piece(writer, batch, first, &piece, err);
+    ramet_status status =
+        rt_column_slice(batch, first, admit_rows(writer, batch, first), &piece, err);
     if (status != RAMET_OK) return status;
-    size_t bytes = rt_column_bytes(piece);
-    writer->rows += piece->length;
-    writer->bytes += bytes;
-    writer->pending_rows += piece->length;
-    writer->pending_bytes += bytes;
-    if (!rt_vec_push(&writer->pending, rt_ref(piece))) status = rt_no_memory(err);
-    if (status == RAMET_OK && is_enough(writer->pending_rows, writer->pending_bytes)) {
+    if (!rt_vec_reserve(&writer->pending, writer->pending.count + 1)) status = rt_no_memory(err);
+    if (status == RAMET_OK) writer->pending.items[writer->pending.count++] = rt_ref(piece);
+    if (status == RAMET_OK && ends_group(writer->pending_rows, writer->pending_bytes)) {
         status = write_pending(writer, err);
     }
     if (status == RAMET_OK) status = rt_indexer_add(&writer->indexer, piece->children, err);

@@ -50,6 +50,10 @@ ramet_status rt_file_writer_batch(rt_file_writer *writer, rt_column *const *valu
 /* Adds at most a group's worth of the rows of such a batch from `first` on, and gives them. */
 ramet_status rt_file_writer_add(rt_file_writer *writer, const rt_column *batch, size_t first,
                                 rt_column **taken, ramet_error *err);
+/* A file that ends elsewhere makes the next one's groups depend on the batches. */
+static inline bool rt_file_writer_between_groups(const rt_file_writer *writer) {
+    return writer->pending_rows == 0;
+}
 /* Bytes that its sidecars hold in memory. */
 size_t rt_file_writer_memory(const rt_file_writer *writer);
 /* Makes it all durable, and completes `file` and `indexer.sidecars`. */

@@ -2,7 +2,7 @@
 
 #include "arrow/select.h"
 #include "arrow/shape.h"
-#include "base/cache.h"
+#include "format/decodes.h"
 #include "segment/write.h"
 
 ramet_status rt_expired_if_gone(ramet_status status, ramet_error *err) {
@@ -51,6 +51,7 @@ static ramet_status open_file(rt_run_reader *reader, const rt_segment_file *file
     if (reader->file == file) return RAMET_OK;
     rt_run_reader_release(reader);
     reader->file = file;
+    reader->origin = rt_bases_origin(reader->bases, file->file.base);
     void *object = NULL;
     ramet_status status =
         rt_cache_get(rt_file_cache(), file_key(reader), load_file, reader, &object, err);
@@ -70,7 +71,6 @@ typedef struct {
     rt_chunk chunk;
     uint32_t start; /* Its first row in the run. */
     uint32_t rows;
-    rt_digest digest;
     size_t footprint; /* Of the open file, before it was used. */
 } place;
 
@@ -93,7 +93,6 @@ static ramet_status locate(rt_run_reader *reader, const rt_column_def *column, u
     out->chunk.preloaded = file == run->segment->files ? reader->preloaded : NULL;
     out->start = (uint32_t)opened->group_starts[group];
     out->rows = (uint32_t)opened->group_starts[group + 1] - out->start;
-    out->digest = opened->digests[group * file->column_count + out->chunk.column];
     out->footprint = opened->footprint;
     return RAMET_OK;
 }
@@ -121,22 +120,8 @@ ramet_status rt_run_stretch(rt_run_reader *reader, const rt_columns *columns, ui
     return RAMET_OK;
 }
 
-typedef struct {
-    const place *at;
-    size_t first;
-    size_t count;
-} range;
-
-static ramet_status decode_range(void *context, void **object, size_t *bytes, ramet_error *err) {
-    const range *wanted = context;
-    rt_format_reader *file = wanted->at->from->reader;
-    rt_column *column;
-    ramet_status status =
-        file->ops->read(file, wanted->at->chunk, wanted->first, wanted->count, &column, err);
-    if (status != RAMET_OK) return status;
-    *object = column;
-    *bytes = rt_column_footprint(column);
-    return RAMET_OK;
+static rt_decode rows_of(const place *at, size_t first, size_t count) {
+    return (rt_decode){at->from->reader, at->chunk, first, count, at->from->origin};
 }
 
 static bool caching(const place *at) {
@@ -146,15 +131,10 @@ static bool caching(const place *at) {
 /* Rows of a chunk as they were written. */
 static ramet_status fetch(const place *at, size_t first, size_t count, rt_column **out,
                           ramet_error *err) {
-    range wanted = {at, first, count};
-    void *object = NULL;
-    size_t bytes;
-    ramet_status status =
-        at->from->once ? decode_range(&wanted, &object, &bytes, err)
-                       : rt_cache_get(rt_content_cache(), (rt_cache_key){at->digest, first, count},
-                                      decode_range, &wanted, &object, err);
-    if (status == RAMET_OK) *out = object;
-    return status;
+    rt_format_reader *file = at->from->reader;
+    if (at->from->once) return file->ops->read(file, at->chunk, first, count, out, err);
+    const rt_decode wanted = rows_of(at, first, count);
+    return rt_decode_get(&wanted, out, err);
 }
 
 static ramet_status constant_stamps(uint64_t stamp, size_t count, rt_column **out,
@@ -184,9 +164,10 @@ static ramet_status shape(const rt_run *run, const rt_column_def *column, rt_col
 
 /* A reference to all the rows of a column that are in memory already, or NULL. */
 static rt_column *at_hand(const rt_run *run, const rt_column_def *column, const place *at) {
-    if (at->from)
-        return rt_cache_find(rt_content_cache(), (rt_cache_key){at->digest, 0, at->rows},
-                             at->from->again || at->from->once);
+    if (at->from) {
+        const rt_decode whole = rows_of(at, 0, at->rows);
+        return rt_decode_find(&whole, at->from->again || at->from->once);
+    }
     if (!run->logged || (column->id == 0 && run->stamp)) return NULL;
     return rt_ref(rt_log_rows_find(run->logged, column->id));
 }
@@ -205,7 +186,8 @@ ramet_status rt_run_preload(rt_run_reader *reader, const rt_columns *columns, ui
         place at;
         status = locate(reader, columns->items[i], row, &at, err);
         if (!at.from || reader->file != first || !is_good_share(&at, wanted_rows)) continue;
-        if (rt_cache_has(rt_content_cache(), (rt_cache_key){at.digest, 0, at.rows})) continue;
+        const rt_decode whole = rows_of(&at, 0, at.rows);
+        if (rt_decode_is_cached(&whole)) continue;
         reader->reader->ops->ranges(reader->reader, at.chunk, &ranges[count]);
         count += 2;
     }

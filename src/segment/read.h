@@ -16,6 +16,7 @@ typedef struct {
     rt_file *preloaded; /* Borrowed, from rt_run_preload(). */
     const rt_segment_file *file;
     rt_format_reader *reader;
+    uint64_t origin; /* Of `file`. */
 } rt_run_reader;
 
 static inline rt_run_reader rt_run_reader_of(const rt_bases *bases, const rt_run *run) {

@@ -119,6 +119,7 @@ static ramet_status open_segment(run_writer *writer, ramet_error *err) {
 /* Half the budget, because the segment before may still hold its keys. */
 static bool segment_is_full(const run_writer *writer) {
     const rt_file_writer *file = &writer->open->file;
+    if (!rt_file_writer_between_groups(file)) return false;
     size_t memory = rt_key_builder_memory(writer->open->builder) + rt_file_writer_memory(file);
     return file->rows >= RT_SEGMENT_ROWS || file->bytes >= RT_SEGMENT_BYTES ||
            memory >= writer->destination->memory_bytes / 2;

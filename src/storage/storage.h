@@ -89,6 +89,7 @@ struct rt_storage {
     const struct rt_storage_ops *ops;
     const struct rt_disk_ops *disk; /* Locks and writes in place (storage/disk.h); NULL on S3. */
     const char *uri;                /* Absolute and resolved, without a trailing slash. */
+    uint64_t server; /* A hash of the endpoint, as two may have the same `uri`. 0 on a disk. */
     bool remote;
 };
 

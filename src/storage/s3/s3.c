@@ -167,6 +167,7 @@ ramet_status rt_s3_open(const char *uri, const rt_storage_config *config, rt_sto
     }
     s3->storage.ops = &ops;
     s3->storage.uri = s3->settings.uri;
+    s3->storage.server = rt_hash64(s3->settings.origin, strlen(s3->settings.origin), 0);
     s3->storage.remote = true;
     s3->config = rt_ref(config);
     rt_lock_init(&s3->lock, NULL);
