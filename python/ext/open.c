@@ -66,10 +66,11 @@ PyObject *rt_py_store_open(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *allow_external = NULL;
     PyObject *credentials = NULL;
     size_t count = 0;
-    if (!PyArg_ParseTuple(args, "yzzppppOzO&OO&O", &uri, &options.branch, &options.at, &create,
+    if (!PyArg_ParseTuple(args, "yzzppppOzO&OO&OO&", &uri, &options.branch, &options.at, &create,
                           &read_only, &durable, &auto_maintain, &storage_options,
                           &options.disk_cache, rt_py_uint64, &options.disk_cache_bytes,
-                          &allow_external, rt_py_uint64, &options.memory_bytes, &credentials) ||
+                          &allow_external, rt_py_uint64, &options.memory_bytes, &credentials,
+                          rt_py_uint64, &options.lock_timeout_us) ||
         !rt_py_to_names(&call, storage_options, &options.storage_options, &count) ||
         !rt_py_to_names(&call, allow_external, &options.allow_external, &count)) {
         return rt_py_finish(&call, NULL);

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import io
 import json
+import logging
 import mmap
 import os
 import sys
@@ -84,7 +85,9 @@ def progress(function: ProgressFunction) -> Iterator[None]:
 
 def report_progress(stage: str, done: int, total: int) -> None:
     """Pass a report on to the function of the enclosing `progress` block."""
-    if (function := _progress.get()) is not None:
+    if stage.startswith("waiting for"):
+        logging.getLogger("ramet").warning("%s", stage)
+    elif (function := _progress.get()) is not None:
         function(stage, done, total or None)
 
 

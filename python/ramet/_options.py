@@ -30,6 +30,7 @@ class Options(NamedTuple):
     allow_external: list[str] | None
     memory_bytes: int
     credentials: Credentials
+    lock_timeout_us: int = 0
 
     def open(
         self, uri: Location, branch: str | None, *, create: bool = False, at: str | None = None
@@ -55,7 +56,18 @@ class Options(NamedTuple):
             self.allow_external,
             self.memory_bytes,
             _credentials_callback(self.credentials),
+            self.lock_timeout_us,
         )
+
+
+def timeout_us(timeout: float | timedelta | None) -> int:
+    """Give a lock timeout as the library takes it, where 0 would mean the default."""
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    if seconds is None:
+        return 2**64 - 1
+    if not isinstance(seconds, int | float) or not seconds >= 0:
+        raise InvalidError(f"lock_timeout must be seconds, a timedelta or None, not {timeout!r}")
+    return max(1, int(min(seconds * 1e6, 2**63)))
 
 
 def absolute(location: Location) -> str:

@@ -1,8 +1,4 @@
-/* What a commit must check because a cleanup may be running beside it.
- *
- * A cleanup marks what the states up to its barriers refer to, and deletes the rest. A commit that
- * lands after a barrier may therefore refer only to files that were marked, or that are too young
- * to be deleted. */
+/* What a commit must check because a cleanup may be running beside it. */
 #ifndef RT_COMMIT_BARRIER_H
 #define RT_COMMIT_BARRIER_H
 

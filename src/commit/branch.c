@@ -5,6 +5,7 @@
 
 static void destroy_branch(void *object) {
     rt_branch *branch = object;
+    rt_queue_destroy(&branch->queue);
     rt_lock_destroy(&branch->lock);
     rt_unref(branch->head);
     rt_unref(branch->log);
@@ -12,18 +13,12 @@ static void destroy_branch(void *object) {
     rt_unref(branch->repo);
 }
 
-static void forget_commits(rt_lock *lock) {
-    rt_branch *branch = (rt_branch *)((char *)lock - offsetof(rt_branch, lock));
-    branch->waiting = NULL;
-    branch->waiting_count = branch->crowd = 0;
-    branch->leading = false;
-}
-
 ramet_status rt_branch_open(rt_repo *repo, const rt_branch_info *info, const rt_snapshot *start,
                             rt_branch **out, ramet_error *err) {
     rt_branch *branch = rt_object_new(sizeof *branch, destroy_branch);
     if (!branch) return rt_no_memory(err);
-    rt_lock_init(&branch->lock, forget_commits);
+    rt_lock_init(&branch->lock, NULL);
+    rt_queue_init(&branch->queue);
     branch->repo = rt_ref(repo);
     branch->id = info->id;
     branch->name = rt_strdup(info->name);
@@ -118,7 +113,7 @@ ramet_status rt_branch_end(rt_repo *repo, rt_id branch, ramet_error *err) {
         rt_unref(log);
         return status;
     }
-    for (unsigned attempt = 0;; attempt++) {
+    for (unsigned attempt = 1;; attempt++) {
         rt_snapshot *head = NULL;
         status = rt_repo_load(repo, branch, RT_NEWEST, &head, NULL, err);
         if (status == RAMET_OK) {
@@ -127,7 +122,8 @@ ramet_status rt_branch_end(rt_repo *repo, rt_id branch, ramet_error *err) {
         }
         rt_unref(head);
         if (status != RAMET_CONFLICT || attempt == RT_COMMIT_ATTEMPTS) break;
-        rt_log_back_off(log, attempt);
+        status = rt_log_back_off(log, attempt, err);
+        if (status != RAMET_OK) break;
     }
     rt_log_unlock(log);
     rt_unref(log);

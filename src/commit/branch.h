@@ -2,8 +2,8 @@
 #ifndef RT_COMMIT_BRANCH_H
 #define RT_COMMIT_BRANCH_H
 
-#include "base/lock.h"
 #include "commit/draft.h"
+#include "commit/queue.h"
 #include "state/repo.h"
 
 typedef struct {
@@ -13,13 +13,9 @@ typedef struct {
     char *name;
     rt_log *log;
     _Atomic uint64_t checkpoint; /* The position of the newest one that this handle knows. */
-    rt_lock lock;                /* Guards the rest. */
+    rt_lock lock;                /* Guards `head`. */
     rt_snapshot *head;
-    struct rt_waiter *waiting; /* Commits that want a place in the next group, newest first. */
-    bool leading;              /* A thread is committing a group. */
-    size_t waiting_count;
-    size_t crowd;            /* The threads that were committing when the last group ended. */
-    int64_t gather_until_us; /* Until then, the next group waits for as many. */
+    rt_queue queue;
 } rt_branch;
 
 /* `start`, if not NULL, is a state of the branch or of an ancestor. From the fork point on, it
@@ -47,8 +43,8 @@ typedef ramet_status (*rt_plan_fn)(void *context, rt_draft *draft, ramet_error *
 
 typedef enum {
     RT_PLAN_LOCKED, /* Short: it runs on the head while other writers wait. */
-    RT_PLAN_AHEAD,  /* Long: it runs first and is rebased. After a conflict it runs again, locked,
-                       so that steady writers cannot starve it. */
+    RT_PLAN_AHEAD,  /* Long: it runs first and is rebased. After a conflict it runs again while
+                       the other writers wait, so that they cannot starve it. */
     RT_PLAN_ONCE    /* It runs first, on the caller's thread, and a conflict is the result. */
 } rt_plan_mode;
 

@@ -1,32 +1,61 @@
 /* Commits.
  *
  * Writers queue on their branch. One of them leads: it locks the log, plans each queued write on
- * top of the one before, and appends all their records with one sync or PUT. The head moves only
- * after that, so nobody reads a commit that could still be lost.
+ * top of the one before, and appends all their records with one sync or PUT.
  *
- * Threads that commit in a loop are back soon after their group ends. If the first one led at once,
- * it would pay a whole sync for itself, so it gives the others about that long to join it. */
+ * What holds:
+ * 1. A record is appended only at the position after the state that it was planned or rebased on,
+ *    and checked against barriers on. The log refuses any other, and the whole group is then
+ * planned again. Neither the lock nor the head's freshness is relied on for this.
+ * 2. A state in memory is what replaying the log gives: a draft applies the very operations that it
+ *    encodes.
+ * 3. The head moves only after the append has succeeded, and only forward. So nobody reads a commit
+ *    that could still be lost, unless the store was opened without syncs.
+ * 4. A write makes at most one record, under an id that is fixed before its first attempt. It is
+ *    tried again only when that record is known not to have landed.
+ * 5. A refusal, or finding nothing to do, is an answer about a state that was the newest at some
+ *    time during the call, or became it.
+ * 6. A write keeps its files if its record landed or may have. Otherwise it removes them.
+ * 7. A write that fails, is cancelled or times out takes no other with it. Only a failure of the
+ * log is the whole group's. */
+#include "base/assert.h"
 #include "base/env.h"
 #include "base/text.h"
 #include "commit/barrier.h"
 #include "commit/branch.h"
 #include "log/write.h"
 
-enum { MAX_GATHER_US = 2000 };
+enum {
+    /* A plan that takes longer, or writes files, is costly. It is not run again in a group. */
+    QUICK_PLAN_US = 100 * 1000,
+    /* On S3 the others may not stand still for it. It then gives up after this many more runs, */
+    MAX_REPLANS = 3,
+    REPLAN_BUDGET_US = 2 * 1000 * 1000 /* unless they have written nothing and taken no longer. */
+};
 
-typedef struct rt_waiter {
-    struct rt_waiter *next;
+/* A write on its way into the log. */
+typedef struct {
+    rt_waiter waiter;
     const rt_write *write;
     rt_id id;
-    rt_draft ahead; /* The plan's result from before it queued, if it has run. */
+    rt_draft ahead; /* The plan's result on an earlier head, if it has run. */
+    int64_t plan_us;
+    bool wrote_files;
+    bool overtaken; /* A costly plan could not be rebased, and must run again. */
+    unsigned replans;
+    int64_t replans_us;
     rt_draft draft;
     rt_buf body; /* Its record; empty if it has nothing to commit. */
     rt_snapshot *after;
-    bool leads;
-    bool done;
     ramet_status status;
     ramet_error *err;
-} waiter;
+} pending;
+
+static pending *next_of(const pending *commit) { return (pending *)commit->waiter.next; }
+
+static bool has_record(const pending *commit) {
+    return commit->status == RAMET_OK && commit->body.len > 0;
+}
 
 static ramet_status check_version(const rt_write *write, const rt_snapshot *snapshot,
                                   ramet_error *err) {
@@ -65,9 +94,10 @@ static void list_changed_tables(const rt_draft *draft, rt_buf *names) {
 
 static rt_bytes optional_text(const char *text) { return rt_str(text ? text : ""); }
 
-static ramet_status make_record(const rt_branch *branch, waiter *commit) {
+static ramet_status make_record(const rt_branch *branch, pending *commit) {
     const rt_write *write = commit->write;
     const rt_draft *draft = &commit->draft;
+    rt_assert(commit->body.len == 0 && draft->snapshot->object.refs == 1);
     rt_record_header header = {.needs = draft->snapshot->needs,
                                .version = draft->base->version,
                                .time_us = draft->base->time_us,
@@ -97,9 +127,10 @@ static ramet_status make_record(const rt_branch *branch, waiter *commit) {
     return rt_snapshot_advance(draft->snapshot, branch->id, &record, commit->err);
 }
 
-static ramet_status plan_locked(const rt_branch *branch, waiter *commit, const rt_snapshot *head) {
+static ramet_status plan_locked(const rt_branch *branch, pending *commit, const rt_snapshot *head) {
     const rt_write *write = commit->write;
     rt_draft *draft = &commit->draft;
+    if (commit->overtaken) return RAMET_CONFLICT; /* Its error still says why. */
     ramet_status status = check_version(write, head, commit->err);
     if (status != RAMET_OK) return status;
     const rt_draft *ahead = commit->ahead.base ? &commit->ahead : NULL;
@@ -107,6 +138,8 @@ static ramet_status plan_locked(const rt_branch *branch, waiter *commit, const r
     if (status == RAMET_CONFLICT && ahead && write->mode == RT_PLAN_AHEAD) {
         rt_draft_discard(draft);
         rt_draft_discard(&commit->ahead);
+        commit->overtaken = commit->wrote_files || commit->plan_us > QUICK_PLAN_US;
+        if (commit->overtaken) return status;
         status = make_draft(write, NULL, head, commit->id, draft, commit->err);
     }
     if (status != RAMET_OK || draft->encoded.len == 0) return status;
@@ -121,25 +154,26 @@ typedef struct {
     bool all_recorded;
 } group;
 
-static void plan_group(const rt_branch *branch, waiter *first, rt_snapshot *head, group *planned) {
+static void plan_group(const rt_branch *branch, pending *first, rt_snapshot *head, group *planned) {
     planned->records.count = 0;
     planned->last = head;
     planned->sync = branch->repo->sync;
     planned->all_recorded = true;
-    for (waiter *commit = first; commit; commit = commit->next) {
+    for (pending *commit = first; commit; commit = next_of(commit)) {
         rt_draft_discard(&commit->draft);
         rt_buf_release(&commit->body);
         /* The leader's callback may cancel its own write, and no other. */
         rt_watcher watcher = rt_progress_set(NULL, NULL);
-        if (commit->leads) rt_progress_set(watcher.report, watcher.context);
+        if (commit->waiter.leads) rt_progress_set(watcher.report, watcher.context);
         commit->status = plan_locked(branch, commit, planned->last);
         rt_progress_set(watcher.report, watcher.context);
         rt_log_record record = {commit->id, rt_buf_bytes(&commit->body)};
-        bool recorded = commit->status == RAMET_OK && record.body.len > 0;
+        bool recorded = has_record(commit);
         if (recorded && !rt_vec_push(&planned->records, record)) {
             commit->status = rt_no_memory(commit->err);
             recorded = false;
         }
+        rt_assert(!recorded || commit->draft.base == planned->last);
         if (recorded) planned->last = commit->draft.snapshot;
         planned->all_recorded = planned->all_recorded && recorded;
         planned->sync = planned->sync || commit->write->force_sync;
@@ -147,14 +181,16 @@ static void plan_group(const rt_branch *branch, waiter *first, rt_snapshot *head
 }
 
 /* One try at the next positions. RAMET_CONFLICT asks for another. */
-static ramet_status attempt(rt_branch *branch, waiter *first, bool fresh, group *planned,
+static ramet_status attempt(rt_branch *branch, pending *first, bool fresh, group *planned,
                             ramet_error *err) {
+    rt_assert(rt_log_is_locked(branch->log));
     rt_snapshot *head = NULL;
     ramet_status status =
         fresh ? rt_branch_read_log(branch, &head, err) : rt_branch_head(branch, false, &head, err);
     if (status != RAMET_OK) return status;
     plan_group(branch, first, head, planned);
     rt_log_cursor cursor = rt_snapshot_cursor(head, branch->id);
+    rt_assert(planned->last->point.position == cursor.position + planned->records.count);
     if (!fresh && !planned->all_recorded) {
         /* A refusal, or a write that found nothing to do, stands only if the head was current. */
         rt_snapshot *current = NULL;
@@ -168,110 +204,126 @@ static ramet_status attempt(rt_branch *branch, waiter *first, bool fresh, group 
         status = rt_log_append(branch->log, &cursor, planned->records.items, planned->records.count,
                                planned->sync, err);
         if (status == RAMET_NOT_FOUND) status = rt_branch_deleted(branch, err);
+        rt_assert(status != RAMET_OK || cursor.position == planned->last->point.position);
         if (status == RAMET_OK) planned->last->cursor = cursor;
         if (status == RAMET_OK) rt_branch_publish(branch, planned->last);
     }
-    for (waiter *commit = first; commit && status == RAMET_OK; commit = commit->next) {
-        commit->after = rt_ref(planned->last);
+    for (pending *commit = first; commit && status == RAMET_OK; commit = next_of(commit)) {
+        if (!commit->overtaken) commit->after = rt_ref(planned->last);
     }
     rt_unref(head);
     return status;
 }
 
-static ramet_status commit_group(rt_branch *branch, waiter *first, ramet_error *err) {
-    group planned = {0};
-    /* Where there is no lock, asking first would double the requests of an uncontended commit. */
-    bool locked = branch->repo->storage->disk;
-    ramet_status status = attempt(branch, first, locked, &planned, err);
-    for (unsigned tries = 0; status == RAMET_CONFLICT && tries < RT_COMMIT_ATTEMPTS; tries++) {
-        rt_log_back_off(branch->log, tries);
-        status = attempt(branch, first, true, &planned, err);
-    }
-    rt_free(planned.records.items);
-    return status;
-}
-
-/* Takes the queue, oldest first. */
-static waiter *take_queue(rt_branch *branch) {
-    rt_lock_take(&branch->lock);
-    waiter *queue = branch->waiting;
-    branch->waiting = NULL;
-    branch->waiting_count = 0;
-    rt_lock_drop(&branch->lock);
-    waiter *first = NULL;
-    while (queue) {
-        waiter *commit = queue;
-        queue = commit->next;
-        commit->next = first;
-        first = commit;
-    }
-    return first;
-}
-
-static void lead(rt_branch *branch) {
-    ramet_error err;
-    ramet_status status = rt_log_lock(branch->log, &err);
-    waiter *first = take_queue(branch);
-    int64_t started = rt_env.steady_us();
-    if (status == RAMET_OK) {
-        status = commit_group(branch, first, &err);
-        rt_log_unlock(branch->log);
-    }
-    for (waiter *commit = first; commit && status != RAMET_OK; commit = commit->next) {
-        bool in_log = commit->status == RAMET_OK && commit->body.len > 0;
-        commit->status =
-            rt_fail(commit->err, status == RAMET_IN_DOUBT && !in_log ? RAMET_IO : status, "%s",
-                    err.message);
-    }
-    int64_t ended = rt_env.steady_us();
-    rt_lock_take(&branch->lock);
-    branch->gather_until_us = ended + RT_MIN(ended - started, MAX_GATHER_US);
-    branch->crowd = branch->waiting_count;
-    for (waiter *commit = first; commit; commit = commit->next) {
-        commit->done = true;
-        branch->crowd++;
-    }
-    branch->leading = false;
-    rt_lock_drop(&branch->lock);
-    rt_lock_wake(&branch->lock);
-}
-
-static ramet_status queue_and_wait(rt_branch *branch, waiter *commit) {
-    rt_lock_take(&branch->lock);
-    commit->next = branch->waiting;
-    branch->waiting = commit;
-    branch->waiting_count++;
-    for (bool patient = true; !commit->done;) {
-        if (branch->leading) {
-            rt_lock_wait(&branch->lock);
-            continue;
-        }
-        if (!patient || branch->waiting_count >= branch->crowd) break;
-        int64_t left = branch->gather_until_us - rt_env.steady_us();
-        patient = left > 0 && rt_lock_wait_for(&branch->lock, left);
-    }
-    commit->leads = !commit->done;
-    branch->leading = branch->leading || commit->leads;
-    rt_lock_drop(&branch->lock);
-    if (commit->leads) lead(branch);
-    return commit->status;
-}
-
-/* Sets `commit->after` if it turns out that there is nothing to commit. */
-static ramet_status plan_ahead(rt_branch *branch, waiter *commit) {
+/* Runs the plan on the newest state. Sets `commit->after` if there is nothing to commit. */
+static ramet_status plan_ahead(rt_branch *branch, pending *commit) {
     const rt_write *write = commit->write;
+    rt_assert(!commit->ahead.base && !commit->after);
     rt_snapshot *head = NULL;
     ramet_status status = rt_branch_head(branch, true, &head, commit->err);
     if (status == RAMET_OK) status = check_version(write, head, commit->err);
+    int64_t began = rt_env.steady_us();
     if (status == RAMET_OK) {
         status = make_draft(write, NULL, head, commit->id, &commit->ahead, commit->err);
     }
+    commit->plan_us = rt_env.steady_us() - began;
+    commit->wrote_files = commit->ahead.staging.created.count > 0;
     if (status == RAMET_OK && commit->ahead.encoded.len == 0) commit->after = rt_ref(head);
     rt_unref(head);
+    return status;
+}
+
+/* Runs an overtaken plan again, with the lock held. */
+static ramet_status plan_again(rt_branch *branch, pending *commit) {
+    if (commit->replans >= MAX_REPLANS &&
+        (commit->wrote_files || commit->replans_us > REPLAN_BUDGET_US)) {
+        rt_error_prefix(commit->err, "other writers overtook this write %u times",
+                        commit->replans + 1);
+        return RAMET_CONFLICT;
+    }
+    commit->overtaken = false;
+    unsigned failures = RT_MIN(commit->replans, MAX_REPLANS);
+    ramet_status status = rt_log_reserve(branch->log, commit->plan_us, failures, commit->err);
+    if (status == RAMET_OK) status = plan_ahead(branch, commit);
+    commit->replans++;
+    commit->replans_us += commit->plan_us;
+    return status;
+}
+
+static void fail_group(pending *first, ramet_status status, const ramet_error *cause) {
+    for (pending *commit = first; commit; commit = next_of(commit)) {
+        bool in_doubt = status == RAMET_IN_DOUBT;
+        commit->status = rt_fail(commit->err, in_doubt && !has_record(commit) ? RAMET_IO : status,
+                                 "%s", cause->message);
+        commit->overtaken = false;
+    }
+}
+
+/* Tries until a group is settled, and gives it. NULL if only the leader's own write is. Between
+ * attempts the others are back in the queue, which they can leave and more can join. */
+static pending *settle_group(rt_branch *branch, pending *leader, group *planned) {
+    /* Where there is no lock, asking first would double the requests of an uncontended commit. */
+    bool fresh = branch->repo->storage->disk || leader->waiter.alone;
+    for (unsigned losses = 0;; fresh = true) {
+        bool replans = leader->waiter.alone && leader->overtaken;
+        if (replans) leader->status = plan_again(branch, leader);
+        if (replans && (leader->status != RAMET_OK || leader->after)) return NULL;
+        ramet_error cause;
+        pending *first = (pending *)rt_queue_take(&branch->queue, &leader->waiter);
+        ramet_status status = attempt(branch, first, fresh, planned, &cause);
+        if (status == RAMET_OK && !(leader->waiter.alone && leader->overtaken)) return first;
+        if (status != RAMET_OK && (status != RAMET_CONFLICT || ++losses > RT_COMMIT_ATTEMPTS)) {
+            fail_group(first, status, &cause);
+            return first;
+        }
+        rt_queue_give_back(&branch->queue, &first->waiter);
+        if (status == RAMET_OK) continue;
+        status = rt_log_back_off(branch->log, losses, leader->err);
+        if (status == RAMET_OK) continue;
+        leader->status = status;
+        leader->overtaken = false;
+        return NULL;
+    }
+}
+
+static ramet_status queue_and_wait(rt_branch *branch, pending *commit) {
+    rt_waiter *waiter = &commit->waiter;
+    waiter->alone = commit->overtaken;
+    ramet_status status = rt_queue_wait(&branch->queue, waiter, branch->log, commit->err);
+    if (status != RAMET_OK) return status;
+    if (!waiter->leads) return commit->status;
+    status = rt_log_lock_after(branch->log, waiter->wait, commit->err);
+    if (status != RAMET_OK) {
+        rt_queue_resign(&branch->queue, waiter);
+        return status;
+    }
+    int64_t began = rt_env.steady_us();
+    group planned = {0};
+    pending *first = settle_group(branch, commit, &planned);
+    rt_log_unlock(branch->log);
+    if (first) {
+        rt_queue_finish(&branch->queue, &first->waiter, began);
+    } else {
+        rt_queue_resign(&branch->queue, waiter);
+    }
+    rt_free(planned.records.items);
+    return commit->status;
+}
+
+static ramet_status plan_and_commit(rt_branch *branch, pending *commit) {
+    rt_plan_mode mode = commit->write->mode;
+    ramet_status status = mode == RT_PLAN_LOCKED ? RAMET_OK : plan_ahead(branch, commit);
     /* A cleanup can overtake a long plan, but not one that holds the lock. */
-    if (status != RAMET_EXPIRED || write->mode != RT_PLAN_AHEAD) return status;
-    rt_draft_discard(&commit->ahead);
-    return RAMET_OK;
+    if (status == RAMET_EXPIRED && mode == RT_PLAN_AHEAD) {
+        rt_draft_discard(&commit->ahead);
+        commit->overtaken = true;
+    } else if (status != RAMET_OK || commit->after) {
+        return status;
+    } else {
+        status = queue_and_wait(branch, commit);
+        if (status != RAMET_CONFLICT || !commit->overtaken) return status;
+    }
+    return queue_and_wait(branch, commit);
 }
 
 static ramet_status check_text(const ramet_write_options *options, ramet_error *err) {
@@ -284,12 +336,12 @@ static ramet_status check_text(const ramet_write_options *options, ramet_error *
 
 ramet_status rt_branch_write(rt_branch *branch, const rt_write *write, ramet_commit *commit,
                              rt_snapshot **after, ramet_error *err) {
-    waiter self = {
+    pending self = {
         .write = write, .id = rt_id_is_zero(write->id) ? rt_id_timed() : write->id, .err = err};
     ramet_status status = rt_repo_check_writable(branch->repo, err);
     if (status == RAMET_OK) status = check_text(write->options, err);
-    if (status == RAMET_OK && write->mode != RT_PLAN_LOCKED) status = plan_ahead(branch, &self);
-    if (status == RAMET_OK && !self.after) status = queue_and_wait(branch, &self);
+    if (status == RAMET_OK) status = plan_and_commit(branch, &self);
+    rt_assert(status != RAMET_OK || self.after);
 
     bool recorded = self.body.len > 0 && (status == RAMET_OK || status == RAMET_IN_DOUBT);
     if (status == RAMET_IN_DOUBT && recorded) {

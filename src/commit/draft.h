@@ -3,12 +3,25 @@
 #ifndef RT_COMMIT_DRAFT_H
 #define RT_COMMIT_DRAFT_H
 
+#include "read/lookup.h"
 #include "state/operation.h"
 
 typedef struct {
     rt_op op;
     rt_run_list replaced; /* The inputs of RT_OP_REPLACE, as its maker saw them. */
 } rt_draft_step;
+
+/* Adds to `rows` the live rows of `table` that a write is about. It must judge each row by itself.
+ */
+typedef ramet_status (*rt_select_fn)(const void *context, const rt_bases *bases,
+                                     const rt_table *table, rt_pick_list *rows, ramet_error *err);
+
+/* Says that a draft deletes exactly the rows of `table` that `select` gives. */
+typedef struct {
+    rt_select_fn select; /* NULL if it does not say so. */
+    const void *context;
+    uint64_t table;
+} rt_choice;
 
 typedef struct {
     rt_id id;
@@ -20,6 +33,7 @@ typedef struct {
     uint64_t borrowed_at; /* The position at which `staging.borrowed` was known to be referenced. */
     uint64_t rows;        /* How many it reports. */
     bool strict;          /* It holds only while no other commit changes the tables that it does. */
+    rt_choice choice;     /* It holds only while no other commit adds a row that this would take. */
     /* A merge or a restore takes files from the state `source`, which must still be retained when
      * it commits. A merge also names a branch and a version for the log. */
     bool has_source;

@@ -1,4 +1,19 @@
-/* Carrying a draft over to a newer snapshot. The first of two commits that change a key wins. */
+/* Carrying a draft over to a newer snapshot. The first of two commits that change a key wins.
+ *
+ * What holds:
+ * 1. A rebase gives what the same plan would have given on the newer snapshot, or RAMET_CONFLICT.
+ *    (A transaction's plan is its list of rows, not the filters that found them.) It writes no
+ * file, and leaves the earlier draft as it was, so it can be done again.
+ * 2. Within an epoch, a table gives out each serial once, in ascending order, and a row never
+ *    changes under its serial. So a row whose serial is still live is unchanged, and all that
+ * others have added or rewritten since lies between the two snapshots' next serials.
+ * 3. A serial that is gone was rewritten. The row with that key is the same row only if it has the
+ *    same stamp, which maintenance keeps and every write replaces.
+ * 4. No key is live twice. The earlier draft saw to that for the rows that it knew, so only the
+ * rows of (2) need checking. The same goes for the rows that its filter would take.
+ * 5. The serials that the earlier draft gave to its own rows have been given to others' since. Its
+ *    later steps find those rows higher up, by as many as the others took. */
+#include "base/assert.h"
 #include "commit/draft.h"
 #include "read/lookup.h"
 #include "segment/read.h"
@@ -21,6 +36,11 @@ static ramet_status key_conflict(const rt_bases *bases, const rt_schema *schema,
                  rt_buf_text(&key), schema->name);
     rt_buf_release(&key);
     return RAMET_CONFLICT;
+}
+
+static ramet_status table_conflict(const rt_table *table, ramet_error *err) {
+    return rt_fail(err, RAMET_CONFLICT, "another commit changed table \"%s\" first; try again",
+                   table->schema->name);
 }
 
 static ramet_status read_stamp(const rt_bases *bases, const rt_run *run, uint32_t row,
@@ -111,6 +131,7 @@ static ramet_status carry_delete(const carry *job, const rt_op *op, ramet_error 
             }
         }
     }
+    rt_assert(status != RAMET_OK || kept == moved);
     /* The rewrite may have been a repack, and the row's new version has the old descriptors. */
     if (status == RAMET_OK && moved < total && job->swept) {
         status = rt_fail(err, RAMET_CONFLICT,
@@ -118,7 +139,10 @@ static ramet_status carry_delete(const carry *job, const rt_op *op, ramet_error 
     }
     if (status == RAMET_OK && moved < total)
         status = find_again(job, now, rows + moved, total - moved, err);
-    if (status == RAMET_OK) status = rt_draft_delete(job->draft, op->table, rows, total, NULL, err);
+    uint64_t deleted = 0;
+    if (status == RAMET_OK)
+        status = rt_draft_delete(job->draft, op->table, rows, total, &deleted, err);
+    rt_assert(status != RAMET_OK || deleted == total);
     rt_free(rows);
     return status;
 }
@@ -203,9 +227,9 @@ static ramet_status carry_table_step(rt_draft *draft, const rt_draft *earlier,
                 job.before->changes != job.after->changes) ||
                (op->kind == RT_OP_ALTER &&
                 job.before->schema->revision != job.after->schema->revision)) {
-        return rt_fail(err, RAMET_CONFLICT, "another commit changed table \"%s\" first; try again",
-                       now->schema->name);
+        return table_conflict(now, err);
     } else {
+        rt_assert(job.before->next_serial <= job.after->next_serial);
         job.shift =
             (rt_shift){job.before->next_serial, job.after->next_serial - job.before->next_serial};
     }
@@ -217,6 +241,44 @@ static ramet_status carry_table_step(rt_draft *draft, const rt_draft *earlier,
                                         err);
     default: return carry_as_it_is(draft, op, err);
     }
+}
+
+/* A table of just the runs of `table` that have live rows and serials from `first` up to `end`. */
+static ramet_status runs_between(const rt_table *table, uint64_t first, uint64_t end,
+                                 rt_table **out, ramet_error *err) {
+    ramet_status status = rt_table_new(table->schema, table->epoch, out, err);
+    for (size_t i = 0; i < table->runs.count && status == RAMET_OK; i++) {
+        rt_run *run = table->runs.items[i];
+        if (run->serial + run->rows <= first || run->serial >= end || !rt_run_live(run)) continue;
+        status = rt_run_list_share(&(*out)->runs, &run, 1, err);
+    }
+    return status;
+}
+
+/* With the chosen rows deleted, wherever they have moved to, the choice must take no other. */
+static ramet_status check_choice(const rt_draft *draft, const rt_draft *earlier, ramet_error *err) {
+    const rt_choice *choice = &earlier->choice;
+    const rt_table *before = rt_snapshot_table(earlier->base, choice->table);
+    const rt_table *after = rt_snapshot_table(draft->base, choice->table);
+    rt_assert(before && after && before->epoch == after->epoch); /* Its steps were carried. */
+    if (before->changes == after->changes) return RAMET_OK;
+    if (before->schema->revision != after->schema->revision) return table_conflict(after, err);
+    rt_table *added = NULL;
+    rt_pick_list rows = {0};
+    ramet_status status = runs_between(rt_snapshot_table(draft->snapshot, choice->table),
+                                       before->next_serial, after->next_serial, &added, err);
+    if (status == RAMET_OK && added->runs.count > 0) {
+        status = choice->select(choice->context, draft->snapshot->bases, added, &rows, err);
+    }
+    for (size_t i = 0; i < rows.count && status == RAMET_OK; i++) {
+        /* The draft's own rows may have been joined to a run of theirs. */
+        const rt_run *run = added->runs.items[rows.items[i].part];
+        if (run->serial + rows.items[i].row >= after->next_serial) continue;
+        status = key_conflict(draft->snapshot->bases, after->schema, run, rows.items[i].row, err);
+    }
+    rt_free(rows.items);
+    rt_unref(added);
+    return status;
 }
 
 static ramet_status carry_steps(rt_draft *draft, const rt_draft *earlier, ramet_error *err) {
@@ -235,6 +297,7 @@ static ramet_status carry_steps(rt_draft *draft, const rt_draft *earlier, ramet_
         default: status = carry_table_step(draft, earlier, step, err);
         }
     }
+    if (status == RAMET_OK && earlier->choice.select) status = check_choice(draft, earlier, err);
     /* The rows that it began from may have been compacted and cleaned away since. */
     return status == RAMET_EXPIRED ? RAMET_CONFLICT : status;
 }
@@ -250,10 +313,13 @@ static ramet_status adopt_steps(rt_draft *draft, const rt_draft *earlier, ramet_
 }
 
 ramet_status rt_draft_rebase(rt_draft *draft, const rt_draft *earlier, ramet_error *err) {
+    rt_assert(draft->steps.count == 0 && draft->encoded.len == 0);
+    rt_assert(earlier->base->point.position <= draft->base->point.position);
     ramet_status status = rt_point_equal(draft->base->point, earlier->base->point)
                               ? adopt_steps(draft, earlier, err)
                               : carry_steps(draft, earlier, err);
     if (status != RAMET_OK) return status;
+    rt_assert(draft->staging.created.count == 0);
     rt_draft_require(draft, earlier->snapshot->needs);
     draft->rows = earlier->rows;
     draft->has_source = earlier->has_source;

@@ -14,6 +14,7 @@ enum {
 };
 
 typedef struct {
+    rt_log *log;
     size_t folder_len;
     size_t keys;
     rt_log_listing *listing;
@@ -23,6 +24,8 @@ static ramet_status add_file(void *context, const rt_entry *entry, ramet_error *
     list_job *job = context;
     job->keys++;
     const char *name = entry->key + job->folder_len;
+    if (strncmp(name, RT_PLACE_PREFIX, strlen(RT_PLACE_PREFIX)) == 0)
+        job->log->turns.noticed = true;
     if (strspn(name, "0123456789") != NAME_DIGITS || strcmp(name + NAME_DIGITS, ".log") != 0) {
         return RAMET_OK;
     }
@@ -33,7 +36,7 @@ static ramet_status add_file(void *context, const rt_entry *entry, ramet_error *
 ramet_status rt_log_list(rt_log *log, uint64_t from, size_t limit, rt_log_listing *listing,
                          ramet_error *err) {
     rt_log_listing_release(listing);
-    list_job job = {strlen(log->folder), 0, listing};
+    list_job job = {log, strlen(log->folder), 0, listing};
     rt_log_key after = rt_log_file_key(log, from - 1);
     ramet_status status =
         log->storage->ops->list(log->storage, log->folder, after.text, limit, add_file, &job, err);

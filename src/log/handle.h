@@ -14,6 +14,8 @@
 
 #include "base/lock.h"
 #include "log/frame.h"
+#include "log/turns.h"
+#include "log/wait.h"
 #include "storage/disk.h"
 
 typedef struct {
@@ -21,17 +23,10 @@ typedef struct {
     _Atomic uint64_t durable;   /* The last that is known to be synced. */
     _Atomic uint64_t changing;  /* Not 0: the log may hold something after `committed`. */
     _Atomic uint64_t unsaved;   /* A file whose sync failed, until it has been written again. */
-    _Atomic uint64_t unused[4];
+    _Atomic uint64_t holder;    /* The process that has the lock, for messages; or 0. */
+    _Atomic uint64_t unused[3];
     _Atomic uint64_t hint[RT_LOG_HINT_BYTES / 8];
 } rt_log_page;
-
-/* How a writer on S3 paces itself; see pace.c. */
-typedef struct {
-    _Atomic int64_t latency_us;
-    int64_t turn_started_us;
-    int64_t last_put_us;
-    int64_t contended_until_us;
-} rt_log_pace;
 
 enum { RT_LOG_FOLDER_BYTES = 128 };
 
@@ -51,14 +46,17 @@ struct rt_log {
 
     struct rt_log_listing *ahead; /* For the next read; see rt_log_list_ahead(). */
 
-    rt_lock guard; /* Of the newest file that was opened. */
-    rt_disk_file *newest;
+    rt_lock guard;        /* Of the next three. */
+    bool entered;         /* A thread has the lock, or is next to take it. */
+    rt_disk_file *newest; /* The newest file that was opened. */
     uint64_t newest_first;
 
     /* These belong to the holder of the lock. */
     uint64_t locked_generation;
-    bool inspected; /* It has checked the log's end, and corrected the page. */
-    rt_log_pace pace;
+    bool inspected;   /* It has checked the log's end, and corrected the page. */
+    uint64_t process; /* Its id, once that is needed. */
+    rt_wait wait;
+    rt_turns turns;
 };
 
 typedef struct {
@@ -107,9 +105,5 @@ static inline ramet_status rt_log_refuse_poisoned(const rt_log *log, ramet_error
 ramet_status rt_log_open_file(rt_log *log, uint64_t first, rt_disk_file **out, ramet_error *err);
 /* Closes that newest one, so that the space of an expired file is freed. */
 void rt_log_forget_file(rt_log *log);
-
-/* Before and after each PUT. */
-void rt_log_pace_begin(rt_log_pace *pace);
-void rt_log_pace_end(rt_log_pace *pace, bool lost);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include "log/files.h"
 #include "log/read.h"
-#include "log/write.h"
 
 static void destroy(void *object) {
     rt_log *log = object;
@@ -12,6 +11,13 @@ static void destroy(void *object) {
     rt_unref(log->lock);
     rt_unref(log->storage);
     rt_lock_destroy(&log->guard);
+}
+
+static void forget_writer(rt_lock *guard) {
+    rt_log *log = (rt_log *)((char *)guard - offsetof(rt_log, guard));
+    log->entered = false;
+    log->process = 0;
+    log->turns.place = (rt_place){0};
 }
 
 ramet_status rt_log_open(rt_storage *storage, const char *folder, bool read_only, rt_log **out,
@@ -25,7 +31,7 @@ ramet_status rt_log_open(rt_storage *storage, const char *folder, bool read_only
     log->read_only = read_only;
     log->doubts = 1;
     memcpy(log->folder, folder, strlen(folder) + 1);
-    rt_lock_init(&log->guard, NULL);
+    rt_lock_init(&log->guard, forget_writer);
     *out = log;
     return RAMET_OK;
 }
@@ -75,29 +81,6 @@ bool rt_log_may_have_more(rt_log *log, const rt_log_cursor *cursor) {
     /* Only a handle that has the page resolves its doubts on a disk. */
     return !log->storage->disk || log->resolved != log->doubts ||
            rt_log_committed(log) > cursor->position;
-}
-
-ramet_status rt_log_lock(rt_log *log, ramet_error *err) {
-    if (log->read_only) {
-        return rt_fail(err, RAMET_INVALID, "%s was opened read-only", log->storage->uri);
-    }
-    if (!log->storage->disk) return RAMET_OK;
-    ramet_status status = rt_log_attach(log, err);
-    if (status != RAMET_OK) return status;
-    rt_disk_lock *lock = log->lock;
-    status = lock->ops->take(lock, err);
-    if (status != RAMET_OK) return status;
-    log->locked_generation = rt_fork_generation();
-    /* The last holder may have died with a record unpublished. The next read will adopt it. */
-    if (((rt_log_page *)lock->page)->changing) log->doubts++;
-    return RAMET_OK;
-}
-
-void rt_log_unlock(rt_log *log) {
-    if (log->locked_generation != rt_fork_generation()) return;
-    log->locked_generation = 0;
-    rt_disk_lock *lock = log->lock;
-    lock->ops->drop(lock);
 }
 
 ramet_status rt_log_open_file(rt_log *log, uint64_t first, rt_disk_file **out, ramet_error *err) {

@@ -1,7 +1,7 @@
 /* A log: a folder of files that hold framed records at consecutive positions. Bodies are opaque.
  *
- * A handle is an rt_object. Any number of threads may read through it. One at a time may hold its
- * lock, which the caller sees to. It works in the child of a fork(), where it holds no lock.
+ * A handle is an rt_object. Any number of threads may read through it. One at a time holds its
+ * lock. It works in the child of a fork(), where it holds no lock.
  * What can be done with one is in read.h, write.h, sync.h and expire.h. */
 #ifndef RT_LOG_LOG_H
 #define RT_LOG_LOG_H

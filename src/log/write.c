@@ -1,5 +1,6 @@
 /* Adds frames to a log: in place where the last file has room, and otherwise as a new file. */
 #include "log/write.h"
+#include "base/env.h"
 #include "log/inspect.h"
 #include "log/sync.h"
 
@@ -58,7 +59,7 @@ static ramet_status inspect(rt_log *log, const rt_log_cursor *cursor, bool *clos
 static ramet_status begin(rt_log *log, const rt_log_cursor *cursor, bool *closed,
                           ramet_error *err) {
     if (log->poisoned) return rt_log_refuse_poisoned(log, err);
-    if (log->read_only || (log->storage->disk && log->locked_generation != rt_fork_generation())) {
+    if (log->read_only || (log->storage->disk && !rt_log_is_locked(log))) {
         return rt_fail(err, RAMET_INVALID, "writing to %s needs its lock", log->folder);
     }
     *closed = rt_log_at_file_end(log, cursor);
@@ -144,13 +145,13 @@ static ramet_status put_file(rt_log *log, const rt_log_cursor *cursor, rt_bytes 
                              ramet_error *err) {
     rt_storage *storage = log->storage;
     rt_log_key key = rt_log_file_key(log, cursor->position + 1);
-    if (!storage->disk) rt_log_pace_begin(&log->pace);
+    int64_t started = storage->disk ? 0 : rt_env.steady_us();
     ramet_status status = storage->ops->put(storage, key.text, bytes, RT_PUT_CLAIM, err);
     if (storage->disk) {
         if (status == RAMET_IN_DOUBT) log->poisoned = true;
         return status == RAMET_EXISTS ? conflict(log, cursor, err) : status;
     }
-    rt_log_pace_end(&log->pace, status == RAMET_EXISTS);
+    rt_turn_count_put(&log->turns, started);
     if (status != RAMET_EXISTS && status != RAMET_IN_DOUBT) return status;
     return find_winner(log, cursor, bytes, status == RAMET_IN_DOUBT, err);
 }

@@ -25,6 +25,7 @@ ramet_status rt_repo_open(const char *uri, const ramet_open_options *options,
     bool create = !options->no_create && !options->read_only;
     ramet_status status = rt_storage_open(uri, config, &repo->storage, err);
     if (status == RAMET_OK) {
+        repo->storage->lock_timeout_us = options->lock_timeout_us;
         status = rt_catalog_open(repo->storage, create, repo->read_only, &repo->catalog, err);
     }
     if (status == RAMET_OK) {

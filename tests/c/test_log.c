@@ -407,7 +407,7 @@ static sim_fault take_20_ms(void *context, sim_op op, const char *path) {
     return SIM_NO_FAULT;
 }
 
-static void a_busy_s3_writer_leaves_gaps_at_little_cost(void **state) {
+static void a_busy_s3_writer_looks_for_others_at_little_cost(void **state) {
     (void)state;
     rt_environment real = rt_env;
     rt_env.steady_us = fake_clock;
@@ -416,8 +416,8 @@ static void a_busy_s3_writer_leaves_gaps_at_little_cost(void **state) {
     log_client writer = client_open(S3, false);
     client_fill(&writer, 1, 500, 10);
     rt_env = real;
-    assert_true(longest_sleep_us >= 6 * 20000);
-    assert_in_range(fake_us, 500 * 20000, 550 * 20000);
+    assert_int_equal(longest_sleep_us, 0);
+    assert_in_range(fake_us, 510 * 20000, 525 * 20000);
     client_close(&writer);
 }
 
@@ -442,7 +442,7 @@ int main(void) {
         SIM_TEST(hints_are_shared_on_a_disk),
         SIM_TEST(a_record_is_hidden_until_its_sync),
         SIM_TEST(a_writer_in_the_middle_of_a_read_is_not_taken_for_damage),
-        SIM_TEST(a_busy_s3_writer_leaves_gaps_at_little_cost),
+        SIM_TEST(a_busy_s3_writer_looks_for_others_at_little_cost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -259,7 +259,7 @@ static bool can_only_read(rt_storage *storage) {
            storage->disk->sync_name(storage, "log", NULL) == RAMET_OK &&
            file->ops->write(file, 0, rt_str("x"), NULL) == RAMET_IO &&
            storage->disk->open_lock(storage, "lock", true, &lock, NULL) == RAMET_OK &&
-           *(char *)lock->page == 7 && lock->ops->take(lock, NULL) == RAMET_IO &&
+           *(char *)lock->page == 7 && lock->ops->take(lock, 0, NULL) == RAMET_IO &&
            storage->disk->open_lock(storage, "other", true, &lock, NULL) == RAMET_IO &&
            put(storage, "new", "") == RAMET_IO && strstr(test_err.message, "Permission denied");
 }

@@ -82,8 +82,8 @@ ramet_status client_commit(log_client *client, uint64_t number, size_t count, si
         status = append_locked(client, number, count, len, sync);
         if (status != RAMET_CONFLICT) break;
         CHECK(attempt < 10000);
-        rt_log_back_off(client->log, attempt);
-        status = client_read(client);
+        status = rt_log_back_off(client->log, attempt, &test_err);
+        if (status == RAMET_OK) status = client_read(client);
     }
     rt_log_unlock(client->log);
     return status;

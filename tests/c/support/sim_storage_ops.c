@@ -415,10 +415,11 @@ static ramet_status disk_sync_name(rt_storage *storage, const char *key, ramet_e
 }
 
 /* Waiting could never end if this thread is the holder, or keeps the sim to itself in the hook. */
-static ramet_status lock_take(rt_disk_lock *lock, ramet_error *err) {
+static ramet_status lock_take(rt_disk_lock *lock, int64_t patience_us, ramet_error *err) {
     sim_lock *self = (sim_lock *)lock;
     operation op = begin(self->client, SIM_LOCK, self->path);
-    while (op.runs && !self->client->dead && self->inode->holder) {
+    for (int64_t waited = 0; op.runs && !self->client->dead && self->inode->holder; waited += 50) {
+        if (waited >= patience_us) return end(&op, RAMET_CONFLICT, err);
         const sim_storage *sim = &op.world->settings;
         if (sim->yield) {
             sim->yield(sim->hook_context, true);
