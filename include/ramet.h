@@ -216,7 +216,9 @@ RAMET_API ramet_status ramet_cache_stats(char **report, ramet_error *err);
 RAMET_API ramet_status ramet_io_stats(char **report, ramet_error *err);
 
 /* Called now and then, on the calling thread, during long calls. `total` is 0 when unknown. A
- * non-zero result stops the call with RAMET_CANCELLED. It must not call into Ramet. */
+ * non-zero result stops the call with RAMET_CANCELLED. It must not call into Ramet.
+ * A call that is held up reports the stage "waiting", with `done` in seconds. After one second it
+ * reports, once, a stage that starts "waiting for": a sentence to show to the user. */
 typedef int (*ramet_progress_fn)(void *context, const char *stage, uint64_t done, uint64_t total);
 /* Sets the callback for calls that this thread makes. NULL removes it. */
 RAMET_API void ramet_set_progress(ramet_progress_fn progress, void *context);
@@ -272,6 +274,9 @@ typedef struct {
     /* A ref to fix the handle to, as ramet_store_at() would. The branch's head is not read, so this
      * works past damage in a log; "0", the empty store, always does. Implies no_create. */
     const char *at;
+    /* How long a write waits for other writers before it fails with RAMET_IO, having changed
+     * nothing. Default 5 minutes; UINT64_MAX for no limit. */
+    uint64_t lock_timeout_us;
 } ramet_open_options;
 
 /* Opens a folder or "s3://bucket/prefix". */

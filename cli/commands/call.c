@@ -21,17 +21,41 @@ static ramet_status split_settings(cli_call *call, cli_names *out, ramet_error *
     return RAMET_OK;
 }
 
+ramet_status cli_parse_age(const cli_call *call, cli_option_id id, int64_t *out_us,
+                           ramet_error *err) {
+    static const double seconds[] = {1, 60, 3600, 86400, 7 * 86400};
+    const char *text = cli_value(call, id);
+    if (!text || strcmp(text, "0") == 0) return RAMET_OK;
+    char *end;
+    double count = strtod(text, &end);
+    /* No capitals, because M could mean months, and a short age deletes history. */
+    const char *units = "smhdw", *unit = end[0] && !end[1] ? strchr(units, *end) : NULL;
+    double micros = unit ? count * seconds[unit - units] * 1e6 : 0;
+    if (!unit || !(*text >= '0' && *text <= '9') || micros > 1e18) {
+        return cli_fail(err, CLI_USAGE,
+                        "--%s takes a number with s, m, h, d or w, such as 30d, not \"%s\"",
+                        cli_options[id].name, text);
+    }
+    *out_us = (int64_t)micros;
+    return RAMET_OK;
+}
+
 ramet_status cli_open_store_at(cli_call *call, cli_access access, const char *at,
                                ramet_error *err) {
     cli_names settings = {0};
     ramet_status status = split_settings(call, &settings, err);
+    int64_t timeout_us = 0;
+    if (status == RAMET_OK) status = cli_parse_age(call, OPT_LOCK_TIMEOUT, &timeout_us, err);
+    /* To the library, 0 means the default. */
+    if (timeout_us == 0 && cli_given(call, OPT_LOCK_TIMEOUT)) timeout_us = 1;
     ramet_open_options options = {.size = sizeof options,
                                   .branch = cli_value(call, OPT_BRANCH),
                                   .no_create = access != CLI_CREATE,
                                   .read_only = access == CLI_READ,
                                   .storage_options = settings.items,
                                   .allow_external = call->options[OPT_ALLOW_EXTERNAL].items,
-                                  .at = at};
+                                  .at = at,
+                                  .lock_timeout_us = (uint64_t)timeout_us};
     if (status == RAMET_OK)
         status = ramet_store_open(cli_operand(call, 0), &options, &call->store, err);
     cli_names_free(&settings);

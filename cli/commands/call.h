@@ -41,6 +41,9 @@ const char *cli_value(const cli_call *call, cli_option_id id);
 int cli_choice(const cli_call *call, cli_option_id id, int fallback);
 /* The value of an option that takes N or LINE, or 0. */
 uint64_t cli_natural(const cli_call *call, cli_option_id id);
+/* Leaves `out_us` as it is if the option is absent or 0. */
+ramet_status cli_parse_age(const cli_call *call, cli_option_id id, int64_t *out_us,
+                           ramet_error *err);
 /* NULL past the last. */
 const char *cli_operand(const cli_call *call, size_t index);
 

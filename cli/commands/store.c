@@ -146,33 +146,14 @@ ramet_status cli_repack(cli_call *call, ramet_error *err) {
     return report_on(call, CLI_WRITE, repack, err);
 }
 
-static ramet_status parse_age(const cli_call *call, cli_option_id id, int64_t *out_us,
-                              ramet_error *err) {
-    static const double seconds[] = {1, 60, 3600, 86400, 7 * 86400};
-    const char *text = cli_value(call, id);
-    if (!text || strcmp(text, "0") == 0) return RAMET_OK;
-    char *end;
-    double count = strtod(text, &end);
-    /* No capitals, because M could mean months, and a short age deletes history. */
-    const char *units = "smhdw", *unit = end[0] && !end[1] ? strchr(units, *end) : NULL;
-    double micros = unit ? count * seconds[unit - units] * 1e6 : 0;
-    if (!unit || !cli_is_digit(*text) || micros > 1e18) {
-        return cli_fail(err, CLI_USAGE,
-                        "--%s takes a number with s, m, h, d or w, such as 30d, not \"%s\"",
-                        cli_options[id].name, text);
-    }
-    *out_us = (int64_t)micros;
-    return RAMET_OK;
-}
-
 ramet_status cli_cleanup(cli_call *call, ramet_error *err) {
     ramet_cleanup_options options = {.size = sizeof options,
                                      .set_older_than = cli_given(call, OPT_OLDER_THAN),
                                      .set_grace = cli_given(call, OPT_GRACE),
                                      .dry_run = cli_given(call, OPT_DRY_RUN)};
     char *report = NULL;
-    ramet_status status = parse_age(call, OPT_OLDER_THAN, &options.older_than_us, err);
-    if (status == RAMET_OK) status = parse_age(call, OPT_GRACE, &options.grace_us, err);
+    ramet_status status = cli_parse_age(call, OPT_OLDER_THAN, &options.older_than_us, err);
+    if (status == RAMET_OK) status = cli_parse_age(call, OPT_GRACE, &options.grace_us, err);
     if (status == RAMET_OK) status = cli_open_store(call, CLI_WRITE, err);
     if (status == RAMET_OK) status = ramet_store_cleanup(call->store, &options, &report, err);
     return print_any(call, status, report, err);

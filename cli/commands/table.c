@@ -50,13 +50,16 @@ const cli_option cli_options[OPT_END] = {
     [OPT_ALLOW_EXTERNAL] = {"allow-external", 0, "PREFIX",
                             "Follow references into this folder or URI prefix"},
     [OPT_STORAGE_OPTION] = {"storage-option", 0, "NAME=VALUE", "A setting for S3"},
+    [OPT_LOCK_TIMEOUT] = {"lock-timeout", 0, "AGE",
+                          "Wait this long for other writers (default 5m)"},
     [OPT_QUIET] = {"quiet", 'q', NULL, "No notes, progress or confirmations"},
     [OPT_HELP] = {"help", 'h', NULL, "Show this help"},
 };
 
 #define WITH(name) (UINT64_C(1) << OPT_##name)
 #define ON_STORE                                                                                   \
-    (WITH(BRANCH) | WITH(ALLOW_EXTERNAL) | WITH(STORAGE_OPTION) | WITH(QUIET) | WITH(HELP))
+    (WITH(BRANCH) | WITH(ALLOW_EXTERNAL) | WITH(STORAGE_OPTION) | WITH(LOCK_TIMEOUT) |             \
+     WITH(QUIET) | WITH(HELP))
 #define REPORTS (ON_STORE | WITH(JSON))
 #define COMMITS (REPORTS | WITH(MESSAGE) | WITH(AUTHOR))
 #define PRINTS_ROWS (REPORTS | WITH(AT) | WITH(COLUMNS) | WITH(FORMAT) | WITH(GUARD_FORMULAS))

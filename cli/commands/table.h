@@ -47,6 +47,7 @@ typedef enum {
     OPT_BRANCH,
     OPT_ALLOW_EXTERNAL,
     OPT_STORAGE_OPTION,
+    OPT_LOCK_TIMEOUT,
     OPT_QUIET,
     OPT_HELP,
     OPT_END

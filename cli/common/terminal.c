@@ -34,7 +34,11 @@ static void on_signal(int number) { stop_signal = number; }
 
 static int on_progress(void *context, const char *stage, uint64_t done, uint64_t total) {
     (void)context;
-    cli_progress(stage, done, total);
+    if (strncmp(stage, "waiting for", strlen("waiting for")) == 0) {
+        cli_note("%s", stage);
+    } else {
+        cli_progress(stage, done, total);
+    }
     return stop_signal;
 }
 

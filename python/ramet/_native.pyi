@@ -34,6 +34,7 @@ def open(
     allow_external: Sequence[str] | None,
     memory_bytes: int,
     credentials: Callable[[], tuple[str, str, str, int]] | None,
+    lock_timeout_us: int,
     /,
 ) -> Store: ...
 def io_stats() -> str: ...

@@ -24,7 +24,7 @@ from ._arguments import (
 from ._calls import explained, warn
 from ._errors import InvalidError
 from ._hooks import EPOCH_UTC
-from ._options import Credentials, Options, absolute
+from ._options import Credentials, Options, absolute, timeout_us
 from ._table import _INSERT, Table
 from ._types import Blob, Commit, Data, Location, Params, Ref, Report, WriteOptions
 
@@ -50,6 +50,7 @@ def open(
     allow_external: Location | Iterable[Location] | None = None,
     memory_bytes: int | None = None,
     credentials: Credentials = None,
+    lock_timeout: float | timedelta | None = 300,
 ) -> Store:
     """Open the store in a folder or at "s3://bucket/prefix", making it unless `create` is false.
 
@@ -68,6 +69,8 @@ def open(
         memory_bytes: The budget of one load or rewrite, by default 256 MiB.
         credentials: "botocore", or a function that gives a dict of `access_key_id`,
             `secret_access_key`, and perhaps `session_token` and `expires` (a datetime).
+        lock_timeout: The seconds that a write waits for other writers before it raises
+            `StorageError`, or None for no limit.
     """
     if isinstance(allow_external, str | os.PathLike):
         allow_external = [allow_external]
@@ -81,6 +84,7 @@ def open(
         None if allow_external is None else [absolute(place) for place in allow_external],
         memory_bytes or 0,
         credentials,
+        timeout_us(lock_timeout),
     )
     ref = None if at is None else ref_text(at)
     return Store(options.open(uri, branch, create=create, at=ref), options, fixed=at is not None)

@@ -15,12 +15,7 @@ struct rt_catalog {
     rt_identity identity;
     rt_lock lock;
     rt_refs *refs;
-    bool writing; /* A thread is committing. */
 };
-
-static void forget_writer(rt_lock *lock) {
-    ((rt_catalog *)((char *)lock - offsetof(rt_catalog, lock)))->writing = false;
-}
 
 static void destroy(void *object) {
     rt_catalog *catalog = object;
@@ -94,7 +89,7 @@ ramet_status rt_catalog_open(rt_storage *storage, bool create, bool read_only, r
                              ramet_error *err) {
     rt_catalog *catalog = rt_object_new(sizeof *catalog, destroy);
     if (!catalog) return rt_no_memory(err);
-    rt_lock_init(&catalog->lock, forget_writer);
+    rt_lock_init(&catalog->lock, NULL);
     opening job = {.catalog = catalog, .create = create && !read_only};
     ramet_status status = rt_log_open(storage, "refs/", read_only, &catalog->log, err);
     if (status == RAMET_OK) {
@@ -177,29 +172,20 @@ static ramet_status commit_locked(rt_catalog *catalog, rt_catalog_plan_fn plan, 
         rt_buf_release(&record);
         rt_unref(base);
         if (!again) return status;
-        rt_log_back_off(catalog->log, attempt);
+        status = rt_log_back_off(catalog->log, attempt, err);
+        if (status != RAMET_OK) return status;
     }
     return RAMET_CONFLICT;
-}
-
-static void set_writing(rt_catalog *catalog, bool writing) {
-    rt_lock_take(&catalog->lock);
-    while (writing && catalog->writing) rt_lock_wait(&catalog->lock);
-    catalog->writing = writing;
-    if (!writing) rt_lock_wake(&catalog->lock);
-    rt_lock_drop(&catalog->lock);
 }
 
 ramet_status rt_catalog_commit(rt_catalog *catalog, rt_catalog_plan_fn plan, const void *request,
                                rt_refs **out, ramet_error *err) {
     rt_refs *made = NULL;
-    set_writing(catalog, true);
     ramet_status status = rt_log_lock(catalog->log, err);
     if (status == RAMET_OK) {
         status = commit_locked(catalog, plan, request, &made, err);
         rt_log_unlock(catalog->log);
     }
-    set_writing(catalog, false);
     if (status != RAMET_OK) return status;
     rt_summary_update(catalog->log->storage, made);
     if (out) *out = rt_ref(made);

@@ -24,7 +24,7 @@ struct rt_disk_file_ops {
     ramet_status (*sync)(rt_disk_file *file, ramet_error *err);
 };
 
-enum { RT_DISK_PAGE_BYTES = 4096 };
+enum { RT_DISK_PAGE_BYTES = 4096 }; /* The last four are the lock's own. */
 
 /* A permanent lock file. The child of a fork() keeps the page, and has no part in the lock. */
 typedef struct rt_disk_lock {
@@ -35,8 +35,9 @@ typedef struct rt_disk_lock {
 } rt_disk_lock;
 
 struct rt_disk_lock_ops {
-    /* Waits until no other rt_disk_lock, in any process, holds the file. */
-    ramet_status (*take)(rt_disk_lock *lock, ramet_error *err);
+    /* Takes it unless another rt_disk_lock, in any process, holds the file. RAMET_CONFLICT, with no
+     * message, after waiting for that one to let go, for up to `patience_us`. */
+    ramet_status (*take)(rt_disk_lock *lock, int64_t patience_us, ramet_error *err);
     void (*drop)(rt_disk_lock *lock);
 };
 

@@ -91,6 +91,7 @@ struct rt_storage {
     const char *uri;                /* Absolute and resolved, without a trailing slash. */
     uint64_t server; /* A hash of the endpoint, as two may have the same `uri`. 0 on a disk. */
     bool remote;
+    uint64_t lock_timeout_us; /* For the writers of its logs, as in ramet_open_options. */
 };
 
 struct rt_storage_ops {

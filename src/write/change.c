@@ -47,6 +47,13 @@ static ramet_status select_by_keys(const rt_bases *bases, const rt_table *table,
     return status;
 }
 
+static ramet_status select_rows(const void *context, const rt_bases *bases, const rt_table *table,
+                                rt_pick_list *rows, ramet_error *err) {
+    const ramet_selection *selection = context;
+    return (selection->where ? select_by_filter : select_by_keys)(bases, table, selection, rows,
+                                                                  err);
+}
+
 typedef struct {
     const rt_change_plan *plan;
     const rt_bases *bases;
@@ -146,10 +153,8 @@ ramet_status rt_plan_change(void *change_plan, rt_draft *draft, ramet_error *err
     bool sets_key = false;
     ramet_status status = rt_snapshot_get(draft->snapshot, plan->table, &job.table, err);
     if (status != RAMET_OK) return status;
-    /* Any other commit may have added a row that the selection would take. */
-    draft->strict = true;
-    status = (selection->where ? select_by_filter : select_by_keys)(job.bases, job.table, selection,
-                                                                    &rows, err);
+    draft->choice = (rt_choice){select_rows, selection, plan->table};
+    status = select_rows(selection, job.bases, job.table, &rows, err);
     if (status == RAMET_OK && plan->columns && rows.count > 0) {
         status = rewrite_rows(&job, draft, &rows, &runs, &sets_key, err);
     }

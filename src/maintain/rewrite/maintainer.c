@@ -88,9 +88,15 @@ static int stop_if_paused(void *context, const char *stage, uint64_t done, uint6
     return ((rt_maintainer *)context)->paused > 0;
 }
 
+/* Whoever pauses waits for the tidying, but not while that waits for somebody else. */
+static int stop_if_held_up(void *context, const char *stage, uint64_t done, uint64_t total) {
+    return rt_wait_is_long(stage, done) && stop_if_paused(context, stage, done, total);
+}
+
 static void run_round(rt_maintainer *self, bool own_thread) {
     ramet_error error;
     rt_rewrite_counts counts = {0};
+    if (own_thread) rt_progress_set(stop_if_held_up, self);
     ramet_status status = tidy(self, &error);
     if (own_thread) rt_progress_set(stop_if_paused, self);
     if (status == RAMET_OK && !self->paused) {

@@ -5,8 +5,11 @@
  * and the lock is taken through another, which a child closes before fork() returns. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "storage/local/local.h"
@@ -90,7 +93,13 @@ static void close_in_child(rt_lock *guard) {
     close_lock((local_lock *)((char *)guard - offsetof(local_lock, guard)));
 }
 
-static ramet_status lock_take(rt_disk_lock *lock, ramet_error *err) {
+/* flock() cannot wait for a limited time. So a waiter sets this word of the page and sleeps on it,
+ * and whoever lets go of the lock clears it and wakes them. */
+static _Atomic uint32_t *wanted(const rt_disk_lock *lock) {
+    return (_Atomic uint32_t *)((char *)lock->page + RT_DISK_PAGE_BYTES) - 1;
+}
+
+static ramet_status lock_take(rt_disk_lock *lock, int64_t patience_us, ramet_error *err) {
     local_lock *self = (local_lock *)lock;
     if (!lock->writable) return not_writable(self->path, err);
     if (self->fd < 0) {
@@ -98,23 +107,31 @@ static ramet_status lock_take(rt_disk_lock *lock, ramet_error *err) {
         self->fd = open(self->path, O_RDWR | O_CLOEXEC);
         rt_lock_drop(&self->guard);
     }
-    while (self->fd < 0 || flock(self->fd, LOCK_EX) != 0) {
-        if (errno == EINTR && self->fd >= 0) continue;
-        rt_local_fail("lock", self->path, err);
-        return RAMET_IO;
+    for (int tries = 0; self->fd >= 0; tries++) {
+        if (flock(self->fd, LOCK_EX | LOCK_NB) == 0) return RAMET_OK;
+        if (errno != EWOULDBLOCK && errno != EINTR) break;
+        if (tries == 2) return RAMET_CONFLICT;
+        struct timespec patience = {patience_us / 1000000, patience_us % 1000000 * 1000};
+        if (tries == 0) *wanted(lock) = 1;
+        if (tries == 1) syscall(SYS_futex, wanted(lock), FUTEX_WAIT, 1, &patience, NULL, 0);
     }
-    return RAMET_OK;
+    rt_local_fail("lock", self->path, err);
+    return RAMET_IO;
 }
 
 static void lock_drop(rt_disk_lock *lock) {
     const local_lock *self = (local_lock *)lock;
-    if (self->fd >= 0) flock(self->fd, LOCK_UN);
+    if (self->fd < 0) return;
+    flock(self->fd, LOCK_UN);
+    if (*wanted(lock) && atomic_exchange(wanted(lock), 0)) {
+        syscall(SYS_futex, wanted(lock), FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+    }
 }
 
 static void lock_destroy(void *object) {
     local_lock *self = object;
+    if (self->fd >= 0) flock(self->fd, LOCK_UN);
     if (self->lock.page) munmap(self->lock.page, RT_DISK_PAGE_BYTES);
-    lock_drop(&self->lock);
     rt_lock_destroy(&self->guard);
     close_lock(self);
     rt_free(self->path);
