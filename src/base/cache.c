@@ -1,8 +1,7 @@
 #include "base/cache.h"
 
-#include <unistd.h>
-
 #include "base/lock.h"
+#include "base/quota.h"
 
 typedef enum { PROBATION, PROTECTED, LOADING, QUEUE_COUNT } queue;
 
@@ -90,10 +89,10 @@ static void init_cache(rt_cache *cache, uint64_t budget, uint64_t max_entries) {
 }
 
 static void init_caches(rt_caches *pair) {
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t memory = rt_process_quota().memory_bytes;
     init_cache(&pair->content, RT_MIN(memory / 8, (uint64_t)1 << 30), UINT64_MAX);
-    /* An entry may hold a descriptor, and the usual limit on those is 1,024. */
-    init_cache(&pair->files, (uint64_t)64 << 20, 384);
+    /* Closing a store goes through these entries, so they are few. */
+    init_cache(&pair->files, RT_MIN(memory / 32, (uint64_t)64 << 20), 8192);
 }
 
 static void init_own_caches(void) { init_caches(&own_caches); }
@@ -141,6 +140,21 @@ static void rehash(rt_cache *cache, size_t count) {
     }
 }
 
+static void evict(rt_cache *cache, entry *item, entry **victims) {
+    remove_entry(cache, item);
+    item->chain = *victims;
+    *victims = item;
+}
+
+static void free_victims(entry *victims) {
+    while (victims) {
+        entry *item = victims;
+        victims = item->chain;
+        rt_unref(item->object);
+        rt_free(item);
+    }
+}
+
 /* Evicts down to `budget`, drops the lock, and only then frees the victims. */
 static void trim_and_unlock(rt_cache *cache, uint64_t budget) {
     entry *probation = &cache->queues[PROBATION];
@@ -154,21 +168,14 @@ static void trim_and_unlock(rt_cache *cache, uint64_t budget) {
             dequeue(cache, item);
             enqueue(cache, item, PROTECTED);
         } else {
-            remove_entry(cache, item);
-            item->chain = victims;
-            victims = item;
+            evict(cache, item, &victims);
         }
     }
     if (cache->counts.entries == 0 && cache->bucket_count > FIXED_BUCKETS) {
         rehash(cache, FIXED_BUCKETS);
     }
     rt_lock_drop(&cache->lock);
-    while (victims) {
-        entry *item = victims;
-        victims = item->chain;
-        rt_unref(item->object);
-        rt_free(item);
-    }
+    free_victims(victims);
 }
 
 static void *hit(rt_cache *cache, entry *item, bool again) {
@@ -254,6 +261,18 @@ uint64_t rt_cache_budget(const rt_cache *cache) { return cache->budget; }
 void rt_cache_clear(rt_cache *cache) {
     rt_lock_take(&cache->lock);
     trim_and_unlock(cache, 0);
+}
+
+void rt_cache_forget(rt_cache *cache, uint64_t first) {
+    entry *victims = NULL;
+    rt_lock_take(&cache->lock);
+    for (entry *head = cache->queues; head < cache->queues + LOADING; head++) {
+        for (entry *item = head->newer; item != head; item = item->newer) {
+            if (item->key.first == first) evict(cache, item, &victims);
+        }
+    }
+    rt_lock_drop(&cache->lock);
+    free_victims(victims);
 }
 
 rt_cache_counts rt_cache_count(rt_cache *cache) {

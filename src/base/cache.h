@@ -46,6 +46,8 @@ void rt_cache_recharge(rt_cache *cache, rt_cache_key key, size_t bytes);
 void rt_cache_set_budget(rt_cache *cache, uint64_t bytes);
 uint64_t rt_cache_budget(const rt_cache *cache);
 void rt_cache_clear(rt_cache *cache);
+/* Drops the entries whose keys have that `first`. */
+void rt_cache_forget(rt_cache *cache, uint64_t first);
 
 typedef struct {
     uint64_t bytes;

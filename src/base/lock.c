@@ -10,18 +10,44 @@ static pthread_mutex_t registry_mutex = PTHREAD_MUTEX_INITIALIZER;
 static rt_lock registry = {.previous = &registry, .next = &registry};
 static _Atomic uint64_t generation = 1;
 
+/* Under the registry's mutex. */
+static struct {
+    pthread_cond_t changed;
+    size_t delays;
+    size_t forks; /* That wait for those to end. No new one begins meanwhile. */
+} gate = {.changed = PTHREAD_COND_INITIALIZER};
+
+void rt_fork_delay(void) {
+    pthread_mutex_lock(&registry_mutex);
+    while (gate.forks > 0) pthread_cond_wait(&gate.changed, &registry_mutex);
+    gate.delays++;
+    pthread_mutex_unlock(&registry_mutex);
+}
+
+void rt_fork_allow(void) {
+    pthread_mutex_lock(&registry_mutex);
+    if (--gate.delays == 0 && gate.forks > 0) pthread_cond_broadcast(&gate.changed);
+    pthread_mutex_unlock(&registry_mutex);
+}
+
 static void before_fork(void) {
     pthread_mutex_lock(&registry_mutex);
+    gate.forks++;
+    while (gate.delays > 0) pthread_cond_wait(&gate.changed, &registry_mutex);
+    gate.forks--;
     for (rt_lock *lock = registry.next; lock != &registry; lock = lock->next) rt_lock_take(lock);
 }
 
 static void after_fork(void) {
     for (rt_lock *lock = registry.next; lock != &registry; lock = lock->next) rt_lock_drop(lock);
+    pthread_cond_broadcast(&gate.changed);
     pthread_mutex_unlock(&registry_mutex);
 }
 
 static void after_fork_in_child(void) {
     generation++;
+    gate.forks = 0;
+    pthread_cond_init(&gate.changed, NULL);
     for (rt_lock *lock = registry.next; lock != &registry; lock = lock->next) {
         pthread_cond_init(&lock->changed, NULL);
         if (lock->in_child) lock->in_child(lock);

@@ -32,6 +32,11 @@ static inline void rt_lock_wait(rt_lock *lock) { pthread_cond_wait(&lock->change
 bool rt_lock_wait_for(rt_lock *lock, int64_t duration_us);
 static inline void rt_lock_wake(rt_lock *lock) { pthread_cond_broadcast(&lock->changed); }
 
+/* fork() waits while any thread is between these two. They go around calls into libraries whose own
+ * locks a child would otherwise find taken for ever. Do not nest them, or hold an rt_lock. */
+void rt_fork_delay(void);
+void rt_fork_allow(void);
+
 /* Never 0, and different in a child from all its ancestors. */
 uint64_t rt_fork_generation(void);
 

@@ -1,13 +1,14 @@
 #include "base/pool.h"
 
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/env.h"
 #include "base/lock.h"
+#include "base/quota.h"
 
-enum { MAX_THREADS = 64 };
+/* A thread that waits on a network holds the buffers of a request. */
+enum { MAX_THREADS = 64, MIN_IO_THREADS = 8, MEMORY_PER_IO_THREAD = 32 << 20 };
 enum { IDLE, QUEUED, RUNNING };
 
 typedef struct {
@@ -30,18 +31,20 @@ static void reset(rt_lock *lock) {
     pool->queued = pool->threads = pool->sleeping = 0;
 }
 
-static size_t core_count(void) {
+static size_t thread_limit(rt_pool pool) {
+    rt_quota quota = rt_process_quota();
+    if (pool == RT_POOL_IO)
+        return RT_MAX(quota.memory_bytes / MEMORY_PER_IO_THREAD, MIN_IO_THREADS);
     const char *setting = getenv("RAMET_THREADS");
     long count = setting ? strtol(setting, NULL, 10) : 0;
-    cpu_set_t cores;
-    if (count <= 0) count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-    return (size_t)RT_MIN(count, MAX_THREADS);
+    return count > 0 ? (size_t)count : quota.cores;
 }
 
 static void init_pools(void) {
     for (size_t i = 0; i < RT_COUNT(pools); i++) {
         reset(&pools[i].lock);
-        pools[i].limit = i == RT_POOL_CPU ? core_count() : MAX_THREADS;
+        size_t limit = thread_limit((rt_pool)i);
+        pools[i].limit = RT_MIN(limit, MAX_THREADS);
         rt_lock_init(&pools[i].lock, reset);
     }
 }

@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 typedef enum {
-    RT_POOL_CPU, /* A thread for each core, or RAMET_THREADS. */
+    RT_POOL_CPU, /* A thread for each core of the quota, or RAMET_THREADS. */
     RT_POOL_IO,  /* Many threads, for work that mostly waits on a network. */
     RT_POOL_NONE /* The caller's thread alone. */
 } rt_pool;

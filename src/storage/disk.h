@@ -22,6 +22,8 @@ struct rt_disk_file_ops {
     /* Makes the file's bytes durable, whoever wrote them. After a failure the unsynced bytes still
      * read back, but no later sync saves them unless they are written again. */
     ramet_status (*sync)(rt_disk_file *file, ramet_error *err);
+    /* RAMET_IO if the file has lost its name, so that nobody would read what is written. */
+    ramet_status (*check)(rt_disk_file *file, ramet_error *err);
 };
 
 enum { RT_DISK_PAGE_BYTES = 4096 }; /* The last four are the lock's own. */
@@ -36,9 +38,13 @@ typedef struct rt_disk_lock {
 
 struct rt_disk_lock_ops {
     /* Takes it unless another rt_disk_lock, in any process, holds the file. RAMET_CONFLICT, with no
-     * message, after waiting for that one to let go, for up to `patience_us`. */
+     * message, after waiting for that one to let go, for up to `patience_us`. It also fails as
+     * `check` does. */
     ramet_status (*take)(rt_disk_lock *lock, int64_t patience_us, ramet_error *err);
     void (*drop)(rt_disk_lock *lock);
+    /* RAMET_IO if the store, or this file, was deleted, moved or replaced. RAMET_NOT_FOUND if the
+     * store is in its place and the file is gone. */
+    ramet_status (*check)(rt_disk_lock *lock, ramet_error *err);
 };
 
 /* With `write`, both ways of opening settle for reading where an existing file allows no more. */

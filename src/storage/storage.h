@@ -1,6 +1,7 @@
 /* The storage interface. All I/O of a store passes through it, and it promises only what both a
  * disk and S3 can keep. Keys are relative paths with "/". Every call is thread-safe, and works in
- * the child of a fork(). Errors name the file; a missing one is RAMET_NOT_FOUND. */
+ * the child of a fork(). Errors name the file; a missing one is RAMET_NOT_FOUND. Once a handle has
+ * opened a store, it refuses to change whatever has taken that store's place. */
 #ifndef RT_STORAGE_STORAGE_H
 #define RT_STORAGE_STORAGE_H
 
@@ -83,6 +84,12 @@ typedef enum {
                     A key that may have been taken by one gives RAMET_IN_DOUBT. */
 } rt_put_mode;
 
+/* When something was last known to be in its place; see storage/watch.h. */
+typedef struct {
+    _Atomic int64_t seen_us;
+    _Atomic int64_t active_us; /* Seen, or written to. */
+} rt_watch;
+
 /* A back end embeds this first. */
 struct rt_storage {
     rt_object object;
@@ -92,6 +99,10 @@ struct rt_storage {
     uint64_t server; /* A hash of the endpoint, as two may have the same `uri`. 0 on a disk. */
     bool remote;
     uint64_t lock_timeout_us; /* For the writers of its logs, as in ramet_open_options. */
+    int64_t watch_us;         /* 0 if nothing is watched. */
+    rt_watch watch;           /* Of the store as a whole. */
+    _Atomic uint64_t store;   /* Off a disk: a hash of the id of the store that was opened, or 0. */
+    _Atomic int64_t change_us; /* When a change was last begun. */
 };
 
 struct rt_storage_ops {
@@ -123,6 +134,10 @@ bool rt_storage_is_temporary(const char *key, rt_id *id);
 /* The object with which the S3 back end tests conditional writes. It precedes a store's first file.
  */
 #define RT_STORAGE_PROBE_KEY "probe"
+/* What tells a handle that its store is still in place: on S3 the id in the first of these, and on
+ * a disk the inode of the second. */
+#define RT_STORAGE_IDENTITY_KEY "ramet.json"
+#define RT_STORAGE_LOCK_KEY "refs/lock"
 
 /* How to reach storage: the storage fields of ramet_open_options, owned and shared. */
 typedef struct rt_storage_config {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "storage/s3/settings.h"
+#include "storage/s3/client.h"
 #include "storage/s3/sign.h"
 #include "support/check.h"
 #include "support/s3.h"
@@ -71,6 +71,10 @@ static void addresses_follow_the_bucket_and_the_endpoint(void **state) {
         "s3://pets",
         TEST_OPTIONS(KEYS, "endpoint", "pets.s3.test", "virtual_hosted_style_request", "1"),
         "https://pets.s3.test", "");
+    expect_address(
+        "s3://pets",
+        TEST_OPTIONS(KEYS, "use_fips_endpoint", "true", "use_dualstack_endpoint", "true"),
+        "https://pets.s3-fips.dualstack.us-east-1.amazonaws.com", "");
     CHECK_OK(load("s3://pets", TEST_OPTIONS("skip_signature", "true", "timeout", "1.5m",
                                             "connect_timeout", "250ms", "retry_timeout", "7")));
     CHECK(settings.anonymous && settings.stall_timeout_us == 90000000 &&
@@ -91,6 +95,12 @@ static void bad_settings_are_refused_without_their_values(void **state) {
         {"part_size", "1000", "5 MiB"},
         {"ca_bundle", "/hush", "can be read"},
         {"session_token", "hush\nx", "malformed"},
+        {"server_side_encryption", "hush", "AES256, aws:kms"},
+        {"server_side_encryption", "sse-c", "32 bytes"},
+        {"sse_customer_key_base64", "hush", "32 bytes"},
+        {"sse_kms_key_id", "hush\r\nx", "one line"},
+        {"request_payer", "hush", "true or false"},
+        {"checksum_algorithm", "hush", "sha256 or md5"},
         {"profile", "absent", "profile \"absent\""},
     };
     for (size_t i = 0; i < RT_COUNT(cases); i++) {
@@ -107,6 +117,17 @@ static void bad_settings_are_refused_without_their_values(void **state) {
     CHECK_FAILS(RAMET_INVALID, "no S3 credentials", load("s3://pets", NULL));
     CHECK_FAILS(RAMET_INVALID, "incomplete",
                 load("s3://pets", TEST_OPTIONS("secret_access_key", "hush")));
+}
+
+static void parts_stay_equal_until_they_might_run_out(void **state) {
+    (void)state;
+    CHECK_OK(load("s3://pets", TEST_OPTIONS(KEYS)));
+    assert_int_equal(rt_s3_part_bytes(&settings, 4999), 8 << 20);
+    uint64_t total = 0;
+    for (size_t part = 0; part < 10000; part++) total += rt_s3_part_bytes(&settings, part);
+    CHECK(total >= (uint64_t)5 << 40 && rt_s3_part_bytes(&settings, 9999) <= (size_t)5 << 30);
+    CHECK_OK(load("s3://pets", TEST_OPTIONS(KEYS, "endpoint", "a.eu.r2.cloudflarestorage.com")));
+    assert_int_equal(rt_s3_part_bytes(&settings, 9999), 8 << 20);
 }
 
 static void write_profiles(const char *folder, const char *name, const char *variable,
@@ -163,6 +184,7 @@ int main(void) {
         cmocka_unit_test(signatures_match_the_published_examples),
         cmocka_unit_test(addresses_follow_the_bucket_and_the_endpoint),
         cmocka_unit_test(bad_settings_are_refused_without_their_values),
+        cmocka_unit_test(parts_stay_equal_until_they_might_run_out),
         FOLDER_TEST(options_beat_variables_which_beat_profiles),
     };
     test_s3_isolate();

@@ -4,6 +4,7 @@ with start_server() as server, Proxy(server, Faults(drop=0.1, slow_down=0.1)) as
     db = ramet.open(f"s3://{server.make_bucket()}/x", storage_options=proxy.storage_options)
 """
 
+import base64
 import contextlib
 import dataclasses
 import hashlib
@@ -15,6 +16,7 @@ import os
 import random
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -30,6 +32,7 @@ HOST = "127.0.0.1"
 ACCESS_KEY = "testkey"
 SECRET_KEY = "testsecret123"
 REGION = "us-east-1"
+KMS_KEY = "test-key"
 
 
 class NoServerError(RuntimeError):
@@ -41,6 +44,37 @@ class Reply:
     status: int
     headers: list[tuple[str, str]]
     body: bytes
+
+
+@dataclass(frozen=True)
+class Certificates:
+    """One for HOST, in the files where MinIO looks, and the authority that signed it."""
+
+    folder: Path
+
+    @property
+    def bundle(self):
+        """The system's authorities and ours, so that a client has as much to parse as a user's."""
+        return str(self.folder / "bundle.pem")
+
+    def issue(self):
+        common = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"
+        for request in (
+            "-subj /CN=authority -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign",
+            "-subj /CN=server -keyout private.key -out public.crt -CA ca.pem -CAkey ca.key"
+            f" -addext subjectAltName=IP:{HOST} -addext basicConstraints=CA:false",
+        ):
+            command = f"openssl {common} {request}".split()
+            subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+        files = [Path("/etc/ssl/certs/ca-certificates.crt"), self.folder / "ca.pem"]
+        Path(self.bundle).write_bytes(b"".join(f.read_bytes() for f in files if f.exists()))
+        return self
+
+    def context(self, side):
+        context = ssl.SSLContext(side)
+        context.load_verify_locations(self.folder / "ca.pem")
+        context.load_cert_chain(self.folder / "public.crt", self.folder / "private.key")
+        return context
 
 
 def _exchange(connection, method, target, headers, body):
@@ -69,16 +103,24 @@ def _signed_headers(method, target, host, body):
 
 
 class Endpoint:
-    """Something that speaks S3 on a loopback port."""
+    """Something that speaks S3 on a loopback port, over TLS if it has `certificates`."""
 
-    def __init__(self, port):
+    def __init__(self, port, certificates=None):
         self.port = port
-        self.url = f"http://{HOST}:{port}"
+        self.certificates = certificates
+        self.url = f"{'https' if certificates else 'http'}://{HOST}:{port}"
+
+    def connect(self):
+        if not self.certificates:
+            return http.client.HTTPConnection(HOST, self.port, timeout=60)
+        context = self.certificates.context(ssl.PROTOCOL_TLS_CLIENT)
+        return http.client.HTTPSConnection(HOST, self.port, timeout=60, context=context)
 
     @property
     def storage_options(self):
         """For Ramet, and for Lance."""
-        return {
+        trust = {"ca_bundle": self.certificates.bundle} if self.certificates else {}
+        return trust | {
             "aws_endpoint": self.url,
             "aws_access_key_id": ACCESS_KEY,
             "aws_secret_access_key": SECRET_KEY,
@@ -89,7 +131,9 @@ class Endpoint:
     @property
     def environment(self):
         """The same as variables, for a child process."""
-        return {
+        names = ("AWS_CA_BUNDLE", "SSL_CERT_FILE")
+        trust = dict.fromkeys(names, self.certificates.bundle) if self.certificates else {}
+        return trust | {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ENDPOINT_URL_S3": self.url,
             "AWS_ACCESS_KEY_ID": ACCESS_KEY,
@@ -98,13 +142,13 @@ class Endpoint:
             "AWS_REGION": REGION,
             "AWS_EC2_METADATA_DISABLED": "true",
             "no_proxy": HOST,
+            "RAMET_S3_RECHECK_AFTER": "1h",  # So that no count of requests depends on timing.
         }
 
     def request(self, method, target, body=b""):
         """One signed request, such as `request("GET", "/bucket/key")`."""
         headers = _signed_headers(method, target, f"{HOST}:{self.port}", body)
-        connection = http.client.HTTPConnection(HOST, self.port, timeout=60)
-        with contextlib.closing(connection):
+        with contextlib.closing(self.connect()) as connection:
             return _exchange(connection, method, target, headers, body)
 
     def make_bucket(self):
@@ -119,8 +163,8 @@ class Endpoint:
 class Server(Endpoint):
     """`kind` is "minio" or "moto". moto checks neither keys nor regions."""
 
-    def __init__(self, port, kind):
-        super().__init__(port)
+    def __init__(self, port, kind, certificates):
+        super().__init__(port, certificates)
         self.kind = kind
 
     def sync(self, source, destination):
@@ -130,10 +174,11 @@ class Server(Endpoint):
         variables = {f"RCLONE_CONFIG_SERVER_{name}": value for name, value in remote.items()}
         places = [str(place).replace("s3://", "server:") for place in (source, destination)]
         command = [shutil.which("rclone"), "sync", "--quiet", "--config", "", *places]
+        variables["AWS_CA_BUNDLE"] = ""  # rclone fails on it, and takes SSL_CERT_FILE.
         subprocess.run(command, env=self.environment | variables, check=True)
 
 
-def _choose_server(port):
+def _choose_server(port, tls):
     wanted = os.environ.get("RAMET_MINIO") or "minio"
     minio = shutil.which(wanted)
     if minio:
@@ -143,7 +188,8 @@ def _choose_server(port):
     if not importlib.util.find_spec("moto"):
         raise NoServerError("no S3 server: set RAMET_MINIO to MinIO's program, or install moto")
     warnings.warn(f"MinIO was not found as {wanted}, so S3 is played by moto", stacklevel=4)
-    return "moto", [sys.executable, "-m", "moto.server", "-H", HOST, "-p", str(port)]
+    files = ["-c", "public.crt", "-k", "private.key"] if tls else []
+    return "moto", [sys.executable, "-m", "moto.server", "-H", HOST, "-p", str(port), *files]
 
 
 def _wait_until_ready(server, process, log):
@@ -157,14 +203,15 @@ def _wait_until_ready(server, process, log):
 
 
 @contextlib.contextmanager
-def start_server():
+def start_server(tls=False):
     """Runs MinIO ($RAMET_MINIO, or else from PATH), or moto with a warning. Yields a `Server`."""
     with socket.create_server((HOST, 0)) as spare:
         port = spare.getsockname()[1]
-    kind, command = _choose_server(port)
+    kind, command = _choose_server(port, tls)
     if setpriv := shutil.which("setpriv"):  # The server then ends even if this process crashes.
         command = [setpriv, "--pdeathsig", "KILL", *command]
     with tempfile.TemporaryDirectory(prefix="ramet-s3-") as folder:
+        certificates = Certificates(Path(folder)).issue() if tls else None
         variables = {
             "PATH": os.defpath,
             "HOME": folder,
@@ -172,6 +219,7 @@ def start_server():
             "MINIO_ROOT_USER": ACCESS_KEY,
             "MINIO_ROOT_PASSWORD": SECRET_KEY,
             "MINIO_SITE_REGION": REGION,
+            "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{base64.b64encode(bytes(32)).decode()}",
             "MINIO_UPDATE": "off",
             "MINIO_CALLHOME_ENABLE": "off",
             "MINIO_BROWSER": "off",
@@ -181,7 +229,7 @@ def start_server():
         with log.open("wb") as out:
             process = subprocess.Popen(command, cwd=folder, env=variables, stdout=out, stderr=out)
         try:
-            server = Server(port, kind)
+            server = Server(port, kind, certificates)
             _wait_until_ready(server, process, log)
             yield server
         finally:
@@ -234,10 +282,12 @@ _ERRORS = {
 }
 
 
-def _error_reply(fault):
-    status, code = _ERRORS[fault]
-    body = f"  <Error><Code>{code}</Code><Message>Injected by the proxy.</Message></Error>"
-    return Reply(status, [("Content-Length", str(len(body)))], body.encode())
+def error_reply(status, code, message="Injected by the proxy."):
+    body = f"  <Error><Code>{code}</Code><Message>{message}</Message></Error>"
+    return Reply(status, [], body.encode())
+
+
+_HUNG_UP = (ConnectionError, ssl.SSLError)
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -247,8 +297,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        self.upstream = http.client.HTTPConnection(HOST, self.server.proxy.target.port)
-        with contextlib.closing(self.upstream), contextlib.suppress(ConnectionError):
+        self.upstream = self.server.proxy.target.connect()
+        with contextlib.closing(self.upstream), contextlib.suppress(*_HUNG_UP):
             super().handle()
 
     def forward(self, request, body):
@@ -258,7 +308,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             headers = _signed_headers(self.command, self.path, headers["host"], body)
         try:
             return _exchange(self.upstream, self.command, self.path, headers, body or None)
-        except ConnectionError:  # The server has closed the kept connection.
+        except _HUNG_UP:  # The server has closed the kept connection.
             self.upstream.close()
             return _exchange(self.upstream, self.command, self.path, headers, body or None)
 
@@ -288,11 +338,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         time.sleep(proxy.admit(request))
         fault = request.fault
         if fault in ("conflict", "slow_down", "error_in_200"):
-            reply = _error_reply(fault)
+            reply = error_reply(*_ERRORS[fault])
         else:
-            reply = self.forward(request, body)
+            reply = proxy.rule(request, lambda: self.forward(request, body))
             if fault == "internal_error":
-                reply = _error_reply(fault)
+                reply = error_reply(*_ERRORS[fault])
         request.status, request.reply_bytes = reply.status, len(reply.body)
         request.end = time.monotonic()
         if fault != "drop":
@@ -312,6 +362,9 @@ class Proxy(Endpoint):
     `faults`, `latency` (seconds added to every request), `longest_delay` and `ignore_conditions`
     may be changed at any time. `requests` lists what came, in order. The seed fixes the series of
     faults; which request meets which also depends on their order of arrival.
+
+    Set `rule(request, forward)` to play another service. It gives the reply, and `forward()` gives
+    the target's.
     """
 
     def __init__(
@@ -319,7 +372,12 @@ class Proxy(Endpoint):
     ):
         self._listener = _Listener((HOST, 0), _Handler)
         self._listener.proxy = self
-        super().__init__(self._listener.server_address[1])
+        super().__init__(self._listener.server_address[1], target.certificates)
+        if target.certificates:
+            self._listener.socket = target.certificates.context(
+                ssl.PROTOCOL_TLS_SERVER
+            ).wrap_socket(self._listener.socket, server_side=True, do_handshake_on_connect=False)
+        self.rule = lambda request, forward: forward()
         self.target = target
         self.faults = faults or Faults()
         self.latency = latency

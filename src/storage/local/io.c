@@ -54,26 +54,50 @@ bool rt_local_make_parents(const char *path) {
     return mkdir(folder.text, 0777) == 0 || errno == EEXIST;
 }
 
+int rt_local_open_descriptor(const char *path, int flags) {
+    int fd = open(path, flags | O_CLOEXEC, 0666);
+    if (fd >= 0 || (errno != EMFILE && errno != ENFILE)) return fd;
+    rt_local_close_files("");
+    return open(path, flags | O_CLOEXEC, 0666);
+}
+
+static rt_file_identity identity_of(const struct statx *info) {
+    return (rt_file_identity){(uint64_t)info->stx_dev_major << 32 | info->stx_dev_minor,
+                              info->stx_ino};
+}
+
+ramet_status rt_local_compare(const char *path, rt_file_identity identity, ramet_error *err) {
+    struct statx info;
+    if (statx(AT_FDCWD, path, 0, STATX_INO, &info) != 0) {
+        if (errno == ENOENT || errno == ENOTDIR || errno == ESTALE) return RAMET_NOT_FOUND;
+        return rt_local_fail("examine", path, err);
+    }
+    rt_file_identity found = identity_of(&info);
+    return found.device == identity.device && found.inode == identity.inode ? RAMET_OK
+                                                                            : RAMET_NOT_FOUND;
+}
+
 ramet_status rt_fd_open(rt_fd *file, const char *path, int flags, rt_io_class kind,
                         ramet_error *err) {
     *file = (rt_fd){.fd = -1, .kind = kind, .path = rt_strdup(path)};
     errno = 0;
     if (!file->path) return rt_no_memory(err);
-    flags |= O_CLOEXEC | O_NONBLOCK; /* A FIFO must not hang the call. */
-    file->fd = open(path, flags, 0666);
+    flags |= O_NONBLOCK; /* A FIFO must not hang the call. */
+    file->fd = rt_local_open_descriptor(path, flags);
     if (file->fd < 0 && errno == ENOENT && (flags & O_CREAT) && rt_local_make_parents(path)) {
-        file->fd = open(path, flags, 0666);
+        file->fd = rt_local_open_descriptor(path, flags);
     }
     if (file->fd < 0) return rt_local_fail(flags & O_CREAT ? "create" : "open", path, err);
     /* Asking for no times spares the next write a fine-grained one, which dirties the inode. */
     struct statx info;
-    if (statx(file->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_SIZE, &info) != 0) {
+    if (statx(file->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_SIZE | STATX_INO, &info) != 0) {
         return rt_local_fail("examine", path, err);
     }
     if (!S_ISREG(info.stx_mode)) {
         return rt_fail(err, RAMET_INVALID, "%s is not a regular file", path);
     }
     file->size = info.stx_size;
+    file->identity = identity_of(&info);
     return RAMET_OK;
 }
 
@@ -129,7 +153,7 @@ ramet_status rt_fd_sync(const rt_fd *file, ramet_error *err) {
 
 /* `foreign` folders lie above the root, where we may lack the right to look. */
 static ramet_status sync_folder(const char *path, bool foreign, ramet_error *err) {
-    int fd = open(*path ? path : "/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = rt_local_open_descriptor(*path ? path : "/", O_RDONLY | O_DIRECTORY);
     if (fd < 0) return foreign && errno == EACCES ? RAMET_OK : rt_local_fail("open", path, err);
     ramet_status status = synced(fd, fsync(fd)) ? RAMET_OK : rt_local_fail("sync", path, err);
     close(fd);

@@ -3,8 +3,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "storage/local/local.h"
 
@@ -29,6 +31,17 @@ static bool is_folder(DIR *dir, const struct dirent *entry) {
            S_ISDIR(info.st_mode);
 }
 
+/* What file systems and desktops keep at the top of a volume, often for root's eyes only. */
+static bool belongs_to_volume(const char *name) {
+    static const char *const patterns[] = {
+        "lost+found", ".snapshot",  ".snapshots",      ".zfs",         ".Trash-*",
+        ".Trashes",   ".fseventsd", ".Spotlight-V100", "$RECYCLE.BIN", "System Volume Information"};
+    for (size_t i = 0; i < RT_COUNT(patterns); i++) {
+        if (fnmatch(patterns[i], name, 0) == 0) return true;
+    }
+    return false;
+}
+
 /* The keys directly in `folder` that come after the listing's start, or lead to ones that may. */
 static ramet_status read_keys(const listing *job, const char *folder, DIR *dir, key_list *keys,
                               ramet_error *err) {
@@ -38,6 +51,7 @@ static ramet_status read_keys(const listing *job, const char *folder, DIR *dir, 
         if (!entry) return errno ? rt_local_fail("list", folder, err) : RAMET_OK;
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
         bool nested = is_folder(dir, entry);
+        if (nested && !*folder && belongs_to_volume(entry->d_name)) continue;
         char *key = rt_format("%s%s%s", folder, entry->d_name, nested ? "/" : "");
         if (!key) return rt_no_memory(err);
         if (nested ? strncmp(key, job->after, strlen(key)) < 0 : strcmp(key, job->after) <= 0) {
@@ -65,8 +79,11 @@ static ramet_status open_folder(const listing *job, const char *folder, DIR **ou
     rt_path path;
     ramet_status status = rt_local_path(job->storage, folder, &path, err);
     if (status != RAMET_OK) return status;
-    *out = opendir(path.text);
-    return *out || errno == ENOENT ? RAMET_OK : rt_local_fail("list", path.text, err);
+    int fd = rt_local_open_descriptor(path.text, O_RDONLY | O_DIRECTORY);
+    if (fd < 0) return errno == ENOENT ? RAMET_OK : rt_local_fail("list", path.text, err);
+    if ((*out = fdopendir(fd))) return RAMET_OK;
+    close(fd);
+    return rt_no_memory(err);
 }
 
 static ramet_status walk(listing *job, const char *folder, ramet_error *err) {
@@ -94,5 +111,6 @@ ramet_status rt_local_list(rt_storage *storage, const char *folder, const char *
                            rt_list_fn visit, void *context, ramet_error *err) {
     rt_io_count(RT_IO_LIST);
     listing job = {storage, after ? after : "", limit ? limit : SIZE_MAX, visit, context};
-    return walk(&job, folder, err);
+    ramet_status status = rt_local_check_place(storage, err);
+    return status == RAMET_OK ? walk(&job, folder, err) : status;
 }

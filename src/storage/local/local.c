@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* It keeps its descriptor, as its name may be a passing one. */
 typedef struct {
     rt_file file;
     rt_fd fd;
@@ -48,14 +49,17 @@ static ramet_status local_open(rt_storage *storage, const char *key, rt_file **o
                                ramet_error *err) {
     rt_path path;
     ramet_status status = rt_local_path(storage, key, &path, err);
-    return status == RAMET_OK ? open_path(path.text, rt_io_classify(key), out, err) : status;
+    if (status == RAMET_OK) status = rt_local_open_pooled(path.text, rt_io_classify(key), out, err);
+    return status == RAMET_NOT_FOUND && rt_local_check_place(storage, err) ? RAMET_IO : status;
 }
 
 static ramet_status local_get(rt_storage *storage, const char *key, rt_buffer *out,
                               ramet_error *err) {
     rt_file *file = NULL;
     rt_buffer bytes = {0};
-    ramet_status status = local_open(storage, key, &file, err);
+    rt_path path;
+    ramet_status status = rt_local_path(storage, key, &path, err);
+    if (status == RAMET_OK) status = open_path(path.text, rt_io_classify(key), &file, err);
     if (status == RAMET_OK) status = rt_buffer_new(((local_file *)file)->fd.size, &bytes, err);
     if (status == RAMET_OK) status = file_read(file, 0, bytes.len, bytes.data, err);
     rt_unref(file);
@@ -72,7 +76,9 @@ static ramet_status local_remove(rt_storage *storage, const char *const *keys, s
     for (size_t i = 0; i < count; i++) {
         rt_path path;
         ramet_status status = rt_local_path(storage, keys[i], &path, err);
+        if (status == RAMET_OK) status = rt_local_check_place(storage, err);
         if (status != RAMET_OK) return status;
+        rt_local_removing(storage, path.text);
         if (unlink(path.text) != 0 && errno != ENOENT) {
             return rt_local_fail("remove", path.text, err);
         }
@@ -121,6 +127,8 @@ static bool resolve(const char *path, rt_path *out, size_t *existing_len) {
 
 static void local_destroy(void *object) {
     rt_local *self = object;
+    rt_local_close_files(self->root);
+    rt_unref(self->landmark);
     rt_lock_destroy(&self->lock);
     rt_map_release(&self->durable_folders);
 }
@@ -141,6 +149,7 @@ ramet_status rt_local_open(const char *path, rt_storage **out, ramet_error *err)
     self->anchor_len = RT_MIN(existing_len, (size_t)(strrchr(root.text, '/') - root.text));
     self->storage.ops = &ops;
     self->storage.disk = &rt_local_disk;
+    self->storage.watch_us = RT_WATCH_US;
     self->storage.uri = memcpy(self->root, root.text, root_bytes);
     *out = &self->storage;
     return RAMET_OK;

@@ -8,12 +8,16 @@
 #include "base/map.h"
 #include "storage/counters.h"
 #include "storage/disk.h"
+#include "storage/watch.h"
 
 typedef struct {
     rt_storage storage;
     size_t anchor_len; /* This much of the root's path is a folder that the store did not make. */
     rt_lock lock;
     rt_map durable_folders; /* Those whose own names this handle has synced. */
+    /* The store's own lock file, once the handle has opened it. While that is at its path, so
+     * is the store. Its mapping keeps the inode's number from being used again. */
+    rt_disk_lock *landmark;
     char root[];
 } rt_local;
 
@@ -27,11 +31,26 @@ ramet_status rt_local_path(const rt_storage *storage, const char *key, rt_path *
 /* The failure "cannot `action` `path`", with the cause that errno holds. */
 ramet_status rt_local_fail(const char *action, const char *path, ramet_error *err);
 
+/* RAMET_IO if the store was deleted, moved or replaced since the handle opened it. Whatever changes
+ * or lists files by their paths asks first. */
+ramet_status rt_local_check_place(rt_storage *storage, ramet_error *err);
+/* Says that the handle itself is about to remove `path`. */
+void rt_local_removing(rt_storage *storage, const char *path);
+
+typedef struct {
+    uint64_t device;
+    uint64_t inode;
+} rt_file_identity;
+
+/* Whether `path` names that file now. RAMET_NOT_FOUND if it names none, or another. */
+ramet_status rt_local_compare(const char *path, rt_file_identity identity, ramet_error *err);
+
 /* An open regular file. */
 typedef struct {
     int fd;
     rt_io_class kind;
     uint64_t size; /* When it was opened. */
+    rt_file_identity identity;
     char *path;
 } rt_fd;
 
@@ -43,6 +62,14 @@ ramet_status rt_fd_read(const rt_fd *file, uint64_t offset, size_t len, void *ds
                         ramet_error *err);
 ramet_status rt_fd_write(const rt_fd *file, uint64_t offset, rt_bytes bytes, ramet_error *err);
 ramet_status rt_fd_sync(const rt_fd *file, ramet_error *err);
+
+/* A file for reading, which holds a descriptor only while it is in use; see pooled.c. */
+ramet_status rt_local_open_pooled(const char *path, rt_io_class kind, rt_file **out,
+                                  ramet_error *err);
+/* Closes the idle descriptors of such files whose paths start with `prefix`. */
+void rt_local_close_files(const char *prefix);
+/* open(), which first gives up those descriptors if the process has no others left. */
+int rt_local_open_descriptor(const char *path, int flags);
 
 /* Makes the missing folders above `path`. False, with errno set, on failure. */
 bool rt_local_make_parents(const char *path);

@@ -99,6 +99,7 @@ ramet_status rt_local_create(rt_storage *storage, const char *key, rt_sink **out
     static const struct rt_sink_ops ops = {sink_write, sink_finish};
     rt_path path;
     ramet_status status = rt_local_path(storage, key, &path, err);
+    if (status == RAMET_OK) status = rt_local_check_place(storage, err);
     if (status != RAMET_OK) return status;
     size_t key_bytes = strlen(key) + 1;
     local_sink *self = rt_object_new(sizeof *self + key_bytes, sink_destroy);
@@ -131,6 +132,7 @@ ramet_status rt_local_put(rt_storage *storage, const char *key, rt_bytes body, r
                           ramet_error *err) {
     rt_path path;
     ramet_status status = rt_local_path(storage, key, &path, err);
+    if (status == RAMET_OK) status = rt_local_check_place(storage, err);
     if (status != RAMET_OK) return status;
     int folder_len = (int)(strrchr(path.text, '/') - path.text);
     char *draft = rt_format("%.*s/%s.tmp", folder_len, path.text, rt_id_format(rt_id_timed()).text);
@@ -168,6 +170,7 @@ ramet_status rt_local_link(rt_storage *storage, const char *path, const char *ke
     rt_path target;
     rt_fd file = {0};
     ramet_status status = rt_local_path(storage, key, &target, err);
+    if (status == RAMET_OK) status = rt_local_check_place(storage, err);
     if (status == RAMET_OK) status = rt_fd_open(&file, path, O_RDONLY, RT_IO_BLOB, err);
     if (status == RAMET_OK) status = add_name(path, target.text, err);
     if (status == RAMET_OK) {

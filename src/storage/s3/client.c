@@ -68,10 +68,12 @@ typedef struct {
     rt_buf url;
     char range[48];
     rt_sha256_text body_sha256;
+    rt_md5_text body_md5;
     ramet_credentials credentials; /* Those of the latest attempt. */
     bool refreshed;
-    bool doubt; /* An attempt may have taken effect. */
-    bool retry; /* The latest failure may pass. */
+    bool doubt;      /* An attempt may have taken effect. */
+    bool retry;      /* The latest failure may pass. */
+    bool lacked_md5; /* That is why the latest attempt was refused. */
 } call;
 
 static bool is_one_of(const char *code, const char *const *codes) {
@@ -95,7 +97,8 @@ static const char *error_code(const rt_s3_reply *reply) {
 
 /* Servers sometimes quote the request. */
 static const char *without_secrets(const call *c, const char *text) {
-    const char *secrets[] = {c->credentials.secret_access_key, c->credentials.session_token};
+    const char *secrets[] = {c->credentials.secret_access_key, c->credentials.session_token,
+                             c->head.customer_key ? c->head.customer_key : ""};
     for (size_t i = 0; i < RT_COUNT(secrets); i++) {
         char start[17];
         (void)snprintf(start, sizeof start, "%.16s", secrets[i]);
@@ -121,10 +124,14 @@ static const char *advice(long status, const char *code) {
         return "the session token has expired or is wrong";
     if (IS_ONE_OF(code, "RequestTimeTooSkewed"))
         return "this machine's clock is too far from the server's";
+    if (IS_ONE_OF(code, "InvalidObjectState")) return "it is archived, and must be restored first";
     return status == 401 || status == 403 || IS_ONE_OF(code, "AccessDenied")
-               ? "access is denied; check the credentials and the bucket's policy"
+               ? "access is denied; check the credentials and the bucket's policy, which may ask "
+                 "for server_side_encryption or request_payer"
                : NULL;
 }
+
+static bool is_upload(const rt_s3_request *request) { return strcmp(request->method, "PUT") == 0; }
 
 static ramet_status explain_refusal(call *c, const char *code, ramet_error *err) {
     const rt_s3_settings *settings = &c->s3->settings;
@@ -144,6 +151,8 @@ static ramet_status explain_refusal(call *c, const char *code, ramet_error *err)
             "the bucket is in the region %s, not %s; set the region option or AWS_REGION",
             without_secrets(c, region), settings->region);
     }
+    c->lacked_md5 = http->status == 400 && !c->head.content_md5 && is_upload(c->request) &&
+                    strcasestr(rt_xml_text(&c->reply->xml, "Message"), "Content-MD5");
     const char *known = advice(http->status, code);
     c->retry = may_pass(http->status, code);
     if (known && settings->use_callback && !c->refreshed) {
@@ -199,23 +208,41 @@ static ramet_status judge(call *c, ramet_error *err) {
     }
 }
 
-static ramet_status attempt(call *c, ramet_error *err) {
+static ramet_status add_md5(call *c, ramet_error *err) {
+    bool wanted = c->request->with_md5 || (c->s3->needs_md5 && is_upload(c->request));
+    if (!wanted || c->head.content_md5) return RAMET_OK;
+    if (!rt_s3_md5(c->request->body, &c->body_md5))
+        return rt_fail(err, RAMET_UNSUPPORTED, "that needs MD5, which libcrypto refuses");
+    c->head.content_md5 = c->body_md5.text;
+    return RAMET_OK;
+}
+
+static ramet_status send_once(call *c, ramet_error *err) {
     const rt_s3_settings *settings = &c->s3->settings;
     rt_s3_reply_release(c->reply);
-    c->retry = false;
+    c->retry = c->lacked_md5 = false;
     rt_buf headers = {0};
-    ramet_status status = get_credentials(c->s3, &c->credentials, err);
+    ramet_status status = add_md5(c, err);
+    if (status == RAMET_OK) status = get_credentials(c->s3, &c->credentials, err);
     if (status == RAMET_OK)
         status = rt_s3_sign(&c->head, settings->anonymous ? NULL : &c->credentials,
                             settings->region, rt_env.now_us(), &headers, err);
     if (status == RAMET_OK) {
         rt_http_request request = {c->head.method, (const char *)c->url.data,
                                    rt_buf_bytes(&headers), c->request->body, c->request->range};
-        rt_http_send(&c->s3->pool, settings, &request, &c->reply->http);
+        rt_http_send(settings, &request, &c->reply->http);
         status = judge(c, err);
     }
     rt_buf_release(&headers);
     return status;
+}
+
+/* MD5 is slower than many networks, so only a bucket that has asked for it gets it. */
+static ramet_status attempt(call *c, ramet_error *err) {
+    ramet_status status = send_once(c, err);
+    if (!c->lacked_md5) return status;
+    c->s3->needs_md5 = true;
+    return send_once(c, err);
 }
 
 /* ---- All attempts ---- */
@@ -266,9 +293,18 @@ static bool prepare(call *c, rt_buf *path) {
                            .host = settings->host,
                            .path = rt_buf_text(path),
                            .query = request->query ? request->query : "",
-                           .content_md5 = request->content_md5,
+                           .request_payer = settings->requester_pays ? "requester" : NULL,
                            .if_none_match = request->if_absent ? "*" : NULL,
                            .body_sha256 = c->body_sha256.text};
+    if (request->creates) {
+        c->head.encryption = settings->encryption;
+        c->head.kms_key_id = settings->kms_key_id;
+        c->head.bucket_key = settings->bucket_key;
+    }
+    if (request->key && settings->customer_key && strcmp(request->method, "DELETE") != 0) {
+        c->head.customer_key = settings->customer_key;
+        c->head.customer_key_md5 = settings->customer_key_md5.text;
+    }
     if (request->range) {
         (void)snprintf(c->range, sizeof c->range, "bytes=%" PRIu64 "-%" PRIu64,
                        request->range->offset, request->range->offset + request->range->len - 1);
@@ -289,6 +325,7 @@ ramet_status rt_s3_call(rt_s3 *s3, const rt_s3_request *request, rt_s3_reply *re
     ramet_error cause;
     ramet_status status =
         prepare(&c, &path) ? attempt_until_deadline(&c, &cause) : rt_no_memory(&cause);
+    if (status == RAMET_OK && is_upload(request)) rt_watch_wrote(&s3->storage.watch);
     if (status != RAMET_OK) {
         rt_error_set(err, "cannot %s %s/%s: %s", request->action, s3->storage.uri,
                      request->key ? request->key : "", cause.message);

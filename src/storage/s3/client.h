@@ -2,19 +2,21 @@
 #ifndef RT_STORAGE_S3_CLIENT_H
 #define RT_STORAGE_S3_CLIENT_H
 
+#include "base/lock.h"
 #include "storage/counters.h"
 #include "storage/disk_cache.h"
 #include "storage/s3/http.h"
 #include "storage/s3/xml.h"
+#include "storage/watch.h"
 
 typedef struct {
     rt_storage storage;
     rt_s3_settings settings;
     const rt_storage_config *config;
     rt_disk_cache *cache; /* Or NULL. */
-    rt_http_pool pool;
-    atomic_bool reached; /* The endpoint has answered, so failing to reach it may pass. */
+    atomic_bool reached;  /* The endpoint has answered, so failing to reach it may pass. */
     atomic_bool probed;
+    atomic_bool needs_md5; /* On every upload, as a bucket with Object Lock does. */
     /* What the credentials callback last gave. */
     rt_lock lock;
     ramet_credentials fetched;
@@ -27,12 +29,13 @@ typedef struct {
     const char *key;   /* NULL for a request to the bucket. */
     const char *query; /* Encoded and sorted, with "=" after every name; or NULL. */
     rt_bytes body;
-    const char *content_md5;
     const rt_range *range;
     const char *root; /* The XML element that a good reply consists of, if any. */
     bool if_absent;   /* Gives RAMET_EXISTS if the key is taken. */
     bool may_doubt;   /* Gives RAMET_IN_DOUBT for a failure after which it may yet take effect. */
     bool claims;      /* Gives RAMET_IN_DOUBT if an earlier attempt may be what took the key. */
+    bool creates;     /* It begins an object, and so says how that is to be encrypted. */
+    bool with_md5;
     bool best_effort; /* Gives up early. */
 } rt_s3_request;
 
@@ -54,6 +57,9 @@ ramet_status rt_s3_check_key(const rt_s3 *s3, const char *key, ramet_error *err)
 /* As an rt_fetch_fn does, without the disk cache. */
 ramet_status rt_s3_fetch(rt_s3 *s3, const char *key, rt_range range, uint64_t *size,
                          ramet_error *err);
+
+/* The size of an upload's part, counted from 0. */
+size_t rt_s3_part_bytes(const rt_s3_settings *settings, size_t index);
 
 /* The operations that have files of their own. */
 ramet_status rt_s3_open_file(rt_storage *storage, const char *key, rt_file **out, ramet_error *err);

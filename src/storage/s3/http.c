@@ -1,7 +1,6 @@
 #include "storage/s3/http.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,67 +8,10 @@
 
 #include "base/env.h"
 #include "storage/counters.h"
+#include "storage/s3/connection.h"
 
-enum { RECEIVE_BYTES = 256 << 10, TRUSTED_LENGTH = 64 << 20 };
+enum { RECEIVE_BYTES = 256 << 10, TRUSTED_LENGTH = 64 << 20, POLL_MS = 1000 };
 #define UNKNOWN UINT64_MAX
-
-/* A libcurl handle keeps its socket open between requests. */
-typedef struct rt_http_connection {
-    struct rt_http_connection *next;
-    CURL *curl;
-} connection;
-
-/* What the parent of this process was using. It stays reachable, and is never touched. */
-static connection *inherited;
-
-static void forget_connections(rt_lock *lock) {
-    rt_http_pool *pool = (rt_http_pool *)lock;
-    while (pool->idle) {
-        connection *first = pool->idle;
-        pool->idle = first->next;
-        first->next = inherited;
-        inherited = first;
-    }
-}
-
-/* If this fails, so does curl_easy_init(). */
-static void start_curl(void) { (void)curl_global_init(CURL_GLOBAL_DEFAULT); }
-
-void rt_http_pool_init(rt_http_pool *pool) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_curl);
-    rt_lock_init(&pool->lock, forget_connections);
-}
-
-void rt_http_pool_destroy(rt_http_pool *pool) {
-    rt_lock_destroy(&pool->lock);
-    while (pool->idle) {
-        connection *first = pool->idle;
-        pool->idle = first->next;
-        curl_easy_cleanup(first->curl);
-        rt_free(first);
-    }
-}
-
-static connection *take_connection(rt_http_pool *pool) {
-    rt_lock_take(&pool->lock);
-    connection *taken = pool->idle;
-    if (taken) pool->idle = taken->next;
-    rt_lock_drop(&pool->lock);
-    if (taken) return taken;
-    taken = rt_calloc(1, sizeof *taken);
-    if (taken && (taken->curl = curl_easy_init())) return taken;
-    rt_free(taken);
-    return NULL;
-}
-
-static void return_connection(rt_http_pool *pool, connection *used) {
-    curl_easy_reset(used->curl);
-    rt_lock_take(&pool->lock);
-    used->next = pool->idle;
-    pool->idle = used;
-    rt_lock_drop(&pool->lock);
-}
 
 /* What the headers say about the body. */
 typedef struct {
@@ -85,6 +27,7 @@ typedef struct {
     framing framing;
     size_t range_received;
     bool no_memory;
+    bool resolving; /* One of libcurl's threads may be looking the host up. */
     /* To notice a transfer that has stopped moving. */
     int64_t stall_timeout_us;
     int64_t moved_us;
@@ -182,9 +125,16 @@ static int on_send(void *context, char *server, char *client, int server_port, i
     return CURL_PREREQFUNC_OK;
 }
 
+static int on_resolve(void *resolver, void *reserved, void *context) {
+    (void)resolver;
+    (void)reserved;
+    ((exchange *)context)->resolving = true;
+    return 0;
+}
+
 static int on_socket(void *context, curl_socket_t fd, curlsocktype purpose) {
-    (void)context;
     (void)purpose;
+    ((exchange *)context)->resolving = false;
     return fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 ? CURL_SOCKOPT_OK : CURL_SOCKOPT_ERROR;
 }
 
@@ -213,6 +163,9 @@ static bool configure(CURL *curl, const rt_s3_settings *settings, exchange *x) {
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)(settings->connect_timeout_us / 1000));
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, on_socket);
+    curl_easy_setopt(curl, CURLOPT_SOCKOPTDATA, x);
+    curl_easy_setopt(curl, CURLOPT_RESOLVER_START_FUNCTION, on_resolve);
+    curl_easy_setopt(curl, CURLOPT_RESOLVER_START_DATA, x);
     curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, on_send);
     curl_easy_setopt(curl, CURLOPT_PREREQDATA, x);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
@@ -222,15 +175,35 @@ static bool configure(CURL *curl, const rt_s3_settings *settings, exchange *x) {
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, x);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    if (settings->ca_bundle) curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
     return curl_easy_setopt(curl, CURLOPT_URL, x->request->url) == CURLE_OK &&
            curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, x->request->method) == CURLE_OK &&
            curl_easy_setopt(curl, CURLOPT_USERAGENT, "ramet/" RAMET_VERSION) == CURLE_OK &&
-           (!settings->ca_bundle ||
-            curl_easy_setopt(curl, CURLOPT_CAINFO, settings->ca_bundle) == CURLE_OK);
+           curl_easy_setopt(curl, CURLOPT_PROXY, settings->proxy) == CURLE_OK &&
+           curl_easy_setopt(curl, CURLOPT_NOPROXY, settings->proxy_excludes) == CURLE_OK &&
+           (!settings->trust || rt_trust_apply(settings->trust, curl));
 }
 
-static CURLcode perform(CURL *curl, const rt_s3_settings *settings, exchange *x) {
+/* What curl_easy_perform() does, except that a fork() may come while it waits for the network. The
+ * resolver has locks too, so none comes during a lookup. */
+static CURLcode transfer(const rt_connection *used, const exchange *x) {
+    int running = 0;
+    CURLMcode code = curl_multi_add_handle(used->multi, used->curl);
+    while (code == CURLM_OK && (code = curl_multi_perform(used->multi, &running)) == CURLM_OK &&
+           running) {
+        if (!x->resolving) rt_tls_leave();
+        code = curl_multi_poll(used->multi, NULL, 0, POLL_MS, NULL);
+        if (!x->resolving) rt_tls_enter();
+    }
+    const CURLMsg *done = curl_multi_info_read(used->multi, &running);
+    CURLcode result = done                          ? done->data.result
+                      : code == CURLM_OUT_OF_MEMORY ? CURLE_OUT_OF_MEMORY
+                                                    : CURLE_RECV_ERROR;
+    curl_multi_remove_handle(used->multi, used->curl);
+    return result;
+}
+
+static CURLcode perform(const rt_connection *used, const rt_s3_settings *settings, exchange *x) {
+    CURL *curl = used->curl;
     const rt_http_request *request = x->request;
     bool has_body = strcmp(request->method, "PUT") == 0 || strcmp(request->method, "POST") == 0;
     struct curl_slist *headers = NULL;
@@ -244,8 +217,9 @@ static CURLcode perform(CURL *curl, const rt_s3_settings *settings, exchange *x)
             curl_easy_setopt(curl, CURLOPT_POSTFIELDS,
                              request->body.len ? (const char *)request->body.data : "");
         }
-        code = curl_easy_perform(curl);
+        code = transfer(used, x);
     }
+    curl_easy_reset(curl);
     curl_slist_free_all(headers);
     return code;
 }
@@ -280,15 +254,17 @@ static rt_http_outcome judge(const exchange *x, CURLcode code) {
                : broken(reply, "the reply has no length");
 }
 
-void rt_http_send(rt_http_pool *pool, const rt_s3_settings *settings,
-                  const rt_http_request *request, rt_http_reply *reply) {
+void rt_http_send(const rt_s3_settings *settings, const rt_http_request *request,
+                  rt_http_reply *reply) {
     *reply = (rt_http_reply){.outcome = RT_HTTP_NO_MEMORY};
-    connection *used = take_connection(pool);
+    rt_connection *used = rt_connection_take(settings);
     if (!used) return;
     exchange x = {.request = request,
                   .reply = reply,
                   .framing = no_framing,
                   .stall_timeout_us = settings->stall_timeout_us};
-    reply->outcome = judge(&x, perform(used->curl, settings, &x));
-    return_connection(pool, used);
+    rt_tls_enter();
+    reply->outcome = judge(&x, perform(used, settings, &x));
+    rt_tls_leave();
+    rt_connection_return(used);
 }

@@ -2,19 +2,7 @@
 #ifndef RT_STORAGE_S3_HTTP_H
 #define RT_STORAGE_S3_HTTP_H
 
-#include "base/lock.h"
 #include "storage/s3/settings.h"
-
-/* Idle connections. The child of a fork() forgets them without closing them, as a TLS farewell
- * would end them for the parent too. */
-typedef struct {
-    rt_lock lock;
-    struct rt_http_connection *idle;
-} rt_http_pool;
-
-void rt_http_pool_init(rt_http_pool *pool);
-/* Accepts a zeroed pool. */
-void rt_http_pool_destroy(rt_http_pool *pool);
 
 typedef struct {
     const char *method;
@@ -46,7 +34,7 @@ typedef struct {
 } rt_http_reply;
 
 /* The caller releases the body of `reply`, whatever the outcome. */
-void rt_http_send(rt_http_pool *pool, const rt_s3_settings *settings,
-                  const rt_http_request *request, rt_http_reply *reply);
+void rt_http_send(const rt_s3_settings *settings, const rt_http_request *request,
+                  rt_http_reply *reply);
 
 #endif

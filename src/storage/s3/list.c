@@ -17,6 +17,7 @@ typedef struct {
     size_t left;
     rt_list_fn visit;
     void *context;
+    rt_buf last; /* The name of the latest object. */
 } listing;
 
 static void put_key_parameter(rt_buf *query, const char *name, const listing *l, const char *key) {
@@ -75,15 +76,33 @@ static ramet_status visit_object(listing *l, const char *name, uint64_t size, ra
     return l->visit(l->context, &entry, err);
 }
 
-static ramet_status visit_page(listing *l, const rt_xml *xml, ramet_error *err) {
+/* Decodes the page's names. Their order is checked before any is visited: finding the end of a log,
+ * or the newest checkpoint, depends on it. */
+static ramet_status check_page(listing *l, const rt_xml *xml, ramet_error *err) {
     bool encoded = strcmp(rt_xml_text(xml, "EncodingType"), "url") == 0;
+    for (size_t i = 0; i < xml->elements.count; i++) {
+        char *name = xml->elements.items[i].text;
+        if (strcmp(xml->elements.items[i].name, "Key") != 0) continue;
+        if (encoded) url_decode(name);
+        if (rt_bytes_compare(rt_str(name), rt_buf_bytes(&l->last)) < 0) {
+            return rt_fail(err, RAMET_UNSUPPORTED,
+                           "cannot use %s: the service lists objects out of order, as directory "
+                           "buckets do; use a general purpose bucket",
+                           l->s3->storage.uri);
+        }
+        l->last.len = 0;
+        rt_put(&l->last, name, strlen(name));
+    }
+    return rt_buf_status(&l->last, err);
+}
+
+static ramet_status visit_page(listing *l, const rt_xml *xml, ramet_error *err) {
     const char *name = "";
     uint64_t size = 0;
-    ramet_status status = RAMET_OK;
+    ramet_status status = check_page(l, xml, err);
     for (size_t i = 0; i < xml->elements.count && l->left && status == RAMET_OK; i++) {
         const rt_xml_element *element = &xml->elements.items[i];
         if (strcmp(element->name, "Key") == 0) {
-            if (encoded) url_decode(element->text);
             name = element->text;
         } else if (strcmp(element->name, "Size") == 0) {
             size = strtoull(element->text, NULL, 10);
@@ -100,8 +119,8 @@ ramet_status rt_s3_list(rt_storage *storage, const char *folder, const char *aft
     size_t len = strlen(folder);
     bool server_skips =
         after && strncmp(after, folder, len) == 0 && after[len] && !strchr(after + len, '/');
-    listing l = {(rt_s3 *)storage,         folder, after,  server_skips,
-                 limit ? limit : SIZE_MAX, visit,  context};
+    listing l = {(rt_s3 *)storage,         folder, after,   server_skips,
+                 limit ? limit : SIZE_MAX, visit,  context, {0}};
     rt_s3_reply page = {0};
     ramet_status status = RAMET_OK;
     for (uint64_t last_token = rt_hash64("", 0, 0); status == RAMET_OK;) {
@@ -120,5 +139,6 @@ ramet_status rt_s3_list(rt_storage *storage, const char *folder, const char *aft
         last_token = hash;
     }
     rt_s3_reply_release(&page);
+    rt_buf_release(&l.last);
     return status;
 }

@@ -26,14 +26,20 @@ static char *trim(char *text) {
     return text;
 }
 
-/* In the config file, a section is "[profile name]", or "[default]". */
-static bool is_section(char *line, const char *name, bool in_config) {
+/* The title that is looked for: "[kind name]" in the config file, and "[name]" if `bare`. */
+typedef struct {
+    const char *kind;
+    const char *name;
+    bool bare;
+} section;
+
+static bool is_section(char *line, section wanted) {
     line[strcspn(line, "]")] = '\0';
     char *title = trim(line + 1);
-    size_t word = strlen("profile");
-    if (in_config && strncmp(title, "profile", word) == 0 && isspace((uint8_t)title[word]))
-        return strcmp(trim(title + word), name) == 0;
-    return strcmp(title, name) == 0 && (!in_config || strcmp(name, "default") == 0);
+    size_t word = wanted.kind ? strlen(wanted.kind) : 0;
+    if (word && strncmp(title, wanted.kind, word) == 0 && isspace((uint8_t)title[word]))
+        return strcmp(trim(title + word), wanted.name) == 0;
+    return wanted.bare && strcmp(title, wanted.name) == 0;
 }
 
 static bool add_entry(rt_s3_profile *profile, rt_arena *arena, const char *key, const char *value) {
@@ -45,26 +51,32 @@ static bool add_entry(rt_s3_profile *profile, rt_arena *arena, const char *key, 
     return entry->key && entry->value;
 }
 
-static bool parse(FILE *file, const char *name, bool in_config, rt_arena *arena,
-                  rt_s3_profile *profile) {
+static bool parse(FILE *file, section title, rt_arena *arena, rt_s3_profile *profile) {
     char line[LINE_BYTES];
     bool wanted = false;
     bool stored = true;
     /* A key without a value opens a block of deeper lines, which are some service's settings. */
     size_t block_indent = SIZE_MAX;
+    bool in_s3 = false;
     while (stored && fgets(line, sizeof line, file)) {
         char *text = trim(line);
         size_t indent = (size_t)(text - line);
         char *equals = strchr(text, '=');
         if (*text == '[') {
-            wanted = is_section(text, name, in_config);
+            wanted = is_section(text, title);
             profile->found |= wanted;
             block_indent = SIZE_MAX;
-        } else if (wanted && equals && *text != '#' && *text != ';' && indent <= block_indent) {
+        } else if (wanted && equals && *text != '#' && *text != ';') {
             *equals = '\0';
             const char *value = trim(equals + 1);
-            block_indent = *value ? SIZE_MAX : indent;
-            if (*value) stored = add_entry(profile, arena, trim(text), value);
+            bool nested = indent > block_indent;
+            char key[128];
+            (void)snprintf(key, sizeof key, "%s%s", nested ? "s3." : "", trim(text));
+            if (!nested) {
+                block_indent = *value ? SIZE_MAX : indent;
+                in_s3 = strcmp(key, "s3") == 0;
+            }
+            if (*value && (!nested || in_s3)) stored = add_entry(profile, arena, key, value);
         }
     }
     explicit_bzero(line, sizeof line);
@@ -82,18 +94,25 @@ static FILE *open_file(const char *variable, const char *usual) {
                : NULL;
 }
 
+static bool load(FILE *file, section title, rt_arena *arena, rt_s3_profile *profile) {
+    if (!file) return true;
+    bool stored = parse(file, title, arena, profile);
+    (void)fclose(file);
+    return stored;
+}
+
+static FILE *open_config(void) { return open_file("AWS_CONFIG_FILE", "~/.aws/config"); }
+
 ramet_status rt_s3_profile_load(const char *name, rt_arena *arena, rt_s3_profile *profile,
                                 ramet_error *err) {
-    static const char *const files[][2] = {{"AWS_CONFIG_FILE", "~/.aws/config"},
-                                           {"AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"}};
-    for (size_t i = 0; i < RT_COUNT(files); i++) {
-        FILE *file = open_file(files[i][0], files[i][1]);
-        if (!file) continue;
-        bool stored = parse(file, name, i == 0, arena, profile);
-        (void)fclose(file);
-        if (!stored) return rt_no_memory(err);
-    }
-    return RAMET_OK;
+    bool stored = load(open_config(), (section){"profile", name, strcmp(name, "default") == 0},
+                       arena, profile) &&
+                  load(open_file("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"),
+                       (section){NULL, name, true}, arena, profile);
+    const char *services = stored ? rt_s3_profile_get(profile, "services") : NULL;
+    if (services)
+        stored = load(open_config(), (section){"services", services, false}, arena, profile);
+    return stored ? RAMET_OK : rt_no_memory(err);
 }
 
 const char *rt_s3_profile_get(const rt_s3_profile *profile, const char *key) {

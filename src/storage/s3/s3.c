@@ -1,10 +1,9 @@
 /* The S3 back end: opening a prefix, and getting, putting and removing whole objects. */
-#include <openssl/evp.h>
-
 #include "base/map.h"
 #include "storage/s3/client.h"
+#include "storage/s3/connection.h"
 
-enum { DELETE_KEYS = 1000, MD5_BYTES = 16 };
+enum { DELETE_KEYS = 1000 };
 
 /* The buckets, each with its endpoint, that have honoured a condition in this process. */
 static struct {
@@ -35,7 +34,8 @@ static ramet_status probe(rt_s3 *s3, ramet_error *err) {
         s3->probed = true;
         return RAMET_OK;
     }
-    rt_s3_request request = {"write", "PUT", RT_STORAGE_PROBE_KEY, .if_absent = true};
+    rt_s3_request request = {"write", "PUT", RT_STORAGE_PROBE_KEY, .if_absent = true,
+                             .creates = true};
     ramet_status status = rt_s3_call(s3, &request, NULL, err);
     if (status == RAMET_OK) status = rt_s3_call(s3, &request, NULL, err);
     if (status == RAMET_OK || status == RAMET_UNSUPPORTED) {
@@ -60,12 +60,16 @@ static ramet_status s3_put(rt_storage *storage, const char *key, rt_bytes body, 
                              .body = body,
                              .if_absent = mode != RT_PUT_REPLACE,
                              .claims = mode == RT_PUT_CLAIM,
-                             .may_doubt = true};
+                             .may_doubt = true,
+                             .creates = true};
     ramet_status status = rt_s3_check_key(s3, key, err);
+    if (status == RAMET_OK) status = rt_watch_before_write(&s3->storage, err);
     if (status == RAMET_OK && request.if_absent) status = probe(s3, err);
     if (status == RAMET_OK) status = rt_s3_call(s3, &request, NULL, err);
-    if (status == RAMET_OK) rt_io_count_write(rt_io_classify(key), body.len);
-    return status;
+    if (status != RAMET_OK) return status;
+    rt_io_count_write(rt_io_classify(key), body.len);
+    rt_watch_note(&s3->storage, key, body, true);
+    return RAMET_OK;
 }
 
 static ramet_status s3_get(rt_storage *storage, const char *key, rt_buffer *out, ramet_error *err) {
@@ -78,6 +82,7 @@ static ramet_status s3_get(rt_storage *storage, const char *key, rt_buffer *out,
     if (status == RAMET_OK && !body->data) status = rt_buffer_new(0, body, err);
     if (status == RAMET_OK) {
         rt_io_count_read(rt_io_classify(key), body->len);
+        rt_watch_note(&s3->storage, key, (rt_bytes){body->data, body->len}, false);
         *out = rt_buffer_slice(body, 0, body->len);
     }
     rt_s3_reply_release(&reply);
@@ -85,15 +90,8 @@ static ramet_status s3_get(rt_storage *storage, const char *key, rt_buffer *out,
 }
 
 static ramet_status send_delete(rt_s3 *s3, rt_bytes body, ramet_error *err) {
-    uint8_t digest[MD5_BYTES];
-    uint8_t base64[2 * MD5_BYTES];
-    if (!EVP_Digest(body.data, body.len, digest, NULL, EVP_md5(), NULL)) {
-        return rt_fail(err, RAMET_UNSUPPORTED,
-                       "deleting from S3 needs MD5, which libcrypto refuses");
-    }
-    EVP_EncodeBlock(base64, digest, sizeof digest);
-    rt_s3_request request = {
-        "delete from", "POST", NULL, "delete=", body, (const char *)base64, .root = "DeleteResult"};
+    rt_s3_request request = {"delete from",          "POST",          NULL, "delete=", body,
+                             .root = "DeleteResult", .with_md5 = true};
     return rt_s3_call(s3, &request, NULL, err);
 }
 
@@ -101,7 +99,7 @@ static ramet_status remove_batch(rt_s3 *s3, const char *const *keys, size_t coun
                                  ramet_error *err) {
     rt_buf body = {0};
     rt_buf name = {0};
-    ramet_status status = RAMET_OK;
+    ramet_status status = rt_watch_before_write(&s3->storage, err);
     rt_put_format(&body, "<Delete><Quiet>true</Quiet>");
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
         status = rt_s3_check_key(s3, keys[i], err);
@@ -115,7 +113,10 @@ static ramet_status remove_batch(rt_s3 *s3, const char *const *keys, size_t coun
     if (status == RAMET_OK)
         status = body.failed || name.failed ? rt_no_memory(err)
                                             : send_delete(s3, rt_buf_bytes(&body), err);
-    for (size_t i = 0; i < count && status == RAMET_OK; i++) rt_io_count(RT_IO_DELETE);
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        rt_io_count(RT_IO_DELETE);
+        rt_watch_note(&s3->storage, keys[i], (rt_bytes){0}, true);
+    }
     rt_buf_release(&body);
     rt_buf_release(&name);
     return status;
@@ -139,7 +140,7 @@ static ramet_status s3_link(rt_storage *storage, const char *path, const char *k
 
 static void destroy_s3(void *object) {
     rt_s3 *s3 = object;
-    rt_http_pool_destroy(&s3->pool);
+    rt_connections_close(&s3->settings);
     rt_lock_destroy(&s3->lock);
     explicit_bzero(&s3->fetched, sizeof s3->fetched);
     rt_s3_settings_release(&s3->settings);
@@ -169,9 +170,10 @@ ramet_status rt_s3_open(const char *uri, const rt_storage_config *config, rt_sto
     s3->storage.uri = s3->settings.uri;
     s3->storage.server = rt_hash64(s3->settings.origin, strlen(s3->settings.origin), 0);
     s3->storage.remote = true;
+    s3->storage.watch_us = s3->settings.watch_us;
+    s3->needs_md5 = s3->settings.checksums;
     s3->config = rt_ref(config);
     rt_lock_init(&s3->lock, NULL);
-    rt_http_pool_init(&s3->pool);
     *out = &s3->storage;
     return RAMET_OK;
 }

@@ -1,12 +1,14 @@
 #include "storage/s3/settings.h"
 
 #include <arpa/inet.h>
+#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "storage/s3/profile.h"
+#include "storage/watch.h"
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define DIGITS "0123456789"
@@ -16,7 +18,9 @@ enum {
     SECOND_US = 1000000,
     MIN_PART_BYTES = 5 << 20,
     USUAL_PART_BYTES = 8 << 20,
-    MAX_PART_BYTES = 1 << 30
+    MAX_PART_BYTES = 1 << 30,
+    MAX_TEXT_BYTES = 4096,
+    CUSTOMER_KEY_BYTES = 32
 };
 
 typedef enum {
@@ -35,6 +39,18 @@ typedef enum {
     RETRY_TIMEOUT,
     MAX_RETRIES,
     PART_SIZE,
+    RECHECK_AFTER,
+    FIPS,
+    DUAL_STACK,
+    PROXY,
+    PROXY_EXCLUDES,
+    ENCRYPTION,
+    KMS_KEY,
+    BUCKET_KEY,
+    CUSTOMER_KEY,
+    REQUEST_PAYER,
+    CHECKSUM,
+    EXPRESS,
     SETTING_COUNT
 } setting;
 
@@ -63,6 +79,20 @@ static const struct {
     [RETRY_TIMEOUT] = {.options = {"retry_timeout", "client_retry_timeout"}},
     [MAX_RETRIES] = {.options = {"max_retries", "client_max_retries"}},
     [PART_SIZE] = {.options = {"part_size"}},
+    [RECHECK_AFTER] = {{"recheck_after"}, {"RAMET_S3_RECHECK_AFTER"}, NULL},
+    [FIPS] = {{"use_fips_endpoint"}, {"AWS_USE_FIPS_ENDPOINT"}, "use_fips_endpoint"},
+    [DUAL_STACK] = {{"use_dualstack_endpoint"},
+                    {"AWS_USE_DUALSTACK_ENDPOINT"},
+                    "use_dualstack_endpoint"},
+    [PROXY] = {.options = {"proxy_url"}},
+    [PROXY_EXCLUDES] = {.options = {"proxy_excludes"}},
+    [ENCRYPTION] = {{"server_side_encryption"}, {"AWS_SERVER_SIDE_ENCRYPTION"}, NULL},
+    [KMS_KEY] = {{"sse_kms_key_id"}, {"AWS_SSE_KMS_KEY_ID"}, NULL},
+    [BUCKET_KEY] = {{"sse_bucket_key_enabled"}, {"AWS_SSE_BUCKET_KEY_ENABLED"}, NULL},
+    [CUSTOMER_KEY] = {{"sse_customer_key_base64"}, {"AWS_SSE_CUSTOMER_KEY_BASE64"}, NULL},
+    [REQUEST_PAYER] = {{"request_payer", "requester_pays"}, {"AWS_REQUEST_PAYER"}, NULL},
+    [CHECKSUM] = {.options = {"checksum_algorithm"}},
+    [EXPRESS] = {.options = {"s3_express"}},
 };
 
 typedef enum { FROM_OPTIONS, FROM_VARIABLES, FROM_PROFILE } source;
@@ -76,11 +106,18 @@ typedef struct {
     ramet_error *err;
 } loader;
 
+/* What is set for S3 comes before what is set for all services. */
+static const char *value_in_profile(const loader *l, const char *key) {
+    if (!key) return NULL;
+    char nested[64];
+    (void)snprintf(nested, sizeof nested, "s3.%s", key);
+    const char *value = rt_s3_profile_get(&l->profile, nested);
+    return value ? value : rt_s3_profile_get(&l->profile, key);
+}
+
 static const char *value_in(const loader *l, source where, setting which) {
     if (where == FROM_OPTIONS) return l->options[which];
-    if (where == FROM_PROFILE)
-        return names[which].profile_key ? rt_s3_profile_get(&l->profile, names[which].profile_key)
-                                        : NULL;
+    if (where == FROM_PROFILE) return value_in_profile(l, names[which].profile_key);
     const char *value = NULL;
     for (size_t i = 0; !value && i < RT_COUNT(names->variables) && names[which].variables[i]; i++) {
         value = rt_s3_variable(names[which].variables[i]);
@@ -118,14 +155,14 @@ static uint64_t get_number(loader *l, setting which, uint64_t usual) {
 }
 
 /* strtod() is avoided because it follows the locale. */
-static int64_t get_duration(loader *l, setting which, int64_t usual_seconds) {
+static int64_t get_duration(loader *l, setting which, int64_t usual_us) {
     static const struct {
         const char *name;
         double us;
     } units[] = {{"", 1e6},        {"ms", 1e3}, {"s", 1e6},   {"sec", 1e6},
                  {"seconds", 1e6}, {"m", 6e7},  {"min", 6e7}, {"h", 3.6e9}};
     const char *text = value_of(l, which);
-    if (!text) return usual_seconds * SECOND_US;
+    if (!text) return usual_us;
     double number = 0;
     double divisor = 1;
     for (bool fraction = false; (*text >= '0' && *text <= '9') || (*text == '.' && !fraction);
@@ -202,6 +239,11 @@ static ramet_status parse_uri(loader *l, const char *uri) {
     return l->status;
 }
 
+static bool ends_with(const char *text, const char *end) {
+    size_t len = strlen(text);
+    return len >= strlen(end) && strcmp(text + len - strlen(end), end) == 0;
+}
+
 static bool is_loopback(const char *host) {
     char name[INET_ADDRSTRLEN + 1];
     struct in_addr address;
@@ -214,11 +256,16 @@ static void find_endpoint(loader *l) {
     rt_s3_settings *s = l->settings;
     const char *endpoint = value_of(l, ENDPOINT);
     /* AWS's certificates do not cover a bucket with a dot in its name. */
-    bool virtual_host =
-        get_flag(l, VIRTUAL_HOSTED, !endpoint && !s->bucket[strspn(s->bucket, LOWER DIGITS "-")]);
-    if (!endpoint)
-        endpoint = keep(l, rt_format("s3.%s.amazonaws.com%s", s->region,
-                                     strncmp(s->region, "cn-", 3) == 0 ? ".cn" : ""));
+    bool suits_host = !s->bucket[strspn(s->bucket, LOWER DIGITS "-")];
+    const char *style = value_in_profile(l, "addressing_style");
+    bool wanted = style && strcmp(style, "auto") != 0 ? strcmp(style, "virtual") == 0 : !endpoint;
+    bool virtual_host = get_flag(l, VIRTUAL_HOSTED, wanted && suits_host);
+    if (!endpoint) {
+        endpoint =
+            keep(l, rt_format("s3%s%s.%s.amazonaws.com%s", get_flag(l, FIPS, false) ? "-fips" : "",
+                              get_flag(l, DUAL_STACK, false) ? ".dualstack" : "", s->region,
+                              strncmp(s->region, "cn-", 3) == 0 ? ".cn" : ""));
+    }
     bool plain = strncasecmp(endpoint, "http://", 7) == 0;
     bool has_scheme = plain || strncasecmp(endpoint, "https://", 8) == 0;
     const char *host = endpoint + (has_scheme ? strcspn(endpoint, ":") + strlen("://") : 0);
@@ -237,6 +284,7 @@ static void find_endpoint(loader *l) {
                           host[bucket_len] == '.');
     s->host = keep(l, rt_format("%s%s%.*s", add_bucket ? s->bucket : "", add_bucket ? "." : "",
                                 host_len, host));
+    s->equal_parts = ends_with(s->host, ".r2.cloudflarestorage.com");
     s->origin = keep(l, rt_format("%s://%s", plain ? "http" : "https", s->host));
     s->bucket_path = keep(l, rt_format("%.*s%s%s", path_len, path, virtual_host ? "" : "/",
                                        virtual_host ? "" : s->bucket));
@@ -254,13 +302,88 @@ static void find_ca_bundle(loader *l) {
     for (size_t i = 0; !path && i < RT_COUNT(usual); i++) {
         if (access(usual[i], R_OK) == 0) path = usual[i];
     }
-    if (path) l->settings->ca_bundle = keep(l, rt_strdup(path));
+    if (path && l->status == RAMET_OK && strncmp(l->settings->origin, "https:", 6) == 0)
+        l->status = rt_trust_open(path, &l->settings->trust, l->err);
 }
 
 static bool is_printable(const char *text, size_t capacity) {
     size_t len = 0;
     while (len < capacity && text[len] > ' ' && text[len] < 0x7f) len++;
     return len < capacity && !text[len];
+}
+
+/* A copy that is fit for a header, or NULL. */
+static const char *get_text(loader *l, setting which) {
+    const char *text = value_of(l, which);
+    if (!text) return NULL;
+    if (which != PROXY_EXCLUDES && !is_printable(text, MAX_TEXT_BYTES))
+        refuse(l, which, "one line of ASCII, without spaces");
+    return keep(l, rt_strdup(text));
+}
+
+static void find_route(loader *l) {
+    rt_s3_settings *s = l->settings;
+    find_endpoint(l);
+    find_ca_bundle(l);
+    s->proxy = get_text(l, PROXY);
+    s->proxy_excludes = get_text(l, PROXY_EXCLUDES);
+    s->route = rt_hash64(s->origin, strlen(s->origin), s->trust ? s->trust->name.low : 0);
+    if (s->proxy) s->route = rt_hash64(s->proxy, strlen(s->proxy), s->route);
+}
+
+static void find_customer_key(loader *l) {
+    rt_s3_settings *s = l->settings;
+    const char *text = s->customer_key;
+    uint8_t key[CUSTOMER_KEY_BYTES + 1]; /* With the byte that the padding stands for. */
+    if (!text || strlen(text) != sizeof key / 3 * 4 || strchr(text, '=') != strchr(text, 0) - 1 ||
+        EVP_DecodeBlock(key, (const uint8_t *)text, (int)strlen(text)) != sizeof key ||
+        !rt_s3_md5((rt_bytes){key, CUSTOMER_KEY_BYTES}, &s->customer_key_md5))
+        refuse(l, CUSTOMER_KEY, "32 bytes in base 64");
+    explicit_bzero(key, sizeof key);
+}
+
+/* A key says what kind of encryption is meant, so that none is ever ignored. */
+static void find_encryption(loader *l) {
+    static const char *const kinds[] = {"AES256", "aws:kms", "aws:kms:dsse", "sse-c"};
+    enum { BY_S3, BY_KMS, BY_KMS_TWICE, BY_CUSTOMER };
+    rt_s3_settings *s = l->settings;
+    s->kms_key_id = get_text(l, KMS_KEY);
+    s->customer_key = get_text(l, CUSTOMER_KEY);
+    if (value_of(l, BUCKET_KEY)) s->bucket_key = get_flag(l, BUCKET_KEY, false) ? "true" : "false";
+    const char *name = value_of(l, ENCRYPTION);
+    if (!name && !s->kms_key_id && !s->customer_key) return;
+    size_t kind = name ? BY_S3 : s->kms_key_id ? BY_KMS : BY_CUSTOMER;
+    while (name && kind < RT_COUNT(kinds) && strcasecmp(name, kinds[kind]) != 0) kind++;
+    if (kind == RT_COUNT(kinds)) {
+        refuse(l, ENCRYPTION, "AES256, aws:kms, aws:kms:dsse or sse-c");
+    } else if (s->kms_key_id && kind != BY_KMS && kind != BY_KMS_TWICE) {
+        refuse(l, ENCRYPTION, "aws:kms or aws:kms:dsse to use sse_kms_key_id");
+    } else if (kind == BY_CUSTOMER) {
+        find_customer_key(l);
+    } else if (s->customer_key) {
+        refuse(l, ENCRYPTION, "sse-c to use sse_customer_key_base64");
+    } else {
+        s->encryption = kinds[kind];
+    }
+}
+
+static void find_bucket_rules(loader *l) {
+    rt_s3_settings *s = l->settings;
+    const char *payer = value_of(l, REQUEST_PAYER);
+    s->requester_pays =
+        (payer && strcasecmp(payer, "requester") == 0) || get_flag(l, REQUEST_PAYER, false);
+    const char *checksum = value_of(l, CHECKSUM);
+    s->checksums = checksum != NULL;
+    if (checksum && strcasecmp(checksum, "sha256") != 0 && strcasecmp(checksum, "md5") != 0)
+        refuse(l, CHECKSUM, "sha256 or md5");
+    bool directory = get_flag(l, EXPRESS, false) || ends_with(s->bucket, "--x-s3") ||
+                     ends_with(s->bucket, "--xa-s3");
+    if (directory && l->status == RAMET_OK) {
+        l->status = rt_fail(l->err, RAMET_UNSUPPORTED,
+                            "%s is in a directory bucket (S3 Express), which lists objects out of "
+                            "order; use a general purpose bucket",
+                            s->uri);
+    }
 }
 
 bool rt_s3_credentials_sound(const ramet_credentials *credentials) {
@@ -276,14 +399,16 @@ static void copy_key(char *dst, size_t capacity, const char *text) {
     if (text) memcpy(dst, text, strnlen(text, capacity));
 }
 
-/* The keys and the token are a set, so they all come from one source. */
+/* The keys and the token are a set, so they all come from one source, unless the token
+ * alone is an option. */
 static ramet_status take_keys(loader *l, source where) {
     static const char *const sources[] = {"storage options", "AWS_* variables", "AWS profile"};
     ramet_credentials *keys = &l->settings->credentials;
     copy_key(keys->access_key_id, sizeof keys->access_key_id, value_in(l, where, ACCESS_KEY));
     copy_key(keys->secret_access_key, sizeof keys->secret_access_key,
              value_in(l, where, SECRET_KEY));
-    copy_key(keys->session_token, sizeof keys->session_token, value_in(l, where, SESSION_TOKEN));
+    copy_key(keys->session_token, sizeof keys->session_token,
+             value_in(l, l->options[SESSION_TOKEN] ? FROM_OPTIONS : where, SESSION_TOKEN));
     if (rt_s3_credentials_sound(keys)) return RAMET_OK;
     return rt_fail(l->err, RAMET_INVALID,
                    "the S3 credentials in the %s are incomplete or malformed: give both an access "
@@ -336,12 +461,14 @@ ramet_status rt_s3_settings_load(const char *uri, const rt_storage_config *confi
     settings->region = keep(&l, rt_strdup(region ? region : "us-east-1"));
     if (region && region[strspn(region, NAME_CHARACTERS)])
         refuse(&l, REGION, "a name such as eu-west-1");
-    find_endpoint(&l);
-    find_ca_bundle(&l);
+    find_route(&l);
+    find_encryption(&l);
+    find_bucket_rules(&l);
     settings->anonymous = get_flag(&l, SKIP_SIGNATURE, false);
-    settings->connect_timeout_us = get_duration(&l, CONNECT_TIMEOUT, 5);
-    settings->stall_timeout_us = get_duration(&l, TIMEOUT, 15);
-    settings->retry_timeout_us = get_duration(&l, RETRY_TIMEOUT, 40);
+    settings->connect_timeout_us = get_duration(&l, CONNECT_TIMEOUT, 5 * SECOND_US);
+    settings->stall_timeout_us = get_duration(&l, TIMEOUT, 15 * SECOND_US);
+    settings->retry_timeout_us = get_duration(&l, RETRY_TIMEOUT, 40 * SECOND_US);
+    settings->watch_us = get_duration(&l, RECHECK_AFTER, RT_WATCH_US);
     settings->max_retries = get_number(&l, MAX_RETRIES, UINT64_MAX);
     settings->part_bytes = get_number(&l, PART_SIZE, USUAL_PART_BYTES);
     if (settings->part_bytes < MIN_PART_BYTES || settings->part_bytes > MAX_PART_BYTES)
@@ -350,6 +477,7 @@ ramet_status rt_s3_settings_load(const char *uri, const rt_storage_config *confi
 }
 
 void rt_s3_settings_release(rt_s3_settings *settings) {
+    rt_unref(settings->trust);
     rt_arena_release(&settings->arena);
     explicit_bzero(settings, sizeof *settings);
 }

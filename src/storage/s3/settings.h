@@ -4,6 +4,8 @@
 #define RT_STORAGE_S3_SETTINGS_H
 
 #include "base/codec.h"
+#include "storage/s3/sign.h"
+#include "storage/s3/tls.h"
 #include "storage/storage.h"
 
 /* The strings live in `arena`. */
@@ -17,13 +19,26 @@ typedef struct {
     const char
         *bucket_path; /* What comes before "/key" in a URL; "" if the host names the bucket. */
     const char *region;
-    const char *ca_bundle; /* NULL leaves it to libcurl. */
+    rt_trust *trust; /* NULL leaves it to libcurl, as for the next two. */
+    const char *proxy;
+    const char *proxy_excludes;
+    uint64_t route; /* Settings that have the same may use the same connection. */
+    /* The values of the headers that ask for encryption, or NULL. */
+    const char *encryption;
+    const char *kms_key_id;
+    const char *bucket_key;
+    const char *customer_key;
+    rt_md5_text customer_key_md5;
+    bool requester_pays;
+    bool checksums;   /* Uploads carry an MD5 without being asked. */
+    bool equal_parts; /* The service takes no others. */
     bool anonymous;
     bool use_callback;
     ramet_credentials credentials; /* Unless one of those two is set. */
     int64_t connect_timeout_us;
     int64_t stall_timeout_us;
     int64_t retry_timeout_us;
+    int64_t watch_us;
     uint64_t max_retries;
     size_t part_bytes;
 } rt_s3_settings;

@@ -5,16 +5,33 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/lock.h"
 #include "base/text.h"
+#include "storage/s3/tls.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
+#define ENCRYPTION "x-amz-server-side-encryption"
 
-enum { SHA256_BYTES = 32, DATE_CHARACTERS = 8 };
+enum { SHA256_BYTES = 32, MD5_BYTES = 16, DATE_CHARACTERS = 8 };
+
+static bool digest_of(rt_bytes bytes, const EVP_MD *kind, uint8_t *digest) {
+    rt_tls_enter();
+    bool done = EVP_Digest(bytes.data, bytes.len, digest, NULL, kind, NULL);
+    rt_tls_leave();
+    return done;
+}
 
 bool rt_s3_sha256(rt_bytes bytes, rt_sha256_text *out) {
     uint8_t digest[SHA256_BYTES];
-    if (!EVP_Digest(bytes.data, bytes.len, digest, NULL, EVP_sha256(), NULL)) return false;
+    if (!digest_of(bytes, EVP_sha256(), digest)) return false;
     rt_hex_encode(digest, sizeof digest, out->text);
+    return true;
+}
+
+bool rt_s3_md5(rt_bytes bytes, rt_md5_text *out) {
+    uint8_t digest[MD5_BYTES];
+    if (!digest_of(bytes, EVP_md5(), digest)) return false;
+    EVP_EncodeBlock((uint8_t *)out->text, digest, sizeof digest);
     return true;
 }
 
@@ -38,11 +55,13 @@ static bool sign_chain(const ramet_credentials *credentials, const rt_bytes *ste
     uint8_t signature[SHA256_BYTES] = {0};
     int key_len = snprintf(key, sizeof key, "AWS4%s", credentials->secret_access_key);
     bool done = true;
+    rt_tls_enter();
     for (size_t i = 0; i < count && done; i++) {
         done = HMAC(EVP_sha256(), key, key_len, steps[i].data, steps[i].len, signature, NULL);
         memcpy(key, signature, sizeof signature);
         key_len = sizeof signature;
     }
+    rt_tls_leave();
     rt_hex_encode(signature, sizeof signature, out->text);
     explicit_bzero(key, sizeof key);
     return done;
@@ -76,8 +95,10 @@ ramet_status rt_s3_sign(const rt_s3_head *head, const ramet_credentials *credent
                         const char *region, int64_t now_us, rt_buf *headers, ramet_error *err) {
     char stamp[32] = "";
     struct tm parts;
+    rt_fork_delay(); /* These take the lock of the time zone. */
     if (gmtime_r(&(time_t){now_us / 1000000}, &parts))
         (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", &parts);
+    rt_fork_allow();
     const char *token =
         credentials && credentials->session_token[0] ? credentials->session_token : NULL;
     const char *const sorted[][2] = {
@@ -87,7 +108,14 @@ ramet_status rt_s3_sign(const rt_s3_head *head, const ramet_credentials *credent
         {"range", head->range},
         {"x-amz-content-sha256", head->body_sha256},
         {"x-amz-date", stamp},
+        {"x-amz-request-payer", head->request_payer},
         {"x-amz-security-token", token},
+        {ENCRYPTION, head->encryption},
+        {ENCRYPTION "-aws-kms-key-id", head->kms_key_id},
+        {ENCRYPTION "-bucket-key-enabled", head->bucket_key},
+        {ENCRYPTION "-customer-algorithm", head->customer_key ? "AES256" : NULL},
+        {ENCRYPTION "-customer-key", head->customer_key},
+        {ENCRYPTION "-customer-key-md5", head->customer_key_md5},
     };
     rt_buf request = {0};
     rt_buf names = {0};

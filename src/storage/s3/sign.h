@@ -8,8 +8,13 @@ typedef struct {
     char text[65];
 } rt_sha256_text;
 
-/* False if libcrypto failed. */
+typedef struct {
+    char text[25];
+} rt_md5_text;
+
+/* In hexadecimal and in base 64. False if libcrypto failed. */
 bool rt_s3_sha256(rt_bytes bytes, rt_sha256_text *out);
+bool rt_s3_md5(rt_bytes bytes, rt_md5_text *out);
 
 /* Appends `text`, percent-encoded as signing wants it. A path keeps its slashes. */
 void rt_s3_put_encoded(rt_buf *out, const char *text, bool is_path);
@@ -24,6 +29,12 @@ typedef struct {
     const char *if_none_match;
     const char *range;
     const char *body_sha256;
+    const char *request_payer;
+    const char *encryption;
+    const char *kms_key_id;
+    const char *bucket_key;
+    const char *customer_key;
+    const char *customer_key_md5;
 } rt_s3_head;
 
 /* Appends the request's headers, a "name:value" with a zero byte after each. Without `credentials`

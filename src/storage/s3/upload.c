@@ -3,8 +3,7 @@
 #include "storage/s3/client.h"
 #include "storage/s3/sign.h"
 
-/* Parts double in size after each thousand, so that S3's 10,000 reach its largest object. */
-enum { RING_PARTS = 5, PARTS_PER_SIZE = 1000, MAX_PARTS = 10000 };
+enum { RING_PARTS = 5, EQUAL_PARTS = 5000, PARTS_PER_SIZE = 500, MAX_PARTS = 10000 };
 #define MAX_PART_BYTES ((size_t)5 << 30)
 
 typedef struct upload upload;
@@ -30,6 +29,14 @@ struct upload {
     bool closed; /* Finished, or failed. */
     part ring[RING_PARTS];
 };
+
+/* Some services take only parts of one size. So parts grow only in an upload that might otherwise
+ * run out of them, and then fast enough for S3's 10,000 to reach 5 TB. */
+size_t rt_s3_part_bytes(const rt_s3_settings *settings, size_t index) {
+    if (index < EQUAL_PARTS || settings->equal_parts) return settings->part_bytes;
+    return RT_MIN(settings->part_bytes << (1 + (index - EQUAL_PARTS) / PARTS_PER_SIZE),
+                  MAX_PART_BYTES);
+}
 
 static part *filling(upload *u) { return &u->ring[u->sent % RING_PARTS]; }
 
@@ -57,8 +64,9 @@ static ramet_status collect(upload *u, part *p, ramet_error *err) {
 
 static ramet_status begin_multipart(upload *u, ramet_error *err) {
     rt_s3_reply reply = {0};
-    rt_s3_request request = {"write", "POST", u->key,
-                             "uploads=", .root = "InitiateMultipartUploadResult"};
+    rt_s3_request request = {
+        "write",        "POST", u->key, "uploads=", .root = "InitiateMultipartUploadResult",
+        .creates = true};
     ramet_status status = rt_s3_call(u->s3, &request, &reply, err);
     rt_buf query = {0};
     rt_put_format(&query, "uploadId=");
@@ -75,7 +83,9 @@ static ramet_status begin_multipart(upload *u, ramet_error *err) {
 /* Starts sending the part that was filling, and makes the next one ready. */
 static ramet_status advance(upload *u, ramet_error *err) {
     if (u->sent == MAX_PARTS)
-        return rt_fail(err, RAMET_INVALID, "%s/%s is too large for S3", u->s3->storage.uri, u->key);
+        return rt_fail(err, RAMET_INVALID,
+                       "%s/%s does not fit into 10,000 parts; raise the storage option part_size",
+                       u->s3->storage.uri, u->key);
     ramet_status status = u->sent ? RAMET_OK : begin_multipart(u, err);
     if (status != RAMET_OK) return status;
     part *p = filling(u);
@@ -99,9 +109,7 @@ static ramet_status sink_write(rt_sink *sink, const void *src, size_t len, ramet
     u->generation = rt_fork_generation();
     for (size_t done = 0; done < len && status == RAMET_OK;) {
         rt_buf *bytes = &filling(u)->bytes;
-        size_t room =
-            RT_MIN(u->s3->settings.part_bytes << u->sent / PARTS_PER_SIZE, MAX_PART_BYTES) -
-            bytes->len;
+        size_t room = rt_s3_part_bytes(&u->s3->settings, u->sent) - bytes->len;
         size_t step = RT_MIN(room, len - done);
         /* After the first part the size is known, so the buffer need not grow by steps. */
         if (u->sent) rt_buf_room(bytes, room);
@@ -129,6 +137,9 @@ static ramet_status complete_multipart(upload *u, ramet_error *err) {
                              rt_buf_bytes(&u->manifest),
                              .root = "CompleteMultipartUploadResult"};
     status = rt_s3_call(u->s3, &request, NULL, err);
+    if (status == RAMET_IO && u->sent > EQUAL_PARTS)
+        rt_error_append(err,
+                        "; if the service needs equal parts, raise the storage option part_size");
     /* An attempt whose reply was lost may have completed the upload, which is then unknown. */
     if (status == RAMET_NOT_FOUND) {
         uint64_t size = 0;
@@ -152,11 +163,13 @@ static ramet_status sink_finish(rt_sink *sink, ramet_error *err) {
     ramet_status status = check_open(u, err);
     if (status != RAMET_OK) return status;
     u->closed = true;
-    status = u->sent ? complete_multipart(u, err)
-                     : rt_s3_call(u->s3,
-                                  &(rt_s3_request){"write", "PUT", u->key,
-                                                   .body = rt_buf_bytes(&u->ring->bytes)},
-                                  NULL, err);
+    status =
+        u->sent
+            ? complete_multipart(u, err)
+            : rt_s3_call(u->s3,
+                         &(rt_s3_request){"write", "PUT", u->key,
+                                          .body = rt_buf_bytes(&u->ring->bytes), .creates = true},
+                         NULL, err);
     if (status != RAMET_OK) return status;
     rt_io_count_write(rt_io_classify(u->key), sink->size);
     for (size_t i = 0; i < RING_PARTS; i++) rt_buf_release(&u->ring[i].bytes);
@@ -183,6 +196,7 @@ static void destroy_upload(void *object) {
 ramet_status rt_s3_create(rt_storage *storage, const char *key, rt_sink **out, ramet_error *err) {
     static const struct rt_sink_ops ops = {sink_write, sink_finish};
     ramet_status status = rt_s3_check_key((rt_s3 *)storage, key, err);
+    if (status == RAMET_OK) status = rt_watch_before_write(storage, err);
     if (status != RAMET_OK) return status;
     upload *u = rt_object_new(sizeof *u, destroy_upload);
     if (!u || !(u->key = rt_strdup(key))) {
