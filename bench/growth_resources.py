@@ -67,9 +67,8 @@ def on_s3(folder: Path) -> Iterator[Result]:
     with s3_server.start_server(tls=True) as server, cache_size(0):
         assert server.certificates
         uri, settings = f"s3://{server.make_bucket()}/store", server.storage_options
-        keys = pa.array(range(200_000))
         with make_objects(uri, 67, storage_options=settings) as store:
-            store.create_table("wide", pa.table({f"c{i}": keys for i in range(8)}))
+            store.create_table("wide", pa.table({f"c{i}": range(i, 200_000 + i) for i in range(8)}))
             store.clone(folder / "clone").close()
 
         def cpu_seconds(rounds: int, bundle: str = server.certificates.bundle) -> float:

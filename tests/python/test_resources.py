@@ -149,7 +149,7 @@ with ramet.open(sys.argv[1]) as store:
     "read",
     [
         lambda table: table.scan().to_arrow(),
-        lambda table: table.scan(where="c0 % 1000 = 7 and id > 20000").to_arrow(),
+        lambda table: table.scan(where="c1 % 1000 = 7 and id > 20000").to_arrow(),
         lambda table: table.get_many(range(0, 40_000, 997)),
     ],
     ids=["scan", "filter", "keys"],
@@ -157,9 +157,9 @@ with ramet.open(sys.argv[1]) as store:
 def test_a_local_shallow_clone_reads_s3_as_the_store_itself_does(
     open_s3, s3_uri, tmp_path, io_delta, read
 ):
-    keys = pa.array(range(40_000))
+    columns = {f"c{i}": range(i, 40_000 + i) for i in range(1, 9)} | {"id": range(40_000)}
     source = open_s3()
-    source.create_table("t", pa.table({"id": keys} | {f"c{i}": keys for i in range(8)}), key="id")
+    source.create_table("t", pa.table(columns), key="id")
     source.clone(tmp_path).close()
     results, requests = [], []
     for uri in (s3_uri, tmp_path):
