@@ -55,7 +55,7 @@ class Options(NamedTuple):
             self.disk_cache_bytes,
             self.allow_external,
             self.memory_bytes,
-            _credentials_callback(self.credentials),
+            _credentials_callback(self.credentials, settings),
             self.lock_timeout_us,
         )
 
@@ -76,11 +76,13 @@ def absolute(location: Location) -> str:
     return text if "://" in text or not text else os.path.abspath(text)
 
 
-def _credentials_callback(source: Credentials) -> Callable[[], tuple[str, str, str, int]] | None:
+def _credentials_callback(
+    source: Credentials, settings: list[str]
+) -> Callable[[], tuple[str, str, str, int]] | None:
     if source is None:
         return None
     if source == "botocore":
-        source = _botocore_credentials()
+        source = _botocore_credentials(settings)
     if not callable(source):
         raise InvalidError('credentials must be a function or "botocore"')
     return functools.partial(_fetch_credentials, source)
@@ -101,8 +103,12 @@ def _fetch_credentials(fetch: CredentialsFunction) -> tuple[str, str, str, int]:
     )
 
 
-def _botocore_credentials() -> CredentialsFunction:
+def _botocore_credentials(settings: list[str]) -> CredentialsFunction:
     session = require("botocore.session", "s3").get_session()
+    for name, value in zip(settings[::2], settings[1::2], strict=True):
+        variable = name.lower().removeprefix("aws_").removeprefix("default_")
+        if value and variable in ("profile", "region", "ca_bundle"):
+            session.set_config_variable(variable, value)
 
     def fetch() -> dict[str, Any]:
         found = session.get_credentials()

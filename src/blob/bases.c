@@ -19,6 +19,7 @@ enum { OPEN_FILE_BYTES = 512 };
 
 static void destroy_reach(void *object) {
     rt_reach *reach = object;
+    rt_cache_forget(rt_file_cache(), reach->serial); /* Its open files hold connections and keys. */
     for (size_t i = 0; i < reach->storages.entries.count; i++) {
         rt_unref((void *)(uintptr_t)reach->storages.entries.items[i].value);
     }
@@ -65,6 +66,7 @@ ramet_status rt_bases_new(rt_id own, rt_storage *storage, const rt_storage_confi
     rt_lock_init(&reach->lock, NULL);
     bases->own = own;
     bases->storage = rt_ref(storage);
+    bases->remote = storage->remote;
     bases->reach = reach;
     ramet_status status = allow_all(bases, allowed, err);
     if (status == RAMET_OK) {
@@ -103,6 +105,7 @@ ramet_status rt_bases_bind(const rt_bases *bases, rt_id id, const char *location
     }
     copy->own = bases->own;
     copy->storage = rt_ref(bases->storage);
+    copy->remote = bases->remote || rt_location_is_uri(location);
     copy->count = count;
     copy->bindings = bindings;
     copy->reach = rt_ref(bases->reach);

@@ -16,6 +16,7 @@ typedef struct {
     rt_object object;
     rt_id own;           /* This id means `storage` itself, and is never bound. */
     rt_storage *storage; /* The store's own root. */
+    bool remote;         /* That, or some base, lies across a network. */
     size_t count;
     const rt_binding *bindings;
     struct rt_reach *reach; /* Shared by all that derive from one rt_bases_new(): the locations that

@@ -17,6 +17,7 @@
 #include "log/turns.h"
 #include "log/wait.h"
 #include "storage/disk.h"
+#include "storage/watch.h"
 
 typedef struct {
     _Atomic uint64_t committed; /* The last position that readers may see. */
@@ -43,6 +44,7 @@ struct rt_log {
     _Atomic uint64_t resolved; /* ...and this is the count when that last succeeded. */
     _Atomic uint64_t file_end; /* On S3, a position that was found to be the last of its file. */
     atomic_bool poisoned;
+    rt_watch watch;
 
     struct rt_log_listing *ahead; /* For the next read; see rt_log_list_ahead(). */
 
@@ -72,6 +74,11 @@ static inline void rt_raise(_Atomic uint64_t *value, uint64_t floor) {
 
 /* Opens the lock file unless it is open, or the log is on S3. */
 ramet_status rt_log_attach(rt_log *log, ramet_error *err);
+
+/* Fails if the log that `cursor` was read from has been deleted, moved or replaced. */
+ramet_status rt_log_check_place(rt_log *log, const rt_log_cursor *cursor, ramet_error *err);
+/* Fails unless the files hold the record before `cursor`, or it has expired. */
+ramet_status rt_log_check_record(rt_log *log, const rt_log_cursor *cursor, ramet_error *err);
 
 /* NULL until the lock file is open. */
 static inline rt_log_page *rt_log_shared(rt_log *log) {

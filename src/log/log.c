@@ -30,6 +30,7 @@ ramet_status rt_log_open(rt_storage *storage, const char *folder, bool read_only
     log->storage = rt_ref(storage);
     log->read_only = read_only;
     log->doubts = 1;
+    rt_watch_start(&log->watch);
     memcpy(log->folder, folder, strlen(folder) + 1);
     rt_lock_init(&log->guard, forget_writer);
     *out = log;
@@ -53,6 +54,20 @@ ramet_status rt_log_attach(rt_log *log, ramet_error *err) {
     rt_disk_lock *none = NULL;
     if (!atomic_compare_exchange_strong(&log->lock, &none, lock)) rt_unref(lock);
     return RAMET_OK;
+}
+
+ramet_status rt_log_check_record(rt_log *log, const rt_log_cursor *cursor, ramet_error *err) {
+    if (cursor->file == 0) return rt_watch_check_store(log->storage, err);
+    return rt_storage_check_mark(log->storage, rt_log_file_key(log, cursor->file).text,
+                                 cursor->checksum, RT_FRAME_BYTES, err);
+}
+
+ramet_status rt_log_check_place(rt_log *log, const rt_log_cursor *cursor, ramet_error *err) {
+    rt_disk_lock *lock = log->lock;
+    ramet_status status =
+        lock ? lock->ops->check(lock, err) : rt_log_check_record(log, cursor, err);
+    if (status == RAMET_OK) rt_watch_seen(&log->watch, log->storage);
+    return status;
 }
 
 static uint64_t higher(uint64_t a, uint64_t b) { return RT_MAX(a, b); }
@@ -80,7 +95,8 @@ void rt_log_publish(rt_log *log, uint64_t committed, uint64_t durable) {
 bool rt_log_may_have_more(rt_log *log, const rt_log_cursor *cursor) {
     /* Only a handle that has the page resolves its doubts on a disk. */
     return !log->storage->disk || log->resolved != log->doubts ||
-           rt_log_committed(log) > cursor->position;
+           rt_log_committed(log) > cursor->position ||
+           rt_watch_due(&log->watch, log->storage, false);
 }
 
 ramet_status rt_log_open_file(rt_log *log, uint64_t first, rt_disk_file **out, ramet_error *err) {

@@ -226,7 +226,14 @@ static ramet_status run(reader *self, rt_log_cursor *cursor, visitor *to, ramet_
     /* A caller who names a position may have it from a reader that could not publish it. */
     to->searching = self->behind || !log->storage->disk || self->last != UINT64_MAX;
     uint64_t start = cursor->position;
-    ramet_status status = visit_records(self, cursor, to, err);
+    /* Any store's log follows an empty one, so that is checked first. */
+    bool due = rt_watch_due(&log->watch, log->storage, false);
+    ramet_status status = due && !cursor->file ? rt_log_check_place(log, cursor, err) : RAMET_OK;
+    if (status == RAMET_OK) status = visit_records(self, cursor, to, err);
+    /* On S3, a record that follows the cursor shows that this is still the same log. */
+    if (cursor->position > start && !log->storage->disk) rt_watch_start(&log->watch);
+    if (status == RAMET_OK && !to->ended && rt_watch_due(&log->watch, log->storage, false))
+        status = rt_log_check_place(log, cursor, err);
     if (cursor->position > start || to->at_end) rt_raise(&log->committed, cursor->position);
     if (to->at_end && to->searching && attached) rt_raise(&log->resolved, doubts);
     reader_release(self);

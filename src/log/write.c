@@ -55,6 +55,17 @@ static ramet_status inspect(rt_log *log, const rt_log_cursor *cursor, bool *clos
     return step.torn_bytes ? erase(log, cursor, step.torn_bytes, err) : RAMET_OK;
 }
 
+/* On a disk, taking the lock has shown that the store is in its place. But a page that has gone
+ * backwards was overwritten, as by an older copy of the store. */
+static ramet_status check_place(rt_log *log, const rt_log_page *page, const rt_log_cursor *cursor,
+                                ramet_error *err) {
+    if (page && page->committed >= cursor->position) return RAMET_OK;
+    if (page && log->inspected) return rt_storage_replaced(log->storage->uri, err);
+    if (page) return rt_log_check_record(log, cursor, err);
+    bool due = rt_watch_due(&log->watch, log->storage, true);
+    return due ? rt_log_check_place(log, cursor, err) : RAMET_OK;
+}
+
 /* Checks that frames may follow `cursor`, and says whether they need a new file. */
 static ramet_status begin(rt_log *log, const rt_log_cursor *cursor, bool *closed,
                           ramet_error *err) {
@@ -64,8 +75,9 @@ static ramet_status begin(rt_log *log, const rt_log_cursor *cursor, bool *closed
     }
     *closed = rt_log_at_file_end(log, cursor);
     rt_log_page *page = rt_log_shared(log);
+    ramet_status status = check_place(log, page, cursor, err);
+    if (status != RAMET_OK) return status;
     if (!page) return *closed ? RAMET_OK : inspect(log, cursor, closed, err);
-    ramet_status status = RAMET_OK;
     if (!log->inspected || page->changing || page->committed != cursor->position) {
         status = inspect(log, cursor, closed, err);
     }
@@ -77,6 +89,7 @@ static void commit(rt_log *log, const rt_log_cursor *end, bool durable) {
     rt_log_publish(log, end->position, durable ? end->position : 0);
     rt_log_page *page = rt_log_shared(log);
     if (page) page->changing = 0;
+    if (!page) rt_watch_wrote(&log->watch);
 }
 
 static void put_batch(rt_buf *out, rt_log_cursor *at, const batch *work, uint64_t synced) {
@@ -201,9 +214,10 @@ static ramet_status add(rt_log *log, rt_log_cursor *cursor, const batch *work, b
     /* The end mark gets a file of its own, so that the one before can expire. */
     bool fits = file && work->last_kind != RT_FRAME_END &&
                 cursor->offset + work->bytes + RT_FRAME_BYTES <= file->size;
-    if (fits) {
+    if (file) status = file->ops->check(file, err);
+    if (status == RAMET_OK && fits) {
         status = write_in_place(log, file, &end, work, sync, err);
-    } else {
+    } else if (status == RAMET_OK) {
         if (file) status = seal(log, file, cursor, err);
         if (status == RAMET_OK)
             status = write_file(log, &end, *work, file ? cursor->offset : 0, err);

@@ -26,7 +26,7 @@ static ramet_status add_interval(filtering *job, uint32_t first, uint32_t end, r
     if (job->open.count > 0) {
         interval *last = &job->open.items[job->open.count - 1];
         if (last->end == first || job->open.count == MAX_INTERVALS ||
-            job->filter->bases->storage->remote) {
+            rt_run_is_remote(job->filter->bases, job->reader->run)) {
             last->end = end;
             return RAMET_OK;
         }
@@ -122,7 +122,8 @@ static ramet_status test_stretch(filtering *job, const rt_stretch *stretch, rame
     interval all = {stretch->first, stretch->end};
     ramet_status status = prune(job, all, false, err);
     /* A page index is one more request, which a remote chunk is not worth. */
-    if (status == RAMET_OK && job->open.count > 0 && !job->filter->bases->storage->remote) {
+    if (status == RAMET_OK && job->open.count > 0 &&
+        !rt_run_is_remote(job->filter->bases, job->reader->run)) {
         status = prune(job, all, true, err);
     }
     size_t open_rows = 0;

@@ -29,6 +29,7 @@ typedef struct {
     const rt_columns *columns;
     rt_row_list rows;
     RT_VEC(piece) pieces;
+    bool remote; /* Some piece is. */
 } fetching;
 
 typedef struct {
@@ -54,6 +55,7 @@ static ramet_status cut_pieces(fetching *job, const rt_table *table, const reque
         if (i == 0 || run != reader.run) {
             rt_run_reader_release(&reader);
             reader = rt_run_reader_of(job->bases, run);
+            job->remote |= rt_run_is_remote(job->bases, run);
             end = 0;
         }
         if (row >= end) {
@@ -203,8 +205,10 @@ ramet_status rt_table_gather(const rt_bases *bases, const rt_table *table,
     if (status == RAMET_OK && !result->parts) status = rt_no_memory(err);
     if (status == RAMET_OK && defaults) status = add_defaults(result, columns, err);
     if (status == RAMET_OK) {
-        bool few = job.rows.count * columns->count < PARALLEL_VALUES && !bases->storage->remote;
-        status = rt_parallel(few ? RT_POOL_NONE : rt_storage_pool(bases->storage),
+        bool few = job.rows.count * columns->count < PARALLEL_VALUES;
+        status = rt_parallel(job.remote ? RT_POOL_IO
+                             : few      ? RT_POOL_NONE
+                                        : RT_POOL_CPU,
                              job.pieces.count * columns->count, take_part, &job, err);
     }
     if (status == RAMET_OK) *out = rt_ref(result);

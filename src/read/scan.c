@@ -91,8 +91,7 @@ static ramet_status start_jobs(scanner *scan, ramet_error *err) {
         if (status != RAMET_OK) return status;
         scan->exhausted = !found;
         if (!found) break;
-        const rt_storage *storage = scan->bases->storage;
-        bool fetches = storage->remote && scan->table->runs.items[work->stretch.run]->segment;
+        bool fetches = rt_run_is_remote(scan->bases, scan->table->runs.items[work->stretch.run]);
         bool small = !fetches && work->stretch.count <= SMALL_STRETCH;
         work->scan = scan;
         work->fetches = fetches;
@@ -176,7 +175,7 @@ ramet_status rt_table_scan(const rt_bases *bases, const rt_table *table, const r
     scan->total = totals.live_rows + totals.deleted_rows;
     scan->skip = options->offset;
     scan->left = options->set_limit ? options->limit : UINT64_MAX;
-    scan->capacity = RT_MIN(local_ahead + (bases->storage->remote ? REMOTE_AHEAD : 0), MAX_AHEAD);
+    scan->capacity = RT_MIN(local_ahead + (bases->remote ? REMOTE_AHEAD : 0), MAX_AHEAD);
     scan->ahead = options->set_limit && options->where ? 1 : scan->capacity;
     ramet_status status = rt_columns_add(&scan->columns, columns, err);
     if (status == RAMET_OK) {

@@ -272,7 +272,8 @@ static ramet_status take_from_file(const place *at, const uint32_t *rows, size_t
         return status;
     }
     /* Page by page, a remote file would get a request for each. */
-    if (caching(at) && (count == 1 || !at->from->bases->storage->remote)) {
+    if (caching(at) &&
+        (count == 1 || !rt_bases_is_remote(at->from->bases, at->from->file->file.base))) {
         return take_from_pages(at, rows, count, out, err);
     }
     return file->ops->take(file, at->chunk, rows, count, out, err);

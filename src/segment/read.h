@@ -25,6 +25,11 @@ static inline rt_run_reader rt_run_reader_of(const rt_bases *bases, const rt_run
 
 void rt_run_reader_release(rt_run_reader *reader);
 
+/* Whether reading it takes requests. A shallow clone's runs need not lie where the clone does. */
+static inline bool rt_run_is_remote(const rt_bases *bases, const rt_run *run) {
+    return run->segment && rt_bases_is_remote(bases, run->segment->files->file.base);
+}
+
 /* A stretch is rows that lie in one chunk of each column of interest. This lowers `end` to where
  * the stretch from `first` ends. The calls below stay within one. */
 ramet_status rt_run_stretch(rt_run_reader *reader, const rt_columns *columns, uint32_t first,

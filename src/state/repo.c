@@ -1,9 +1,11 @@
 #include "state/repo.h"
 
+#include "base/quota.h"
 #include "log/read.h"
 #include "log/sync.h"
 #include "state/checkpoint.h"
 #include "state/operation.h"
+#include "storage/watch.h"
 
 enum { DEFAULT_MEMORY_BYTES = 256 << 20 };
 
@@ -21,7 +23,9 @@ ramet_status rt_repo_open(const char *uri, const ramet_open_options *options,
     repo->read_only = options->read_only;
     repo->sync = !options->no_sync;
     repo->auto_maintain = !options->no_auto_maintain;
-    repo->memory_bytes = options->memory_bytes ? options->memory_bytes : DEFAULT_MEMORY_BYTES;
+    uint64_t share = rt_process_quota().memory_bytes / 4;
+    repo->memory_bytes =
+        options->memory_bytes ? options->memory_bytes : RT_MIN(share, DEFAULT_MEMORY_BYTES);
     bool create = !options->no_create && !options->read_only;
     ramet_status status = rt_storage_open(uri, config, &repo->storage, err);
     if (status == RAMET_OK) {
@@ -231,6 +235,7 @@ ramet_status rt_repo_check_retained(rt_repo *repo, rt_point point, ramet_error *
 }
 
 ramet_status rt_repo_check_writable(const rt_repo *repo, ramet_error *err) {
+    rt_watch_change(repo->storage);
     if (!repo->read_only) return RAMET_OK;
     return rt_fail(err, RAMET_INVALID, "%s was opened read-only", repo->storage->uri);
 }

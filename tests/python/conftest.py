@@ -44,7 +44,7 @@ def disk_back_end(tmp_path):
 
 @pytest.fixture(scope="session")
 def s3_server():
-    with start_server() as server:
+    with start_server(tls=True) as server:
         yield server
 
 

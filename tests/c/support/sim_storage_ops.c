@@ -392,9 +392,22 @@ static ramet_status disk_sync(rt_disk_file *file, ramet_error *err) {
     return sync_bytes(self, self->client->world->settings.ignore_log_syncs, err);
 }
 
+/* Moving or replacing a store is not modelled. */
+static ramet_status disk_check(rt_disk_file *file, ramet_error *err) {
+    (void)file;
+    (void)err;
+    return RAMET_OK;
+}
+
+static ramet_status lock_check(rt_disk_lock *lock, ramet_error *err) {
+    (void)lock;
+    (void)err;
+    return RAMET_OK;
+}
+
 static ramet_status disk_open(rt_storage *storage, const char *key, bool write, rt_disk_file **out,
                               ramet_error *err) {
-    static const struct rt_disk_file_ops ops = {disk_read, disk_write, disk_sync};
+    static const struct rt_disk_file_ops ops = {disk_read, disk_write, disk_sync, disk_check};
     handle *self = new_handle(storage, key);
     if (!self) return rt_no_memory(err);
     ramet_status status = keep_if(attach(self, SIM_OPEN, err), self);
@@ -481,7 +494,7 @@ static ramet_status map_page(sim_world *world, sim_lock *self, ramet_error *err)
 
 static ramet_status disk_open_lock(rt_storage *storage, const char *key, bool write,
                                    rt_disk_lock **out, ramet_error *err) {
-    static const struct rt_disk_lock_ops ops = {lock_take, lock_drop};
+    static const struct rt_disk_lock_ops ops = {lock_take, lock_drop, lock_check};
     size_t bytes = strlen(storage->uri) + strlen(key) + 2;
     sim_lock *self = rt_object_new(sizeof *self + bytes, destroy_lock);
     if (!self) return rt_no_memory(err);
