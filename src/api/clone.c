@@ -3,14 +3,23 @@
 
 #include "api/handles.h"
 
-ramet_status ramet_store_clone(ramet_store *store, const char *dest, bool deep, char **report,
-                               ramet_error *err) {
+ramet_status ramet_store_clone_with(ramet_store *store, const char *dest,
+                                    const ramet_clone_options *options, char **report,
+                                    ramet_error *err) {
     if (!dest || !dest[0]) return rt_fail(err, RAMET_INVALID, "the clone's location is missing");
+    ramet_clone_options given;
     rt_snapshot *state = NULL;
-    ramet_status status = rt_store_committed(store, NULL, &state, NULL, err);
+    ramet_status status = rt_options(options, &given, err);
+    if (status == RAMET_OK) status = rt_store_committed(store, NULL, &state, NULL, err);
     if (status == RAMET_OK) {
-        status = rt_repo_clone(store->branch->repo, state, dest, deep, report, err);
+        status = rt_repo_clone(store->branch->repo, state, dest, given.deep, report, err);
     }
     rt_unref(state);
     return status;
+}
+
+ramet_status ramet_store_clone(ramet_store *store, const char *dest, bool deep, char **report,
+                               ramet_error *err) {
+    return ramet_store_clone_with(store, dest, RAMET_OPTIONS(ramet_clone_options, .deep = deep),
+                                  report, err);
 }

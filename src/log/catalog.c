@@ -13,6 +13,7 @@ struct rt_catalog {
     rt_object object;
     rt_log *log;
     rt_identity identity;
+    bool read_only;
     rt_lock lock;
     rt_refs *refs;
 };
@@ -90,6 +91,7 @@ ramet_status rt_catalog_open(rt_storage *storage, bool create, bool read_only, r
     rt_catalog *catalog = rt_object_new(sizeof *catalog, destroy);
     if (!catalog) return rt_no_memory(err);
     rt_lock_init(&catalog->lock, NULL);
+    catalog->read_only = read_only;
     opening job = {.catalog = catalog, .create = create && !read_only};
     ramet_status status = rt_log_open(storage, "refs/", read_only, &catalog->log, err);
     if (status == RAMET_OK) {
@@ -107,6 +109,20 @@ ramet_status rt_catalog_open(rt_storage *storage, bool create, bool read_only, r
     }
     *out = catalog;
     return RAMET_OK;
+}
+
+ramet_status rt_catalog_unpublished(rt_storage *storage, const rt_identity *identity,
+                                    rt_catalog **out, ramet_error *err) {
+    rt_catalog *catalog = rt_object_new(sizeof *catalog, destroy);
+    if (!catalog) return rt_no_memory(err);
+    rt_lock_init(&catalog->lock, NULL);
+    catalog->identity = *identity;
+    ramet_status status = rt_log_open(storage, "refs/", true, &catalog->log, err);
+    if (status == RAMET_OK)
+        status = rt_refs_first(identity->id, identity->created_us, &catalog->refs, err);
+    if (status == RAMET_OK) *out = rt_ref(catalog);
+    rt_unref(catalog);
+    return status;
 }
 
 rt_id rt_catalog_store_id(const rt_catalog *catalog) { return catalog->identity.id; }
@@ -127,11 +143,17 @@ ramet_status rt_catalog_read(rt_catalog *catalog, bool fresh, rt_refs **out, ram
     return RAMET_OK;
 }
 
+rt_branch_path rt_branch_folder(rt_id branch) {
+    rt_branch_path path;
+    (void)snprintf(path.text, sizeof path.text, "branches/%s/", rt_id_format(branch).text);
+    return path;
+}
+
 ramet_status rt_catalog_branch_log(rt_catalog *catalog, rt_id branch, rt_log **out,
                                    ramet_error *err) {
     char folder[RT_LOG_FOLDER_BYTES];
-    snprintf(folder, sizeof folder, "branches/%s/log/", rt_id_format(branch).text);
-    return rt_log_open(catalog->log->storage, folder, catalog->log->read_only, out, err);
+    snprintf(folder, sizeof folder, "%slog/", rt_branch_folder(branch).text);
+    return rt_log_open(catalog->log->storage, folder, catalog->read_only, out, err);
 }
 
 /* The next state is made first, so that nothing can fail once the record is stored. */

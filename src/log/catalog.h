@@ -2,6 +2,7 @@
 #ifndef RT_LOG_CATALOG_H
 #define RT_LOG_CATALOG_H
 
+#include "log/identity.h"
 #include "log/log.h"
 
 /* A state of the store. A branch's positions continue from its fork point, and the point of a state
@@ -54,6 +55,8 @@ typedef struct {
 /* Each gives NULL if there is none. By name, only a living branch is found. */
 const rt_branch_info *rt_refs_branch(const rt_refs *refs, const char *name);
 const rt_branch_info *rt_refs_branch_by_id(const rt_refs *refs, rt_id id);
+/* Its place in `branches`, or SIZE_MAX. */
+size_t rt_refs_branch_index(const rt_refs *refs, rt_id id);
 const rt_label *rt_refs_tag(const rt_refs *refs, const char *name);
 /* Whether a state can still be read: it is not before its branch's horizon, or a tag, a pin or
  * `kept` names it, or it is the fork point of a branch whose horizon has not passed it. */
@@ -66,9 +69,18 @@ typedef struct rt_catalog rt_catalog;
  * is nothing else, and racing creators agree on one id. */
 ramet_status rt_catalog_open(rt_storage *storage, bool create, bool read_only, rt_catalog **out,
                              ramet_error *err);
+/* That of a store whose identity is yet to be published. It takes no change, and makes no file. */
+ramet_status rt_catalog_unpublished(rt_storage *storage, const rt_identity *identity,
+                                    rt_catalog **out, ramet_error *err);
 rt_id rt_catalog_store_id(const rt_catalog *catalog);
 /* The newest state, or unless `fresh` the newest that this handle has seen. */
 ramet_status rt_catalog_read(rt_catalog *catalog, bool fresh, rt_refs **out, ramet_error *err);
+typedef struct {
+    char text[sizeof "branches//" + 2 * sizeof(rt_id)];
+} rt_branch_path;
+
+/* The folder of a branch's log and checkpoints, with its slash. */
+rt_branch_path rt_branch_folder(rt_id branch);
 /* Opens the log of a branch. */
 ramet_status rt_catalog_branch_log(rt_catalog *catalog, rt_id branch, rt_log **out,
                                    ramet_error *err);

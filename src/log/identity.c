@@ -60,16 +60,39 @@ static ramet_status note_occupied(void *context, const rt_entry *entry, ramet_er
     return RAMET_OK;
 }
 
-static ramet_status make(rt_storage *storage, rt_identity *out, ramet_error *err) {
-    *out = (rt_identity){rt_id_random(), rt_env.now_us()};
+rt_identity rt_identity_new(void) { return (rt_identity){rt_id_random(), rt_env.now_us()}; }
+
+static ramet_status save(rt_storage *storage, const rt_identity *identity, rt_put_mode mode,
+                         ramet_error *err) {
     char text[256];
     snprintf(text, sizeof text,
              "{\"format_version\": %d, \"store_id\": \"%s\", \"created_us\": %" PRId64
              ", \"checksum\": \"%s\"}\n",
-             FORMAT_VERSION, rt_id_format(out->id).text, out->created_us, checksum_of(out).text);
-    ramet_status status = storage->ops->put(storage, key, rt_str(text), RT_PUT_NEW, err);
+             FORMAT_VERSION, rt_id_format(identity->id).text, identity->created_us,
+             checksum_of(identity).text);
+    return storage->ops->put(storage, key, rt_str(text), mode, err);
+}
+
+static ramet_status make(rt_storage *storage, rt_identity *out, ramet_error *err) {
+    *out = rt_identity_new();
+    ramet_status status = save(storage, out, RT_PUT_NEW, err);
     if (status == RAMET_EXISTS) return load(storage, out, err);
     return status == RAMET_IN_DOUBT ? RAMET_IO : status; /* No commit is in doubt. */
+}
+
+ramet_status rt_identity_publish(rt_storage *storage, const rt_identity *identity,
+                                 ramet_error *err) {
+    ramet_status status = save(storage, identity, RT_PUT_NEW, err);
+    if (status != RAMET_EXISTS && status != RAMET_IN_DOUBT) return status;
+    rt_identity found;
+    ramet_status loaded = load(storage, &found, NULL);
+    if (loaded == RAMET_NOT_FOUND) return RAMET_IO;
+    if (loaded != RAMET_OK) return RAMET_IN_DOUBT;
+    if (!rt_id_equal(found.id, identity->id)) {
+        return rt_fail(err, RAMET_EXISTS, "another store was made at %s meanwhile", storage->uri);
+    }
+    /* It is there, and this makes sure that it lasts. */
+    return save(storage, identity, RT_PUT_REPLACE, err) == RAMET_OK ? RAMET_OK : RAMET_IN_DOUBT;
 }
 
 ramet_status rt_identity_open(rt_storage *storage, bool create, rt_identity *out,

@@ -9,6 +9,11 @@ typedef struct {
     int64_t created_us;
 } rt_identity;
 
+rt_identity rt_identity_new(void);
+/* Makes a folder that was filled beforehand a store. RAMET_EXISTS if it is another one by now.
+ * After any failure but RAMET_IN_DOUBT, nobody has opened it as this one. */
+ramet_status rt_identity_publish(rt_storage *storage, const rt_identity *identity,
+                                 ramet_error *err);
 /* Reads it, or with `create` writes it if the folder is empty. */
 ramet_status rt_identity_open(rt_storage *storage, bool create, rt_identity *out, ramet_error *err);
 

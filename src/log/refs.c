@@ -51,6 +51,10 @@ const rt_branch_info *rt_refs_branch_by_id(const rt_refs *refs, rt_id id) {
     return slot ? refs->branches[slot - 1] : NULL;
 }
 
+size_t rt_refs_branch_index(const rt_refs *refs, rt_id id) {
+    return (size_t)*id_slot((const state *)refs, id) - 1;
+}
+
 /* Sets `index` to where `name` is, or belongs. */
 static bool find_label(const label_list *labels, const char *name, size_t *index) {
     size_t low = 0;

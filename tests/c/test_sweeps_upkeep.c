@@ -120,8 +120,9 @@ static ramet_status create_store(sample_session *session) {
 
 static ramet_status clone_store(sample_session *session, bool deep) {
     char *report = NULL;
-    ramet_status status =
-        ramet_store_clone(session->store, sweep_other_uri(session), deep, &report, &test_err);
+    ramet_status status = ramet_store_clone_with(session->store, sweep_other_uri(session),
+                                                 RAMET_OPTIONS(ramet_clone_options, .deep = deep),
+                                                 &report, &test_err);
     ramet_free(report);
     return status;
 }

@@ -1,6 +1,5 @@
 """Repacking, and erasing a payload for good."""
 
-import contextlib
 import json
 
 import pyarrow as pa
@@ -119,8 +118,10 @@ def test_an_update_that_a_repack_and_a_cleanup_overtake_never_dangles(open_store
     transaction["t"].update({"x": 5}, keys=[1])
     store.repack()
     store.cleanup(NOW)
-    with contextlib.suppress(ramet.ConflictError, ramet.ExpiredError):
+    with pytest.raises(ramet.ConflictError, match="a cleanup ran"):
         transaction.commit()
+    assert read(open_store()) == wanted(range(10))
+    open_store()["t"].update({"x": 5}, keys=[1])
     assert open_store()["t"].get_blob(1, "v") == rows([1], 0)[0]["v"]
 
 

@@ -1,5 +1,7 @@
-/* The course of a clone. While it is being made, its folder has the file "unfinished-clone" and no
- * ramet.json, so whatever a crash leaves there neither opens as a store nor becomes a new one. */
+/* The course of a clone. It claims its folder with the file "unfinished-clone", and writes
+ * ramet.json last. So nobody can open it, or write to it, before it is whole, and what a crash
+ * leaves neither opens as a store nor becomes a new one. One that fails removes only files that it
+ * named itself. */
 #include "maintain/clone/clone.h"
 
 #include "base/json.h"
@@ -7,7 +9,8 @@
 #include "commit/branch.h"
 #include "maintain/clone/job.h"
 
-static const char *const IDENTITY_KEY = "ramet.json";
+enum { LOOK_AT_KEYS = 16 };
+
 static const char *const CLAIM_KEY = "unfinished-clone";
 
 static ramet_status occupied(const rt_storage *storage, const char *key, ramet_error *err) {
@@ -16,45 +19,46 @@ static ramet_status occupied(const rt_storage *storage, const char *key, ramet_e
 }
 
 static ramet_status refuse_entry(void *context, const rt_entry *entry, ramet_error *err) {
+    const rt_clone *job = context;
     bool probe = entry->size == 0 && strcmp(entry->key, RT_STORAGE_PROBE_KEY) == 0;
-    return probe ? RAMET_OK : occupied(context, entry->key, err);
+    bool own = job->claimed &&
+               (strcmp(entry->key, CLAIM_KEY) == 0 || rt_storage_is_temporary(entry->key, NULL));
+    return probe || own ? RAMET_OK : occupied(job->dest->storage, entry->key, err);
 }
 
-static ramet_status create_store(rt_clone *job, const char *uri, ramet_error *err) {
-    const rt_storage_config *config = rt_bases_config(job->source->bases);
-    rt_storage *storage = NULL;
-    ramet_status status = rt_storage_open(uri, config, &storage, err);
-    if (status == RAMET_OK && rt_location_within(storage->uri, job->source->storage->uri)) {
-        status = rt_fail(err, RAMET_INVALID, "%s lies inside the store that is to be cloned",
-                         storage->uri);
-    }
-    if (status == RAMET_OK) {
-        status = storage->ops->list(storage, "", NULL, 2, refuse_entry, storage, err);
-    }
-    if (status == RAMET_OK) {
-        ramet_open_options options = {.no_auto_maintain = true};
-        status = rt_repo_open(uri, &options, config, &job->dest, err);
-    }
-    rt_unref(storage);
-    return status;
-}
-
-/* Of clones that race for one place, one gets the claim. Until then nothing there is its own. */
-static ramet_status claim(rt_clone *job, rt_branch **out, bool *claimed, ramet_error *err) {
+static ramet_status check_empty(rt_clone *job, ramet_error *err) {
     rt_storage *storage = job->dest->storage;
-    rt_refs *refs = NULL;
-    ramet_status status = storage->ops->put(storage, CLAIM_KEY, rt_str(""), RT_PUT_NEW, err);
-    if (status == RAMET_EXISTS) return occupied(storage, CLAIM_KEY, err);
-    *claimed = true;
-    if (status == RAMET_OK) status = rt_catalog_read(job->dest->catalog, true, &refs, err);
-    if (status == RAMET_OK) status = rt_branch_open(job->dest, refs->branches[0], NULL, out, err);
-    if (status == RAMET_OK && (refs->position > 0 || (*out)->head->point.position > 0)) {
-        *claimed = false;
-        (void)storage->ops->remove(storage, &CLAIM_KEY, 1, NULL);
-        status = occupied(storage, "a store", err);
+    return storage->ops->list(storage, "", NULL, LOOK_AT_KEYS, refuse_entry, job, err);
+}
+
+/* Of clones that race for one place, one gets the claim, which holds its id. */
+static ramet_status put_claim(rt_clone *job, ramet_error *err) {
+    rt_storage *storage = job->dest->storage;
+    rt_id_text id = rt_id_format(job->identity.id);
+    ramet_status status = storage->ops->put(storage, CLAIM_KEY, rt_str(id.text), RT_PUT_NEW, err);
+    job->claimed = status == RAMET_OK;
+    if (status != RAMET_EXISTS && status != RAMET_IN_DOUBT) return status;
+    rt_buffer found = {0};
+    job->claimed = storage->ops->get(storage, CLAIM_KEY, &found, NULL) == RAMET_OK &&
+                   rt_bytes_equal((rt_bytes){found.data, found.len}, rt_str(id.text));
+    rt_buffer_release(&found);
+    if (status == RAMET_IN_DOUBT) return RAMET_IO;
+    return job->claimed ? RAMET_OK : occupied(storage, CLAIM_KEY, err);
+}
+
+static ramet_status claim(rt_clone *job, const char *uri, ramet_error *err) {
+    ramet_open_options options = {.no_auto_maintain = true};
+    ramet_status status = rt_repo_open_as(uri, &job->identity, &options,
+                                          rt_bases_config(job->source->bases), &job->dest, err);
+    if (status != RAMET_OK) return status;
+    if (rt_location_within(job->dest->storage->uri, job->source->storage->uri)) {
+        return rt_fail(err, RAMET_INVALID, "%s lies inside the store that is to be cloned",
+                       job->dest->storage->uri);
     }
-    rt_unref(refs);
-    return status;
+    status = check_empty(job, err);
+    if (status == RAMET_OK) status = put_claim(job, err);
+    /* Somebody may have made a store there in between. */
+    return status == RAMET_OK ? check_empty(job, err) : status;
 }
 
 static ramet_status remove_entry(void *context, const rt_entry *entry, ramet_error *err) {
@@ -62,16 +66,13 @@ static ramet_status remove_entry(void *context, const rt_entry *entry, ramet_err
     return storage->ops->remove(storage, &entry->key, 1, err);
 }
 
-/* Leaves the place empty, as far as it can. The pins stay as long as a store there may need them.
- */
+/* Takes back its pins and files, as far as it can. */
 static void abandon(rt_clone *job) {
-    static const char *const FOLDERS[] = {"branches/", "refs/", "data/", "index/", "_blobs/"};
     rt_storage *storage = job->dest->storage;
-    ramet_status status = storage->ops->remove(storage, &IDENTITY_KEY, 1, NULL);
-    if (status == RAMET_OK) rt_clone_unpin(job);
-    for (size_t i = 0; i < RT_COUNT(FOLDERS) && status == RAMET_OK; i++) {
-        status = storage->ops->list(storage, FOLDERS[i], NULL, 0, remove_entry, storage, NULL);
-    }
+    rt_clone_unpin(job);
+    ramet_status status = storage->ops->list(storage, rt_branch_folder(job->identity.id).text, NULL,
+                                             0, remove_entry, storage, NULL);
+    if (status == RAMET_OK) status = rt_clone_remove_copies(job, NULL);
     if (status == RAMET_OK) (void)storage->ops->remove(storage, &CLAIM_KEY, 1, NULL);
 }
 
@@ -108,8 +109,7 @@ static ramet_status plan_clone(void *context, rt_draft *draft, ramet_error *err)
     return status;
 }
 
-static ramet_status commit_state(const rt_clone *job, rt_branch *branch, const rt_bases *bases,
-                                 ramet_error *err) {
+static ramet_status commit_state(const rt_clone *job, const rt_bases *bases, ramet_error *err) {
     char *message = rt_format("version %" PRIu64 " of store %s", job->state->version,
                               rt_id_format(job->source->bases->own).text);
     if (!message) return rt_no_memory(err);
@@ -118,7 +118,11 @@ static ramet_status commit_state(const rt_clone *job, rt_branch *branch, const r
                       .options = &options,
                       .plan = plan_clone,
                       .context = &(first_commit){job, bases}};
-    ramet_status status = rt_branch_write(branch, &write, NULL, NULL, err);
+    rt_branch *branch = NULL;
+    ramet_status status = rt_branch_open(
+        job->dest, &(rt_branch_info){job->identity.id, .name = "main"}, NULL, &branch, err);
+    if (status == RAMET_OK) status = rt_branch_write(branch, &write, NULL, NULL, err);
+    rt_unref(branch);
     rt_free(message);
     return status;
 }
@@ -140,43 +144,37 @@ static ramet_status make_report(rt_clone *job, char **report, ramet_error *err) 
     return rt_json_finish(&json, report, err);
 }
 
-static ramet_status fill(rt_clone *job, rt_branch *branch, char **report, ramet_error *err) {
-    rt_storage *storage = job->dest->storage;
-    rt_buffer identity = {0};
+static ramet_status fill(rt_clone *job, char **report, ramet_error *err) {
     rt_bases *bases = NULL;
-    ramet_status status = storage->ops->get(storage, IDENTITY_KEY, &identity, err);
-    if (status == RAMET_OK) status = storage->ops->remove(storage, &IDENTITY_KEY, 1, err);
-    if (status == RAMET_OK && !job->deep) status = rt_clone_pin_source(job, err);
+    ramet_status status = job->deep ? RAMET_OK : rt_clone_pin_source(job, err);
     if (status == RAMET_OK) status = rt_clone_survey(job, err);
     if (status == RAMET_OK) status = rt_clone_bases(job, &bases, err);
     if (status == RAMET_OK && !job->deep) status = rt_clone_pin_upstream(job, bases, err);
     if (status == RAMET_OK) status = rt_clone_copy(job, err);
-    if (status == RAMET_OK) status = commit_state(job, branch, bases, err);
+    if (status == RAMET_OK) status = commit_state(job, bases, err);
     if (status == RAMET_OK) status = make_report(job, report, err);
-    if (status == RAMET_OK) {
-        status = storage->ops->put(storage, IDENTITY_KEY, (rt_bytes){identity.data, identity.len},
-                                   RT_PUT_REPLACE, err);
-    }
-    if (status == RAMET_OK) (void)storage->ops->remove(storage, &CLAIM_KEY, 1, NULL);
     rt_unref(bases);
-    rt_buffer_release(&identity);
-    return status;
+    /* Whatever is in doubt will be taken back. */
+    return status == RAMET_IN_DOUBT ? RAMET_IO : status;
 }
 
 ramet_status rt_repo_clone(rt_repo *source, const rt_snapshot *state, const char *dest, bool deep,
                            char **report, ramet_error *err) {
-    rt_clone job = {.source = source, .state = state, .deep = deep};
-    rt_branch *branch = NULL;
+    rt_clone job = {.source = source, .state = state, .deep = deep, .identity = rt_identity_new()};
     char *text = NULL;
-    bool claimed = false;
     rt_json_open(&job.warnings, NULL, '[');
     ramet_status status = rt_capabilities_check(state->needs, true, err);
     if (status == RAMET_OK) status = rt_repo_check_retained(source, state->point, err);
-    if (status == RAMET_OK) status = create_store(&job, dest, err);
-    if (status == RAMET_OK) status = claim(&job, &branch, &claimed, err);
-    if (status == RAMET_OK) status = fill(&job, branch, &text, err);
-    rt_unref(branch);
-    if (status != RAMET_OK && claimed) abandon(&job);
+    if (status == RAMET_OK) status = claim(&job, dest, err);
+    if (status == RAMET_OK) status = fill(&job, &text, err);
+    if (status == RAMET_OK) status = rt_identity_publish(job.dest->storage, &job.identity, err);
+    if (status == RAMET_OK) {
+        (void)job.dest->storage->ops->remove(job.dest->storage, &CLAIM_KEY, 1, NULL);
+    } else if (status == RAMET_IN_DOUBT) {
+        rt_error_prefix(err, "the clone is whole if it opens, and keeps its files and pins");
+    } else if (job.claimed) {
+        abandon(&job);
+    }
     if (status == RAMET_OK && report) {
         *report = text;
     } else {
@@ -184,9 +182,9 @@ ramet_status rt_repo_clone(rt_repo *source, const rt_snapshot *state, const char
     }
     rt_unref_array(job.pinned.items, job.pinned.count);
     rt_buf_release(&job.warnings);
+    rt_free(job.begun);
     rt_map_release(&job.objects);
     rt_map_release(&job.uses);
     rt_unref(job.dest);
-    /* Whatever was in doubt has been taken back. */
-    return status == RAMET_IN_DOUBT ? RAMET_IO : status;
+    return status;
 }

@@ -94,28 +94,54 @@ ramet_status rt_clone_bases(const rt_clone *job, rt_bases **out, ramet_error *er
     return status;
 }
 
+/* Gives the key of an object's copy, and its base and path in the source. */
+static const char *copy_key(const rt_clone *job, size_t index, rt_id *base, rt_bytes *path,
+                            rt_buf *key) {
+    rt_in name = rt_in_of(rt_map_key(&job->objects, index));
+    *base = rt_get_id(&name);
+    *path = (rt_bytes){name.data, name.len};
+    key->len = 0;
+    if (job->objects.entries.items[index].value == RT_HOLDS_MANAGED) {
+        rt_put_format(key, "_blobs/%s/", rt_id_format(*base).text);
+    }
+    rt_put(key, name.data, name.len);
+    return rt_buf_text(key);
+}
+
+ramet_status rt_clone_remove_copies(const rt_clone *job, ramet_error *err) {
+    rt_storage *storage = job->dest->storage;
+    rt_buf key = {0};
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < job->objects.entries.count && status == RAMET_OK; i++) {
+        rt_id base;
+        rt_bytes path;
+        if (!job->begun || !job->begun[i]) continue;
+        const char *copy = copy_key(job, i, &base, &path, &key);
+        status = rt_buf_status(&key, err);
+        if (status == RAMET_OK) status = storage->ops->remove(storage, &copy, 1, err);
+    }
+    rt_buf_release(&key);
+    return status;
+}
+
 static ramet_status copy_object(void *context, size_t index, ramet_error *err) {
     rt_clone *job = context;
     rt_storage *storage = job->dest->storage;
-    rt_in name = rt_in_of(rt_map_key(&job->objects, index));
-    rt_id base = rt_get_id(&name);
+    rt_id base;
+    rt_bytes path;
     rt_buf key = {0};
-    if (job->objects.entries.items[index].value == RT_HOLDS_MANAGED) {
-        rt_put_format(&key, "_blobs/%s/", rt_id_format(base).text);
-    }
-    rt_put(&key, name.data, name.len);
-    const char *target = rt_buf_text(&key);
+    const char *target = copy_key(job, index, &base, &path, &key);
     rt_buf piece = {0};
     rt_source source = {.buffer = &piece};
     rt_sink *sink = NULL;
     rt_digest digest;
     ramet_status status = rt_buf_status(&key, err);
     if (status == RAMET_OK) {
-        status = rt_bases_open(job->state->bases, base, (rt_bytes){name.data, name.len}, false,
-                               &source.extent.file, err);
+        status = rt_bases_open(job->state->bases, base, path, false, &source.extent.file, err);
     }
     if (status == RAMET_OK) status = rt_extent_narrow(&source.extent, 0, RAMET_TO_END, NULL, err);
     if (status == RAMET_OK) status = storage->ops->create(storage, target, &sink, err);
+    job->begun[index] = status == RAMET_OK;
     if (status == RAMET_OK) status = rt_source_drain(&source, sink, &digest, err);
     if (status == RAMET_OK) status = sink->ops->finish(sink, err);
     job->copied_bytes += source.taken;
@@ -127,6 +153,8 @@ static ramet_status copy_object(void *context, size_t index, ramet_error *err) {
 }
 
 ramet_status rt_clone_copy(rt_clone *job, ramet_error *err) {
+    job->begun = rt_calloc(job->objects.entries.count, sizeof *job->begun);
+    if (!job->begun) return rt_no_memory(err);
     /* Even on a disk the steps mostly wait, for their syncs. */
     return rt_in_lanes("files", RT_POOL_IO, job->objects.entries.count, copy_object, job, err);
 }

@@ -11,9 +11,12 @@ typedef struct {
     rt_repo *source;
     const rt_snapshot *state;
     bool deep;
+    rt_identity identity; /* The clone's. */
     rt_repo *dest;
+    bool claimed;   /* The folder holds its claim. */
     rt_map uses;    /* From the id of each base that the state refers to, to RT_HOLDS_ bits. */
     rt_map objects; /* What a deep clone copies: a base's id, then a path; to one RT_HOLDS_ bit. */
+    bool *begun;    /* For each of those, whether its copy was created. */
     _Atomic uint64_t copied_bytes;
     RT_VEC(rt_repo *) pinned;
     rt_buf warnings; /* A JSON list that is still open. */
@@ -25,6 +28,8 @@ ramet_status rt_clone_survey(rt_clone *job, ramet_error *err);
 ramet_status rt_clone_bases(const rt_clone *job, rt_bases **out, ramet_error *err);
 /* Copies `objects`, and makes them durable. */
 ramet_status rt_clone_copy(rt_clone *job, ramet_error *err);
+/* Removes what that may have made. */
+ramet_status rt_clone_remove_copies(const rt_clone *job, ramet_error *err);
 /* A run as the deep clone has it: with its files in the clone's own folders. */
 ramet_status rt_clone_run(const rt_clone *job, const rt_run *run, rt_run **out, ramet_error *err);
 

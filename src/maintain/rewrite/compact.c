@@ -198,8 +198,9 @@ ramet_status rt_branch_rewrite(rt_branch *branch, rt_policy policy, uint64_t max
         }
         rt_unref(head);
     }
-    /* Losing every time means that others are doing the same work. */
-    return status;
+    if (status != RAMET_OK || !lost) return status;
+    return rt_fail(err, RAMET_CONFLICT,
+                   "other writers keep replacing the rows that are to be rewritten; try again");
 }
 
 ramet_status rt_branch_find_checkpoint(rt_branch *branch, ramet_error *err) {

@@ -19,7 +19,7 @@ typedef struct {
 } rt_rewrite_counts;
 
 /* Applies a policy to the runs that the head has now, leaving alone any group of more than
- * `max_bytes`. Adds to `counts`. */
+ * `max_bytes`. Adds to `counts`. RAMET_CONFLICT if it kept losing races, and work is left. */
 ramet_status rt_branch_rewrite(rt_branch *branch, rt_policy policy, uint64_t max_bytes,
                                rt_rewrite_counts *counts, ramet_error *err);
 /* Learns of any checkpoint that another handle has written. */

@@ -60,6 +60,13 @@ static void set_status(rt_maintainer *self, ramet_status status, const ramet_err
     rt_lock_drop(&self->lock);
 }
 
+/* Work that others keep getting to first is left to them, or to the next round. */
+static ramet_status rewrite(const rt_maintainer *self, rt_policy policy, uint64_t max_bytes,
+                            rt_rewrite_counts *counts, ramet_error *err) {
+    ramet_status status = rt_branch_rewrite(self->branch, policy, max_bytes, counts, err);
+    return status == RAMET_CONFLICT ? RAMET_OK : status;
+}
+
 /* Flushes, merges what is quick to merge, and makes a checkpoint: all that keeps a store cheap to
  * open. A few rows are cheaper to carry in the checkpoint than to flush. */
 static ramet_status tidy(rt_maintainer *self, ramet_error *err) {
@@ -67,12 +74,12 @@ static ramet_status tidy(rt_maintainer *self, ramet_error *err) {
     rt_rewrite_counts counts = {0};
     ramet_status status = observe_head(self, err);
     if (status == RAMET_OK && exceeds(self->log_rows, self->log_bytes, 1)) {
-        status = rt_branch_rewrite(branch, RT_POLICY_FLUSH, UINT64_MAX, &counts, err);
+        status = rewrite(self, RT_POLICY_FLUSH, UINT64_MAX, &counts, err);
     }
     if (status != RAMET_OK) return status;
     /* A merge that keeps failing must not hold up the checkpoints. */
     ramet_error cause;
-    ramet_status merged = rt_branch_rewrite(branch, RT_POLICY_TIERS, QUICK_BYTES, &counts, &cause);
+    ramet_status merged = rewrite(self, RT_POLICY_TIERS, QUICK_BYTES, &counts, &cause);
     uint64_t slack = counts.segments_written ? 0 : checkpoint_interval(branch) / 2;
     status = rt_branch_find_checkpoint(branch, err);
     if (status == RAMET_OK) status = rt_branch_checkpoint(branch, slack, err);
@@ -100,10 +107,10 @@ static void run_round(rt_maintainer *self, bool own_thread) {
     ramet_status status = tidy(self, &error);
     if (own_thread) rt_progress_set(stop_if_paused, self);
     if (status == RAMET_OK && !self->paused) {
-        status = rt_branch_rewrite(self->branch, RT_POLICY_TIERS, UINT64_MAX, &counts, &error);
+        status = rewrite(self, RT_POLICY_TIERS, UINT64_MAX, &counts, &error);
     }
     if (status == RAMET_OK && !self->paused) {
-        status = rt_branch_rewrite(self->branch, RT_POLICY_INDEX, UINT64_MAX, &counts, &error);
+        status = rewrite(self, RT_POLICY_INDEX, UINT64_MAX, &counts, &error);
     }
     if (own_thread) rt_progress_set(NULL, NULL);
     if (status != RAMET_OK && status != RAMET_CANCELLED) set_status(self, status, &error);

@@ -1,12 +1,13 @@
 #include "maintain/rewrite/repack.h"
 
 #include "base/env.h"
+#include "blob/read.h"
 #include "maintain/cleanup/mark.h"
 #include "maintain/rewrite/compact.h"
 #include "segment/read.h"
 #include "state/payloads.h"
 
-enum { TINY_PACK_BYTES = 1 << 20, ATTEMPTS = 16 };
+enum { TINY_PACK_BYTES = 1 << 20, WINDOW_BYTES = 16 << 20, ATTEMPTS = 16 };
 
 typedef struct {
     uint64_t size;
@@ -20,7 +21,7 @@ typedef struct {
     const rt_table *table;
     rt_map pack_keys; /* Their indices. */
     RT_VEC(pack) packs;
-    rt_map payloads; /* The live ones, since rows may share them. */
+    rt_map payloads; /* Those that were weighed, and later moved, since rows may share them. */
     rt_buf scratch;
     const rt_run *run; /* The one being looked at... */
     bool affected;     /* ...and whether the column refers to a chosen pack. */
@@ -53,6 +54,14 @@ static ramet_status find_pack(repacking *job, const rt_descriptor *blob, pack **
     return status;
 }
 
+/* Sets `first` unless the payload was met before. */
+static ramet_status meet(repacking *job, const pack *holder, const rt_descriptor *blob, bool *first,
+                         ramet_error *err) {
+    const uint64_t place[] = {(uint64_t)(holder - job->packs.items), blob->position, blob->size};
+    rt_bytes key = {(const uint8_t *)place, sizeof place};
+    return rt_map_insert(&job->payloads, key, first) ? RAMET_OK : rt_no_memory(err);
+}
+
 static ramet_status weigh_payload(void *context, const rt_descriptor *blob, uint64_t row,
                                   ramet_error *err) {
     repacking *job = context;
@@ -64,13 +73,10 @@ static ramet_status weigh_payload(void *context, const rt_descriptor *blob, uint
     if (status != RAMET_OK || !holder || rt_bitmap_has(job->run->deleted, (uint32_t)row)) {
         return status;
     }
-    const uint64_t place[] = {(uint64_t)(holder - job->packs.items), blob->position, blob->size};
-    bool added;
-    if (!rt_map_insert(&job->payloads, (rt_bytes){(const uint8_t *)place, sizeof place}, &added)) {
-        return rt_no_memory(err);
-    }
-    if (added) holder->live += blob->size;
-    return RAMET_OK;
+    bool first = false;
+    status = meet(job, holder, blob, &first, err);
+    if (first) holder->live += blob->size;
+    return status;
 }
 
 /* Visits the payloads of one column of `job->run`. */
@@ -122,31 +128,78 @@ static ramet_status notice_chosen(void *context, const rt_descriptor *blob, uint
     return status;
 }
 
+/* Payloads that are to move, in the order of their rows. They are read together. */
+typedef struct {
+    RT_VEC(rt_descriptor *) blobs;
+    RT_VEC(rt_blob_request) requests; /* For those that have not moved before. */
+    uint64_t bytes;
+} window;
+
+static ramet_status move_window(repacking *job, window *due, ramet_error *err) {
+    if (due->blobs.count == 0) return RAMET_OK;
+    uint8_t *room = rt_malloc(due->bytes);
+    if (!room) return rt_no_memory(err);
+    rt_blob_request *requests = due->requests.items;
+    for (size_t i = 0, at = 0; i < due->requests.count; at += requests[i++].blob.size)
+        requests[i].dst = room + at;
+    ramet_status status =
+        due->requests.count ? rt_blob_read_many(requests, due->requests.count, err) : RAMET_OK;
+    for (size_t i = 0; i < due->requests.count && status == RAMET_OK; i++) {
+        rt_descriptor *blob = &requests[i].blob;
+        blob->data = (rt_bytes){requests[i].dst, blob->size};
+        status = rt_blob_move(job->to.destination.blobs, blob, &(rt_descriptor){0}, err);
+    }
+    /* Each has moved by now, so this only asks where to. */
+    for (size_t i = 0; i < due->blobs.count && status == RAMET_OK; i++) {
+        rt_descriptor old = *due->blobs.items[i];
+        status = rt_blob_move(job->to.destination.blobs, &old, due->blobs.items[i], err);
+    }
+    rt_free(room);
+    due->blobs.count = due->requests.count = due->bytes = 0;
+    return status;
+}
+
 /* A deleted row gets an empty payload, which keeps no pack alive. */
-static ramet_status move_payload(repacking *job, uint32_t row, rt_descriptor *blob,
+static ramet_status move_payload(repacking *job, window *due, uint32_t row, rt_descriptor *blob,
                                  ramet_error *err) {
     pack *holder;
     ramet_status status = find_pack(job, blob, &holder, err);
     if (status != RAMET_OK || !holder || !holder->chosen) return status;
-    rt_descriptor old = *blob;
-    *blob = (rt_descriptor){.kind = RT_BLOB_INLINE};
-    if (rt_bitmap_has(job->run->deleted, row)) return RAMET_OK;
+    if (rt_bitmap_has(job->run->deleted, row)) {
+        *blob = (rt_descriptor){.kind = RT_BLOB_INLINE};
+        return RAMET_OK;
+    }
+    bool first = false;
+    blob->data = (rt_bytes){0};
     status = rt_progress("repack", row, job->run->rows, err);
-    return status == RAMET_OK ? rt_blob_move(job->to.destination.blobs, &old, blob, err) : status;
+    if (status == RAMET_OK) status = meet(job, holder, blob, &first, err);
+    if (status != RAMET_OK) return status;
+    /* One that is larger than a window is streamed instead. */
+    bool fetched = first && blob->size <= WINDOW_BYTES;
+    if (!rt_vec_push(&due->blobs, blob) ||
+        (fetched && !rt_vec_push(&due->requests, (rt_blob_request){job->bases, *blob, NULL}))) {
+        return rt_no_memory(err);
+    }
+    if (fetched) due->bytes += blob->size;
+    return due->bytes < WINDOW_BYTES ? RAMET_OK : move_window(job, due, err);
 }
 
 static ramet_status move_payloads(repacking *job, const rt_column *old, uint32_t first,
                                   rt_column **out, ramet_error *err) {
     rt_descriptor *blobs = rt_malloc_array(old->length, sizeof *blobs);
     const rt_descriptor **present = rt_calloc(old->length, sizeof *present);
+    window due = {0};
     ramet_status status = blobs && present ? RAMET_OK : rt_no_memory(err);
     for (uint32_t i = 0; i < old->length && status == RAMET_OK; i++) {
         if (!rt_column_valid(old, i)) continue;
         present[i] = &blobs[i];
         status = rt_descriptor_at(old, i, &blobs[i], err);
-        if (status == RAMET_OK) status = move_payload(job, first + i, &blobs[i], err);
+        if (status == RAMET_OK) status = move_payload(job, &due, first + i, &blobs[i], err);
     }
+    if (status == RAMET_OK) status = move_window(job, &due, err);
     if (status == RAMET_OK) status = rt_descriptor_column(present, old->length, out, err);
+    rt_free(due.blobs.items);
+    rt_free(due.requests.items);
     rt_free(present);
     rt_free(blobs);
     return status;
@@ -263,6 +316,7 @@ static ramet_status repack_table(rt_branch *branch, const rt_snapshot *head, con
     rt_run_list_release(&job.inputs);
     rt_run_list_release(&job.outputs);
     rt_map_release(&job.pack_keys);
+    rt_map_release(&job.payloads);
     rt_free(job.packs.items);
     rt_buf_release(&job.scratch);
     if (status != RAMET_OK) rt_error_prefix(err, "repacking table \"%s\"", table->schema->name);
@@ -292,5 +346,6 @@ ramet_status rt_branch_repack(rt_branch *branch, bool full, rt_repack_counts *co
         /* With nobody else at work, a file that is gone is damage. */
         if (!moved && status != RAMET_CONFLICT) return RAMET_CORRUPT;
     }
-    return RAMET_CONFLICT;
+    return rt_fail(err, RAMET_CONFLICT,
+                   "other writers keep rewriting the rows that are to be repacked; try again");
 }

@@ -1,29 +1,8 @@
-/* Checks data files, sidecars and payloads, and marks the rows that their damage spoils. */
+/* Checks data files and sidecars, and marks the rows that their damage spoils. */
 #include "arrow/digest.h"
-#include "blob/location.h"
-#include "blob/read.h"
-#include "blob/source.h"
 #include "maintain/verify/job.h"
 #include "maintain/verify/lanes.h"
 #include "segment/read.h"
-
-/* The share of the memory budget for each payload that is remembered as checked. */
-enum { REMEMBERED_BYTES = 128 };
-
-/* Notes the failure in `err` as the problem of an object, which it names as a user would. */
-static ramet_status object_problem(rt_verify *job, const rt_bases *bases, rt_id base, rt_bytes path,
-                                   size_t *out, ramet_error *err) {
-    rt_buf location = {0};
-    ramet_status status = rt_bases_locate(bases, base, path, &location, NULL);
-    rt_bytes name = status == RAMET_OK ? rt_buf_bytes(&location) : path;
-    const char *inside =
-        status == RAMET_OK ? rt_location_within(rt_buf_text(&location), bases->storage->uri) : NULL;
-    if (inside) name = rt_str(inside);
-    status = status == RAMET_NO_MEMORY ? rt_no_memory(err)
-                                       : rt_verify_problem(job, name, err->message, out, err);
-    rt_buf_release(&location);
-    return status;
-}
 
 static ramet_status add_mark(rt_verify *job, rt_id file, rt_mark mark, ramet_error *err) {
     rt_lock_take(&job->lock);
@@ -41,7 +20,7 @@ static ramet_status blame_file(rt_verify *job, const rt_bases *bases, const rt_f
                                rt_mark rows, ramet_status status, ramet_error *err) {
     if (!rt_is_damage(status) && status != RAMET_INVALID) return status;
     rt_file_path path = rt_file_path_of(ref->kind, ref->id);
-    status = object_problem(job, bases, ref->base, rt_str(path.text), &rows.problem, err);
+    status = rt_verify_object_problem(job, bases, ref->base, rt_str(path.text), &rows.problem, err);
     return status == RAMET_OK ? add_mark(job, ref->id, rows, err) : status;
 }
 
@@ -54,68 +33,6 @@ static rt_mark all_rows(const rt_segment *segment, const rt_file_ref *ref) {
         }
     }
     return rows;
-}
-
-static ramet_status read_payload(const rt_bases *bases, const rt_descriptor *blob,
-                                 ramet_error *err) {
-    if (rt_blob_is_managed(blob->kind)) return rt_blob_check(bases, blob, err);
-    rt_extent extent = {0};
-    ramet_status status = rt_extent_open(bases, blob, &extent, err);
-    if (status == RAMET_OK)
-        status = rt_extent_narrow(&extent, blob->position, blob->size, NULL, err);
-    if (status == RAMET_INVALID && extent.file) status = RAMET_CORRUPT;
-    rt_unref(extent.file);
-    return status;
-}
-
-/* Only the caller's handle knows which locations the user has allowed. */
-static ramet_status read_if_allowed(const rt_verify *job, const rt_bases *bases,
-                                    const rt_descriptor *blob, ramet_error *err) {
-    const char *location = rt_bases_find(bases, blob->base);
-    ramet_status status = read_payload(bases, blob, err);
-    if (status != RAMET_INVALID || !location) return status;
-    rt_bases *allowed = NULL;
-    status = rt_bases_bind(job->allowed, blob->base, location, &allowed, err);
-    if (status == RAMET_OK) status = read_payload(allowed, blob, err);
-    rt_unref(allowed);
-    return status;
-}
-
-/* Gives the payload's problem plus one, or 0. Sound payloads are remembered while there is room. */
-static ramet_status check_payload(rt_verify *job, const rt_bases *bases, const rt_descriptor *blob,
-                                  size_t *problem, ramet_error *err) {
-    rt_digest name = rt_verify_payload_name(blob);
-    rt_bytes key = {(const uint8_t *)&name, sizeof name};
-    rt_lock_take(&job->lock);
-    const uint64_t *known = rt_map_find(&job->payloads, key);
-    *problem = known ? *known : 0;
-    rt_lock_drop(&job->lock);
-    if (known) return RAMET_OK;
-
-    ramet_status status = read_if_allowed(job, bases, blob, err);
-    bool unchecked = status == RAMET_INVALID;
-    if (rt_is_damage(status)) {
-        status = object_problem(job, bases, blob->base, blob->path, problem, err);
-        ++*problem;
-    }
-    if (status != RAMET_OK && !unchecked) return status;
-
-    rt_lock_take(&job->lock);
-    bool added = true;
-    bool keep =
-        *problem || job->payloads.entries.count < job->repo->memory_bytes / REMEMBERED_BYTES;
-    uint64_t *slot = keep ? rt_map_insert(&job->payloads, key, &added) : NULL;
-    if (slot) *slot = *problem;
-    if (unchecked) {
-        job->counts.unchecked += added;
-    } else if (!rt_blob_is_managed(blob->kind)) {
-        job->counts.external += added;
-    } else if (added) {
-        job->counts.payloads++;
-        job->counts.bytes += blob->size;
-    }
-    rt_lock_drop(&job->lock);
-    return keep && !slot ? rt_no_memory(err) : RAMET_OK;
 }
 
 /* Summed over a column's payloads, this compares a blob list with the rows in any order. */
@@ -131,24 +48,33 @@ typedef struct {
     rt_format_reader *reader;
     size_t place;
     uint32_t first; /* The chunk that is being checked starts at this row. */
-    const rt_column *values;
-    _Atomic uint64_t sum;
+    uint64_t sum;
 } column_check;
 
-static ramet_status check_descriptor(void *context, size_t index, ramet_error *err) {
-    column_check *column = context;
+static ramet_status check_descriptors(column_check *column, const rt_column *values,
+                                      ramet_error *err) {
     const rt_listed_file *file = column->file;
-    if (!rt_column_valid(column->values, index)) return RAMET_OK;
-    rt_descriptor blob;
-    ramet_status status = rt_descriptor_at(column->values, index, &blob, err);
-    if (status != RAMET_OK || blob.kind == RT_BLOB_INLINE) return status;
-    uint32_t row = column->first + (uint32_t)index;
-    column->sum += entry_hash(&blob, row);
-    size_t problem;
-    status = check_payload(column->job, file->bases, &blob, &problem, err);
-    if (status != RAMET_OK || problem == 0) return status;
-    rt_mark mark = {problem - 1, file->data->column_ids[column->place], row, 1, .payload = true};
-    return add_mark(column->job, file->ref->id, mark, err);
+    rt_listed_payload *payloads = rt_malloc_array(values->length, sizeof *payloads);
+    if (!payloads) return rt_no_memory(err);
+    size_t count = 0;
+    ramet_status status = RAMET_OK;
+    for (uint32_t i = 0; i < values->length && status == RAMET_OK; i++) {
+        rt_listed_payload payload = {.bases = file->bases, .row = column->first + i};
+        if (!rt_column_valid(values, i)) continue;
+        status = rt_descriptor_at(values, i, &payload.blob, err);
+        if (status != RAMET_OK || payload.blob.kind == RT_BLOB_INLINE) continue;
+        column->sum += entry_hash(&payload.blob, payload.row);
+        payloads[count++] = payload;
+    }
+    if (status == RAMET_OK) status = rt_verify_payloads(column->job, NULL, payloads, count, err);
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        if (payloads[i].problem == 0) continue;
+        rt_mark mark = {payloads[i].problem - 1, file->data->column_ids[column->place],
+                        payloads[i].row, 1, .payload = true};
+        status = add_mark(column->job, file->ref->id, mark, err);
+    }
+    rt_free(payloads);
+    return status;
 }
 
 static ramet_status check_chunk(column_check *column, size_t group, size_t rows, ramet_error *err) {
@@ -167,9 +93,7 @@ static ramet_status check_chunk(column_check *column, size_t group, size_t rows,
                          rt_file_path_of(file->ref->kind, file->ref->id).text);
     }
     if (status == RAMET_OK && file->blobs[column->place]) {
-        column->values = values;
-        status = rt_in_lanes(NULL, rt_storage_pool(file->bases->storage), rows, check_descriptor,
-                             column, err);
+        status = check_descriptors(column, values, err);
     }
     rt_unref(values);
     return status;
@@ -275,13 +199,6 @@ static ramet_status check_file(void *context, size_t index, ramet_error *err) {
     return blame_file(job, file->bases, file->ref, all_rows(file->segment, file->ref), status, err);
 }
 
-static ramet_status check_logged(void *context, size_t index, ramet_error *err) {
-    rt_verify *job = context;
-    const rt_listed_payload *payload = &job->logged.items[index];
-    size_t problem;
-    return check_payload(job, payload->bases, &payload->blob, &problem, err);
-}
-
 /* Each key must lead to its row; that of a deleted row may lead to a later one instead. */
 static ramet_status compare_keys(const rt_listed_segment *listed, const rt_keys *keys,
                                  uint32_t first, ramet_error *err) {
@@ -342,7 +259,7 @@ ramet_status rt_verify_listed(rt_verify *job, ramet_error *err) {
     }
     ramet_status status = rt_in_lanes("files", pool, job->files.count, check_file, job, err);
     if (status == RAMET_OK) {
-        status = rt_in_lanes("payloads", pool, job->logged.count, check_logged, job, err);
+        status = rt_verify_payloads(job, "payloads", job->logged.items, job->logged.count, err);
     }
     if (status != RAMET_OK) return status;
     return rt_in_lanes("keys", pool, job->segments.count, check_keys, job, err);

@@ -49,6 +49,8 @@ typedef struct {
 typedef struct {
     rt_descriptor blob;
     const rt_bases *bases;
+    uint32_t row;
+    size_t problem; /* Once it is checked: its problem plus one, or 0. */
 } rt_listed_payload;
 
 typedef struct {
@@ -65,10 +67,11 @@ typedef struct {
 } rt_verdict;
 
 typedef struct {
-    rt_repo *repo;           /* Shares no open file and no disk cache with the caller's. */
-    const rt_bases *allowed; /* The caller's. */
-    rt_refs *refs;
-    RT_VEC(rt_verdict) verdicts; /* In the order of `refs->branches`. */
+    rt_repo *repo;               /* Shares no open file and no disk cache with the caller's. */
+    const rt_bases *allowed;     /* The caller's. */
+    rt_refs *refs;               /* The newest catalog that was read. */
+    rt_refs *walked;             /* That of the first walk. */
+    RT_VEC(rt_verdict) verdicts; /* In the order of `walked->branches`. */
 
     rt_map listed; /* The names of what these lists hold. */
     RT_VEC(rt_listed_file) files;
@@ -98,6 +101,11 @@ ramet_status rt_verify_problem(rt_verify *job, rt_bytes file, const char *messag
 /* Notes a problem of the catalog, a log or a checkpoint. */
 ramet_status rt_verify_history_problem(rt_verify *job, const char *file, const char *message,
                                        ramet_error *err);
+/* Notes the failure in `err` as the problem of an object, which it names as a user would. */
+ramet_status rt_verify_object_problem(rt_verify *job, const rt_bases *bases, rt_id base,
+                                      rt_bytes path, size_t *out, ramet_error *err);
+/* NULL for a branch that the first walk did not know. */
+rt_verdict *rt_verify_verdict(rt_verify *job, rt_id branch);
 /* Tells a payload, with its place and its digest, from all others. */
 rt_digest rt_verify_payload_name(const rt_descriptor *blob);
 
@@ -107,9 +115,9 @@ typedef ramet_status (*rt_state_fn)(rt_verify *job, const rt_snapshot *state,
 /* Visits the retained states that can be loaded. The first walk also checks every checkpoint, and a
  * later one goes no further than the first did, unless all that has expired. */
 ramet_status rt_verify_walk(rt_verify *job, bool first, rt_state_fn visit, ramet_error *err);
-/* NULL for a branch that the first walk did not know. */
-rt_verdict *rt_verify_verdict(rt_verify *job, rt_id branch);
-
+/* Checks payloads, in any order, and gives each its problem. */
+ramet_status rt_verify_payloads(rt_verify *job, const char *stage, rt_listed_payload *payloads,
+                                size_t count, ramet_error *err);
 /* Checks everything that is listed. */
 ramet_status rt_verify_listed(rt_verify *job, ramet_error *err);
 

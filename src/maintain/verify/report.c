@@ -267,7 +267,7 @@ static bool newest_intact(rt_verify *job, const rt_branch_info *branch, rt_point
 /* Also appends to `advice`, unless that is NULL, what a user of the branch should know first. */
 static ramet_status put_branch(rt_verify *job, size_t index, bool damaged, rt_buf *json,
                                rt_buf *advice, ramet_error *err) {
-    const rt_branch_info *branch = job->refs->branches[index];
+    const rt_branch_info *branch = job->walked->branches[index];
     const rt_verdict *verdict = &job->verdicts.items[index];
     rt_point point = verdict->end;
     uint64_t version = verdict->version;
@@ -311,7 +311,7 @@ ramet_status rt_verify_report(rt_verify *job, rt_id branch, char **report, ramet
     rt_json_uint(&json, "bytes", job->counts.bytes);
     rt_json_open(&json, "branches", '[');
     for (size_t i = 0; i < job->verdicts.count && status == RAMET_OK; i++) {
-        const rt_branch_info *info = job->refs->branches[i];
+        const rt_branch_info *info = job->walked->branches[i];
         if (info->deleted_us) continue;
         rt_buf *own = rt_id_equal(info->id, branch) ? &advice : NULL;
         status = put_branch(job, i, count > 0, &json, own, err);

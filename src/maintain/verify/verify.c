@@ -6,50 +6,6 @@
 #include "maintain/verify/job.h"
 #include "state/payloads.h"
 
-ramet_status rt_verify_problem(rt_verify *job, rt_bytes file, const char *message, size_t *out,
-                               ramet_error *err) {
-    rt_lock_take(&job->lock);
-    uint64_t *slot = rt_map_insert(&job->problem_of, file, NULL);
-    if (slot && !*slot) {
-        rt_problem problem = {.file = rt_arena_copy(&job->arena, file),
-                              .message = rt_arena_copy(&job->arena, rt_str(message))};
-        if (problem.file && problem.message && rt_vec_push(&job->problems, problem)) {
-            *slot = job->problems.count;
-        }
-    }
-    size_t number = slot ? *slot : 0;
-    rt_lock_drop(&job->lock);
-    if (number == 0) return rt_no_memory(err);
-    *out = number - 1;
-    return RAMET_OK;
-}
-
-ramet_status rt_verify_history_problem(rt_verify *job, const char *file, const char *message,
-                                       ramet_error *err) {
-    /* The layers below know better which file is at fault, and say so in their messages. */
-    const char *named = NULL;
-    for (const char *at = message; *at; at++) {
-        if (strncmp(at, file, strcspn(file, "/") + 1) == 0) named = at;
-    }
-    rt_bytes name = rt_str(named ? named : file);
-    name.len = strcspn((const char *)name.data, " :,");
-    size_t index;
-    ramet_status status = rt_verify_problem(job, name, message, &index, err);
-    if (status == RAMET_OK) job->problems.items[index].in_history = true;
-    return status;
-}
-
-rt_digest rt_verify_payload_name(const rt_descriptor *blob) {
-    const struct {
-        rt_id base;
-        rt_digest path, digest;
-        uint64_t kind, position, size;
-    } name = {blob->base,     rt_hash128(blob->path.data, blob->path.len),
-              blob->digest,   blob->kind,
-              blob->position, blob->size};
-    return rt_hash128(&name, sizeof name);
-}
-
 /* The three lists share one map, so a name starts with the letter of its list. */
 static uint64_t *enlist(rt_verify *job, char list, const void *id, bool *added) {
     uint8_t name[1 + sizeof(rt_id)] = {(uint8_t)list};
@@ -115,7 +71,8 @@ static ramet_status list_payload(void *context, const rt_descriptor *blob, uint6
     copy.path.data = (const uint8_t *)rt_arena_copy(&job->arena, blob->path);
     copy.data = (rt_bytes){0};
     bool stored =
-        copy.path.data && rt_vec_push(&job->logged, (rt_listed_payload){copy, rt_ref(from->bases)});
+        copy.path.data &&
+        rt_vec_push(&job->logged, (rt_listed_payload){copy, .bases = rt_ref(from->bases)});
     return stored ? RAMET_OK : rt_no_memory(err);
 }
 
@@ -251,6 +208,7 @@ static void release_job(rt_verify *job) {
     rt_map_release(&job->payloads);
     rt_arena_release(&job->arena);
     rt_lock_destroy(&job->lock);
+    rt_unref(job->walked);
     rt_unref(job->refs);
     rt_unref(job->repo);
 }

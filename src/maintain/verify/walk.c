@@ -13,18 +13,11 @@ typedef struct {
     rt_verify *job;
     bool first;
     rt_state_fn visit;
-    size_t branch; /* Its index in the catalog. */
+    size_t branch; /* Its index among the verdicts. */
     rt_id id;
     RT_VEC(rt_checkpoint) checkpoints; /* Newest first. */
     rt_snapshot *state;
 } walk;
-
-rt_verdict *rt_verify_verdict(rt_verify *job, rt_id branch) {
-    for (size_t i = 0; i < job->verdicts.count; i++) {
-        if (rt_id_equal(job->refs->branches[i]->id, branch)) return &job->verdicts.items[i];
-    }
-    return NULL;
-}
 
 static ramet_status refresh(rt_verify *job, ramet_error *err) {
     rt_refs *refs;
@@ -141,8 +134,8 @@ static ramet_status follow(walk *self, rt_log *log, uint64_t *position, ramet_er
 }
 
 static uint64_t first_retained(const walk *self) {
-    const rt_branch_info *info = self->job->refs->branches[self->branch];
-    return RT_MAX(info->horizon, info->fork.position);
+    const rt_branch_info *info = rt_refs_branch_by_id(self->job->refs, self->id);
+    return info ? RT_MAX(info->horizon, info->fork.position) : RT_HORIZON_GONE;
 }
 
 static ramet_status walk_branch(walk *self, ramet_error *err) {
@@ -174,7 +167,8 @@ static ramet_status visit_held(rt_verify *job, rt_point point, rt_state_fn visit
                                ramet_error *err) {
     const rt_branch_info *info = rt_refs_branch_by_id(job->refs, point.branch);
     const rt_verdict *verdict = rt_verify_verdict(job, point.branch);
-    if (verdict && point.position >= info->horizon && point.position <= verdict->end.position) {
+    if (!info ||
+        (verdict && point.position >= info->horizon && point.position <= verdict->end.position)) {
         return RAMET_OK;
     }
     rt_snapshot *state = NULL;
@@ -189,10 +183,11 @@ ramet_status rt_verify_walk(rt_verify *job, bool first, rt_state_fn visit, ramet
     ramet_status status = refresh(job, err);
     if (status != RAMET_OK) return status;
     rt_refs *refs = rt_ref(job->refs);
+    if (first) job->walked = rt_ref(refs);
     if (first && !rt_vec_reserve(&job->verdicts, refs->branch_count)) status = rt_no_memory(err);
     if (first && status == RAMET_OK) job->verdicts.count = refs->branch_count;
     for (size_t i = 0; i < job->verdicts.count && status == RAMET_OK; i++) {
-        walk self = {job, first, visit, i, .id = refs->branches[i]->id};
+        walk self = {job, first, visit, i, .id = job->walked->branches[i]->id};
         status = walk_branch(&self, err);
         rt_free(self.checkpoints.items);
         rt_unref(self.state);
