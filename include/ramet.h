@@ -363,7 +363,8 @@ RAMET_API ramet_status ramet_store_merge(ramet_store *store, const char *ref,
                                          const ramet_write_options *options, ramet_commit *commit,
                                          char **conflicts, ramet_error *err);
 
-/* ---- Maintenance. `report` may be NULL. None of these makes a version. ---- */
+/* ---- Maintenance. `report` may be NULL. None of these makes a version. A rewrite that keeps
+ * losing its rows to other writers gives RAMET_CONFLICT. ---- */
 
 /* Moves logged rows to segments. {rows, segments_written, bytes_written} */
 RAMET_API ramet_status ramet_store_flush(ramet_store *store, char **report, ramet_error *err);
@@ -400,6 +401,15 @@ RAMET_API ramet_status ramet_store_cleanup(ramet_store *store, const ramet_clean
  * {uri, source_version, pin, files_copied, bytes_copied, warnings: [text...]} */
 RAMET_API ramet_status ramet_store_clone(ramet_store *store, const char *dest, bool deep,
                                          char **report, ramet_error *err);
+typedef struct {
+    size_t size;
+    bool deep; /* Copy every file, so that the clone stands alone. */
+} ramet_clone_options;
+
+/* The same, with options. */
+RAMET_API ramet_status ramet_store_clone_with(ramet_store *store, const char *dest,
+                                              const ramet_clone_options *options, char **report,
+                                              ramet_error *err);
 /* [{name, branch, version, time, note}]: what shallow clones hold here. */
 RAMET_API ramet_status ramet_store_pins(ramet_store *store, char **report, ramet_error *err);
 RAMET_API ramet_status ramet_store_unpin(ramet_store *store, const char *name, ramet_error *err);

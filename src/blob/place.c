@@ -183,7 +183,10 @@ static ramet_status copy_to_pack(rt_blob_writer *writer, const rt_descriptor *bl
     writer->staging->uses_managed = true;
     ramet_status status = reserve_in_pack(writer, copy, err);
     if (status != RAMET_OK) return status;
-    writer->broken = rt_blob_copy(writer->staging->bases, blob, writer->pack, err);
+    copy->data = (rt_bytes){0};
+    writer->broken = blob->data.len ? writer->pack->ops->write(writer->pack, blob->data.data,
+                                                               blob->data.len, err)
+                                    : rt_blob_copy(writer->staging->bases, blob, writer->pack, err);
     if (writer->broken == RAMET_OK) *slot = (uintptr_t)copy;
     return writer->broken;
 }

@@ -41,7 +41,7 @@ ramet_status rt_blob_put_column(rt_blob_writer *writer, const rt_field *field,
 ramet_status rt_blob_settle(rt_blob_writer *writer, const rt_blob_policy *policy,
                             const rt_column *descriptors, rt_column **out, ramet_error *err);
 /* Copies a managed payload into this writer's pack, once however often it is asked. The result's
- * path lives as long as the writer. */
+ * path lives as long as the writer. A caller who has read and checked it gives `blob->data`. */
 ramet_status rt_blob_move(rt_blob_writer *writer, const rt_descriptor *blob, rt_descriptor *out,
                           ramet_error *err);
 

@@ -18,6 +18,12 @@ static void destroy_repo(void *object) {
 
 ramet_status rt_repo_open(const char *uri, const ramet_open_options *options,
                           const rt_storage_config *config, rt_repo **out, ramet_error *err) {
+    return rt_repo_open_as(uri, NULL, options, config, out, err);
+}
+
+ramet_status rt_repo_open_as(const char *uri, const rt_identity *unpublished,
+                             const ramet_open_options *options, const rt_storage_config *config,
+                             rt_repo **out, ramet_error *err) {
     rt_repo *repo = rt_object_new(sizeof *repo, destroy_repo);
     if (!repo) return rt_no_memory(err);
     repo->read_only = options->read_only;
@@ -30,7 +36,9 @@ ramet_status rt_repo_open(const char *uri, const ramet_open_options *options,
     ramet_status status = rt_storage_open(uri, config, &repo->storage, err);
     if (status == RAMET_OK) {
         repo->storage->lock_timeout_us = options->lock_timeout_us;
-        status = rt_catalog_open(repo->storage, create, repo->read_only, &repo->catalog, err);
+        status = unpublished
+                     ? rt_catalog_unpublished(repo->storage, unpublished, &repo->catalog, err)
+                     : rt_catalog_open(repo->storage, create, repo->read_only, &repo->catalog, err);
     }
     if (status == RAMET_OK) {
         status = rt_bases_new(rt_catalog_store_id(repo->catalog), repo->storage, config,

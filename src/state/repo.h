@@ -19,6 +19,11 @@ typedef struct {
 ramet_status rt_repo_open(const char *uri, const ramet_open_options *options,
                           const rt_storage_config *config, rt_repo **out, ramet_error *err);
 
+/* The same, but with `unpublished` for a folder that is not yet a store, as a clone fills one. */
+ramet_status rt_repo_open_as(const char *uri, const rt_identity *unpublished,
+                             const ramet_open_options *options, const rt_storage_config *config,
+                             rt_repo **out, ramet_error *err);
+
 /* Asks for the newest state of a branch, or of its ancestors, that is past none of these. */
 typedef struct {
     uint64_t position;
