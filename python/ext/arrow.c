@@ -171,7 +171,27 @@ static bool take_iterator(rt_py_call *call, PyObject *source, struct ArrowArrayS
     return self->batches != NULL;
 }
 
+static int next_of_chain(void *context, struct ArrowArrayStream *out) {
+    const iterator_stream *self = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *source = PyIter_Next(self->batches);
+    if (source != NULL && rt_py_keep(self->call, source) != NULL) {
+        take_iterator(self->call, source, out);
+    }
+    return end_callback(self, NULL, gil);
+}
+
+/* From an iterator of what take_iterator() takes. */
+static bool take_chain(rt_py_call *call, PyObject *sources, struct ArrowArrayStream *out) {
+    iterator_stream *self = rt_py_alloc(call, 1, sizeof *self);
+    if (self == NULL) return false;
+    *self = (iterator_stream){.call = call, .batches = sources};
+    return rt_py_enter(call, NULL) &&
+           rt_py_leave(call, ramet_stream_chain(next_of_chain, self, out, &call->err));
+}
+
 bool rt_py_take_stream(rt_py_call *call, PyObject *source, struct ArrowArrayStream *out) {
+    if (PyIter_Check(source)) return take_chain(call, source, out);
     if (PyTuple_Check(source)) return take_iterator(call, source, out);
     struct ArrowArrayStream *stream = PyCapsule_GetPointer(source, STREAM);
     if (stream == NULL) return false;

@@ -10,6 +10,12 @@ typedef ramet_status (*write_values_fn)(ramet_table *table, ramet_write_mode mod
                                         const ramet_write_options *options, ramet_commit *commit,
                                         ramet_error *err);
 
+static int to_flag(PyObject *object, void *out) {
+    int truth = PyObject_IsTrue(object);
+    *(bool *)out = truth > 0;
+    return truth >= 0;
+}
+
 static PyObject *write_values(PyObject *self, PyObject *args, const char *what,
                               write_values_fn write_them) {
     rt_py_call call;
@@ -19,7 +25,8 @@ static PyObject *write_values(PyObject *self, PyObject *args, const char *what,
     ramet_write_options options;
     const ramet_value *values = NULL;
     size_t count = 0;
-    bool ok = PyArg_ParseTuple(args, "iOO&", &mode, &list, rt_py_write_options, &options) &&
+    bool ok = PyArg_ParseTuple(args, "iOO&|O&", &mode, &list, rt_py_write_options, &options,
+                               to_flag, &options.evolve) &&
               rt_py_to_values(&call, list, what, &values, &count) && rt_py_enter(&call, self) &&
               rt_py_leave(&call, write_them(call.object, mode, values, count, &options,
                                             &call.commit, &call.err));
@@ -41,7 +48,8 @@ PyObject *rt_py_table_write(PyObject *self, PyObject *args) {
     PyObject *source = NULL;
     ramet_write_options options;
     struct ArrowArrayStream rows;
-    bool ok = PyArg_ParseTuple(args, "iOO&", &mode, &source, rt_py_write_options, &options) &&
+    bool ok = PyArg_ParseTuple(args, "iOO&|O&", &mode, &source, rt_py_write_options, &options,
+                               to_flag, &options.evolve) &&
               rt_py_take_stream(&call, source, &rows) && rt_py_enter_with(&call, self, &rows) &&
               rt_py_leave(&call, ramet_table_write(call.object, mode, &rows, &options, &call.commit,
                                                    &call.err));

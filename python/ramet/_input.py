@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._arguments import is_instance
@@ -23,13 +23,19 @@ class Batches:
     Python iterators stay iterators, so that an exception from one comes back as itself.
     """
 
-    def __init__(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    def __init__(
+        self, schema: pa.Schema, batches: Iterable[pa.RecordBatch], *, drifts: bool = False
+    ) -> None:
         self.schema = schema
         self._batches = batches
+        self._drifts = drifts
 
     def source(self) -> object:
-        """Give the form that the extension takes."""
-        return self.schema, map(self._export, self._batches)
+        """Give the form that the extension takes: a schema and its batches, or a run of those."""
+        if not self._drifts:
+            return self.schema, map(self._export, self._batches)
+        runs = itertools.groupby(self._batches, lambda batch: batch.schema)
+        return itertools.chain([(self.schema, ())], (Batches(*run).source() for run in runs))
 
     def _export(self, batch: pa.RecordBatch) -> object:
         if not batch.schema.equals(self.schema):
@@ -53,7 +59,7 @@ def normalize(data: Data) -> Rows | Batches:
         return [*head, *items]
     first = _batches_of(head[0])
     rest = itertools.chain.from_iterable(_batches_of(item)._batches for item in items)
-    return Batches(first.schema, itertools.chain(first._batches, rest))
+    return Batches(first.schema, itertools.chain(first._batches, rest), drifts=True)
 
 
 def to_batches(data: Data, schema: pa.Schema | None = None) -> Batches:
@@ -105,6 +111,8 @@ def to_array(name: str, values: Any, kind: pa.DataType | None) -> pa.Array:
         values = values.numpy(force=True)
     if is_instance(values, "numpy", "ndarray") and values.ndim == 2:
         return pa.FixedSizeListArray.from_arrays(values.reshape(-1), values.shape[1])
+    if is_instance(values, "numpy", "ndarray") and values.ndim > 2:
+        values = list(values)
     if is_instance(values, "polars", "Series"):
         values = values.to_arrow()
     array = values
@@ -116,19 +124,30 @@ def to_array(name: str, values: Any, kind: pa.DataType | None) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def refuse_columns(data: Data) -> None:
-    """Refuse a dict that pyarrow and pandas would take for columns, and Ramet for one row."""
-    if not isinstance(data, Mapping) or len(data) < 2:
+def refuse_columns(data: Data, table: Callable[[], pa.Schema] | None = None) -> None:
+    """Refuse a dict that pyarrow and pandas would take for columns, and Ramet for one row.
+
+    With `table`, which gives the schema, only if a column without lists would get one.
+    """
+    if not isinstance(data, Mapping) or len(data) < (1 if table else 2):
         return
     lengths = {
         len(values) if isinstance(values, list) or getattr(values, "ndim", 0) > 0 else None
         for values in data.values()
     }
-    if len(lengths) == 1 and None not in lengths:
+    if len(lengths) != 1 or None in lengths:
+        return
+    import pyarrow as pa
+
+    if table is None or any(
+        field.name in data
+        and not pa.types.is_nested(getattr(field.type, "storage_type", field.type))
+        for field in table()
+    ):
         raise InvalidError(
             "a dict is one row, but this looks like columns; pass pyarrow.table(data) for "
             "columns, or [data] for one row"
-        )
+        ) from None
 
 
 def to_type(kind: Any) -> pa.DataType:
@@ -205,7 +224,8 @@ def _from_pandas(frame: Any) -> pa.Table:
     sources = {
         position: name
         for position, (name, column) in enumerate(frame.items())
-        if column.dtype == object and any(map(_is_payload_source, column))
+        if column.dtype == object
+        and (any(map(_is_payload_source, column)) or _tensor_type(column) is not None)
     }
     try:
         plain = frame.drop(columns=list(sources.values())) if sources else frame
@@ -213,7 +233,8 @@ def _from_pandas(frame: Any) -> pa.Table:
     except (pa.ArrowException, ValueError) as error:
         raise InvalidError(f"cannot convert the frame: {error}") from error
     for position, name in sources.items():
-        values = _payload_array(frame[name].where(frame[name].notna(), None))
+        given = list(frame[name].where(frame[name].notna(), None))
+        values = _payload_array(given) if _tensor_type(given) is None else _array(name, given, None)
         table = (
             table.add_column(position, name, values)
             if table.num_columns
@@ -234,9 +255,30 @@ def _array(name: str, values: Sequence[Any], kind: pa.DataType | None) -> pa.Arr
     import pyarrow as pa
 
     try:
+        if (tensor := _tensor_type(values)) is not None:
+            flat = [None if value is None else value.reshape(-1) for value in values]
+            return pa.ExtensionArray.from_storage(tensor, pa.array(flat, tensor.storage_type))
         return pa.array(values, kind)
     except (pa.ArrowException, OverflowError) as error:
         raise InvalidError(f"cannot convert the values of column {name!r}: {error}") from error
+
+
+def _tensor_type(values: Iterable[Any]) -> pa.DataType | None:
+    """Give the type of NumPy arrays of numbers that share one shape of several dimensions."""
+    import pyarrow as pa
+
+    first = None
+    for value in values:
+        if value is None:
+            continue
+        if not is_instance(value, "numpy", "ndarray") or value.ndim < 2:
+            return None
+        first = value if first is None else first
+        if (value.dtype, value.shape) != (first.dtype, first.shape):
+            return None
+    if first is None or first.dtype.kind not in "iuf":
+        return None
+    return pa.fixed_shape_tensor(pa.from_numpy_dtype(first.dtype), first.shape)
 
 
 def _infer_type(name: str, values: list[Any]) -> pa.DataType:

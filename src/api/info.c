@@ -34,18 +34,24 @@ static void put_columns(rt_buf *json, const rt_schema *schema) {
 }
 
 static void put_indexes(rt_buf *json, const rt_schema *schema) {
+    rt_buf name = {0};
     rt_json_open(json, "indexes", '[');
     for (size_t i = 0; i < schema->count; i++) {
         const rt_indexes *indexes = schema->columns[i].indexes;
         for (size_t j = 0; j < rt_indexes_count(indexes); j++) {
             const rt_index_kind *kind = rt_index_served(&indexes->items[j]);
             rt_json_open(json, NULL, '{');
-            rt_json_string(json, "column", schema->columns[i].field.name);
+            name.len = 0;
+            rt_put_format(&name, "%s", schema->columns[i].field.name);
+            rt_field_path_describe(indexes->items[j].path, &name);
+            rt_json_text(json, "column", rt_buf_bytes(&name));
             rt_json_string(json, "kind", kind ? kind->name : "unknown");
             rt_json_close(json, '}');
         }
     }
     rt_json_close(json, ']');
+    json->failed = json->failed || name.failed;
+    rt_buf_release(&name);
 }
 
 /* Relative to the store's root, or absolute for the files of another store. */

@@ -121,3 +121,10 @@ void ramet_builder_close(ramet_builder *builder) {
 ramet_status ramet_stream_status(const struct ArrowArrayStream *stream) {
     return rt_stream_status(stream);
 }
+
+ramet_status ramet_stream_chain(ramet_next_stream_fn next, void *context,
+                                struct ArrowArrayStream *out, ramet_error *err) {
+    rt_stream *chain = NULL;
+    ramet_status status = rt_stream_chain(next, context, &chain, err);
+    return status == RAMET_OK ? rt_stream_export(chain, out, err) : status;
+}

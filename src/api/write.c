@@ -18,6 +18,7 @@ typedef struct {
     rt_staging staging;
     rt_table_writer to;
     rt_intake intake;
+    rt_evolution evolution;
 } writing;
 
 typedef enum {
@@ -42,8 +43,11 @@ static ramet_status begin(writing *job, ramet_table *handle, ramet_write_mode mo
     if (status != RAMET_OK) return status;
     job->staged_at = job->snapshot->point.position;
     job->staging = rt_staging_start(job->snapshot->bases);
-    job->intake =
-        (rt_intake){&job->to.destination, mode, rt_commit_stamp(job->id), may_log, {0}, 0, false};
+    job->intake = (rt_intake){.destination = &job->to.destination,
+                              .mode = mode,
+                              .stamp = rt_commit_stamp(job->id),
+                              .may_log = may_log};
+    job->evolution.to = &job->to;
     return rt_table_writer_start(&job->to, job->table, &job->staging,
                                  may_log ? RT_SMALL_BYTES / 2 : 0,
                                  store->branch->repo->memory_bytes, err);
@@ -59,6 +63,7 @@ static ramet_status end_staging(writing *job, ramet_status status, ramet_error *
 static void release(writing *job) {
     rt_run_list_release(&job->intake.runs);
     rt_staging_discard(&job->staging);
+    rt_unref(job->evolution.schema);
     rt_unref(job->snapshot);
 }
 
@@ -80,6 +85,8 @@ static ramet_status check_schema(const writing *job, const rt_draft *draft, rame
 static ramet_status plan_put(void *context, rt_draft *draft, ramet_error *err) {
     writing *job = context;
     ramet_status status = check_schema(job, draft, err);
+    if (status == RAMET_OK)
+        status = rt_evolution_apply(&job->evolution, job->table->schema, draft, err);
     return status == RAMET_OK ? rt_plan_put(&job->plan, draft, err) : status;
 }
 
@@ -147,19 +154,31 @@ static ramet_status write_with(attempt_fn attempt, const request *asked, bool re
             status == RAMET_INVALID || status == RAMET_NOT_FOUND || status == RAMET_CONFLICT;
         /* A stale head may also offer payloads to share that a cleanup has removed. */
         bool again = stale && (status == RAMET_EXPIRED || (refused && was_misled(&job)));
+        /* Writers that add the same column at once are not at odds. */
+        again = again || (repeatable && job.evolution.schema && status == RAMET_CONFLICT &&
+                          was_misled(&job));
         release(&job);
         if (!again) return status;
     }
 }
 
 static ramet_status import_rows(struct ArrowArrayStream *rows, rt_stream **out, ramet_error *err) {
-    if (rows && rows->release) return rt_stream_import(rows, out, err);
-    return rt_fail(err, RAMET_INVALID, "the stream of rows is missing");
+    if (!rows || !rows->release)
+        return rt_fail(err, RAMET_INVALID, "the stream of rows is missing");
+    ramet_status status = rt_stream_import(rows, out, err);
+    if (status == RAMET_OK) rt_stream_let_drift(*out);
+    return status;
+}
+
+static bool evolves(const ramet_write_options *options) {
+    ramet_write_options given;
+    return options && rt_options(options, &given, NULL) == RAMET_OK && given.evolve;
 }
 
 static ramet_status attempt_stream(writing *job, const request *asked, bool stale,
                                    ramet_error *err) {
     ramet_status status = begin(job, asked->table, asked->mode, STAGE_ANY, stale, err);
+    if (evolves(asked->options)) job->intake.evolution = &job->evolution;
     if (status == RAMET_OK)
         status = rt_intake_stream(&job->intake, rt_lookahead_start(asked->stream), err);
     status = end_staging(job, status, err);
@@ -171,7 +190,7 @@ ramet_status ramet_table_write(ramet_table *table, ramet_write_mode mode,
                                ramet_commit *commit, ramet_error *err) {
     rt_lookahead stream = {0};
     ramet_status status = import_rows(rows, &stream.source, err);
-    if (status == RAMET_OK && is_remote(table))
+    if (status == RAMET_OK && (is_remote(table) || evolves(options)))
         status = rt_lookahead_fill(&stream, RT_SMALL_ROWS, RT_SMALL_BYTES, err);
     request asked = {table, mode, options, commit, .stream = &stream};
     if (status == RAMET_OK)
@@ -192,6 +211,7 @@ static bool can_repeat(const ramet_value *rows, size_t count) {
 
 static ramet_status attempt_rows(writing *job, const request *asked, bool stale, ramet_error *err) {
     ramet_status status = begin(job, asked->table, asked->mode, STAGE_ANY, stale, err);
+    if (evolves(asked->options)) job->intake.evolution = &job->evolution;
     if (status == RAMET_OK)
         status = rt_intake_values(&job->intake, asked->values, asked->count, err);
     status = end_staging(job, status, err);

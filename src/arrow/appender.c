@@ -2,6 +2,7 @@
 
 #include "arrow/scalar.h"
 #include "arrow/select.h"
+#include "arrow/tensor.h"
 #include "arrow/value.h"
 
 static bool has_offsets(const rt_type *type) {
@@ -105,7 +106,8 @@ static ramet_status add_bool(rt_column *appender, const ramet_value *value, rame
 
 static ramet_status add_bytes(rt_column *appender, const ramet_value *value, ramet_error *err) {
     rt_bytes bytes = {0};
-    rt_fit fit = rt_scalar_bytes(appender->type, value, &bytes);
+    uint8_t room[RT_UUID_BYTES];
+    rt_fit fit = rt_scalar_bytes(appender->type, value, room, &bytes);
     if (fit != RT_FITS) return rt_misfit(fit, value, appender->type, err);
     if (bytes.len > INT32_MAX && (appender->type->width == 4 || rt_is_view(appender->type->id))) {
         return rt_fail(err, RAMET_INVALID, "a value of %zu bytes is too large for %s", bytes.len,
@@ -195,8 +197,45 @@ static ramet_status wrong_count(const rt_type *type, size_t wanted, size_t got, 
                    rt_type_name(type).text);
 }
 
+/* Flattens the lists of a tensor, from `axis` down. */
+static ramet_status add_axis(rt_column *appender, const rt_tensor_shape *shape, size_t axis,
+                             const ramet_value *value, ramet_error *err) {
+    sequence items;
+    if (!sequence_of(value, &items) || items.count != (size_t)shape->sizes[axis]) {
+        return rt_fail(err, RAMET_INVALID, "the value is not a tensor of %.200s",
+                       appender->type->parameters);
+    }
+    if (axis + 1 == shape->rank) {
+        return add_sequence(appender->children[0], appender->type->children, &items, err);
+    }
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < items.count && status == RAMET_OK; i++) {
+        ramet_value item = sequence_at(&items, i);
+        status = add_axis(appender, shape, axis + 1, &item, err);
+    }
+    return status;
+}
+
+static ramet_status add_tensor(rt_column *appender, const rt_tensor_shape *shape,
+                               const ramet_value *value, ramet_error *err) {
+    if (!shape->permuted) return add_axis(appender, shape, 0, value, err);
+    return rt_fail(err, RAMET_INVALID,
+                   "a tensor with a permutation takes its items flat, in their stored order");
+}
+
+static bool has_lists(const ramet_value *value) {
+    sequence inner;
+    return value->kind == RAMET_VALUE_LIST && value->as.list.count > 0 &&
+           sequence_of(value->as.list.items, &inner);
+}
+
 static ramet_status add_list(rt_column *appender, const ramet_value *value, ramet_error *err) {
     const rt_type *type = appender->type;
+    rt_tensor_shape shape;
+    if (has_lists(value) && type->children[0].type->child_count == 0 &&
+        rt_tensor_shape_of(type, &shape)) {
+        return add_tensor(appender, &shape, value, err);
+    }
     sequence items;
     ramet_status status;
     if (type->id == RT_MAP &&

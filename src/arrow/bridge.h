@@ -32,6 +32,11 @@ ramet_status rt_stream_import(struct ArrowArrayStream *source, rt_stream **out, 
 ramet_status rt_stream_export(rt_stream *stream, struct ArrowArrayStream *out, ramet_error *err);
 /* What ramet_stream_status() gives. */
 ramet_status rt_stream_status(const struct ArrowArrayStream *stream);
+/* What ramet_stream_chain() gives. */
+ramet_status rt_stream_chain(ramet_next_stream_fn next, void *context, rt_stream **out,
+                             ramet_error *err);
+/* Lets an imported chain give each batch in the type of its own stream. Others stay as they are. */
+void rt_stream_let_drift(rt_stream *stream);
 /* A stream that shares `batches`. */
 ramet_status rt_stream_of(const rt_field *schema, rt_column *const *batches, size_t count,
                           rt_stream **out, ramet_error *err);

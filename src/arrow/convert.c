@@ -221,6 +221,8 @@ static convert_fn choose(const rt_column *column, const rt_type *to) {
     const rt_type *from = column->type;
     if (rt_is_number(from->id) && rt_is_number(to->id)) return convert_numbers;
     if (from->layout == RT_LAYOUT_BYTES && to->layout == RT_LAYOUT_BYTES) return convert_bytes;
+    if (is_list(from) && to->extension == RT_EXTENSION_TENSOR && from->depth > to->depth)
+        return NULL;
     if (is_list(from) && to->id == RT_FIXED_LIST)
         return rows_have_size(column, to->size) ? convert_list : NULL;
     if (is_list(from) && is_list(to)) {
@@ -251,6 +253,7 @@ static bool some_values_fit(const rt_type *from, const rt_type *to) {
     family wanted = family_of(to);
     if (rt_is_string(from->id) && (wanted == INSTANT || wanted == CLOCK || rt_is_decimal(to->id)))
         return true;
+    if (from->id == RT_BOOL) return to->extension == RT_EXTENSION_BOOL8;
     if (from->id == RT_STRUCT) return to->id == RT_MAP;
     return wanted != OTHER && wanted == family_of(from);
 }

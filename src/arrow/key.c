@@ -121,7 +121,14 @@ static bool put_value(const rt_type *type, const ramet_value *value, bool last, 
         put_signed(value->as.boolean, key);
     } else if (type->layout == RT_LAYOUT_BYTES || type->id == RT_FIXED_BINARY) {
         if (value->kind != RAMET_VALUE_STRING && value->kind != RAMET_VALUE_BINARY) return false;
-        put_bytes((rt_bytes){value->as.bytes.data, value->as.bytes.len}, last, key);
+        uint8_t room[RT_UUID_BYTES];
+        rt_bytes bytes = {value->as.bytes.data, value->as.bytes.len};
+        /* Text of another length is some spelling of the bytes, and would only seem absent. */
+        if (type->id == RT_FIXED_BINARY && value->kind == RAMET_VALUE_STRING &&
+            rt_scalar_bytes(type, value, room, &bytes) != RT_FITS) {
+            return false;
+        }
+        put_bytes(bytes, last, key);
     } else {
         uint8_t stored[32];
         rt_fit fit = rt_key_supports(type) ? rt_scalar_store(type, value, stored) : RT_WRONG_KIND;

@@ -167,6 +167,10 @@ static rt_fit store_temporal(const rt_type *type, const ramet_value *value, uint
 }
 
 rt_fit rt_scalar_store(const rt_type *type, const ramet_value *value, uint8_t *dst) {
+    if (type->extension == RT_EXTENSION_BOOL8 && value->kind == RAMET_VALUE_BOOL) {
+        *dst = value->as.boolean;
+        return RT_FITS;
+    }
     if (rt_is_integer(type->id)) return store_integer(type, value, dst);
     if (rt_is_float(type->id)) return store_float(type, value, dst);
     if (!rt_is_decimal(type->id)) return store_temporal(type, value, dst);
@@ -176,10 +180,30 @@ rt_fit rt_scalar_store(const rt_type *type, const ramet_value *value, uint8_t *d
     return fits_if(rt_exact_store(&exact, type->width, type->precision, type->scale, dst));
 }
 
-rt_fit rt_scalar_bytes(const rt_type *type, const ramet_value *value, rt_bytes *out) {
+bool rt_uuid_parse(rt_bytes text, uint8_t out[RT_UUID_BYTES]) {
+    static const char DIGITS[] = "0123456789abcdefABCDEF";
+    size_t braces = text.len > 1 && text.data[0] == '{' && text.data[text.len - 1] == '}';
+    size_t count = 0;
+    for (size_t i = braces; i < text.len - braces; i++) {
+        if (text.data[i] == '-') continue;
+        const char *digit = memchr(DIGITS, text.data[i], sizeof DIGITS - 1);
+        if (!digit || count / 2 == RT_UUID_BYTES) return false;
+        uint8_t number = (uint8_t)(digit - DIGITS - (digit - DIGITS > 15 ? 6 : 0));
+        out[count / 2] = (uint8_t)(count % 2 ? out[count / 2] | number : number << 4);
+        count++;
+    }
+    return count / 2 == RT_UUID_BYTES;
+}
+
+rt_fit rt_scalar_bytes(const rt_type *type, const ramet_value *value, uint8_t room[RT_UUID_BYTES],
+                       rt_bytes *out) {
     if (value->kind != RAMET_VALUE_STRING && value->kind != RAMET_VALUE_BINARY)
         return RT_WRONG_KIND;
     *out = (rt_bytes){value->as.bytes.data, value->as.bytes.len};
+    if (type->extension == RT_EXTENSION_UUID && value->kind == RAMET_VALUE_STRING &&
+        rt_uuid_parse(*out, room)) {
+        *out = (rt_bytes){room, RT_UUID_BYTES};
+    }
     if (type->id == RT_FIXED_BINARY) return fits_if(out->len == type->width);
     return fits_if(!rt_is_string(type->id) || rt_utf8_valid(*out));
 }

@@ -14,8 +14,14 @@ typedef enum {
 
 /* Writes type->width bytes, for a number, decimal or temporal type. */
 rt_fit rt_scalar_store(const rt_type *type, const ramet_value *value, uint8_t *dst);
-/* For a string, binary or fixed binary type. Sets `out` unless the kind is wrong. */
-rt_fit rt_scalar_bytes(const rt_type *type, const ramet_value *value, rt_bytes *out);
+
+enum { RT_UUID_BYTES = 16 };
+/* Reads 32 hexadecimal digits, with any hyphens, and perhaps in braces. */
+bool rt_uuid_parse(rt_bytes text, uint8_t out[RT_UUID_BYTES]);
+/* For a string, binary or fixed binary type. Sets `out` unless the kind is wrong. A UUID that is
+ * given as text goes in `room`. */
+rt_fit rt_scalar_bytes(const rt_type *type, const ramet_value *value, uint8_t room[RT_UUID_BYTES],
+                       rt_bytes *out);
 /* RAMET_INVALID, with a message that names the value and the type. */
 ramet_status rt_misfit(rt_fit fit, const ramet_value *value, const rt_type *type, ramet_error *err);
 

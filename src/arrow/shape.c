@@ -4,6 +4,7 @@
 #include "arrow/convert.h"
 #include "arrow/join.h"
 #include "arrow/select.h"
+#include "arrow/tensor.h"
 
 static bool number_widens(const rt_type *from, const rt_type *to) {
     if (rt_is_float(to->id)) return to->width > from->width;
@@ -11,16 +12,45 @@ static bool number_widens(const rt_type *from, const rt_type *to) {
     return to->width > from->width;
 }
 
-/* `named` says whether the children's names matter. */
-static bool children_widen(const rt_type *from, const rt_type *to, bool named) {
-    bool widens = from->child_count == to->child_count;
+static bool field_widens(const rt_field *from, const rt_field *to) {
+    return (to->nullable || !from->nullable) && rt_type_widens(from->type, to->type);
+}
+
+static bool children_widen(const rt_type *from, const rt_type *to) {
+    bool widens = true;
     for (size_t i = 0; i < to->child_count && widens; i++) {
-        const rt_field *old = &from->children[i];
-        const rt_field *wide = &to->children[i];
-        widens = (wide->nullable || !old->nullable) && rt_type_widens(old->type, wide->type) &&
-                 (!named || strcmp(old->name, wide->name) == 0);
+        widens = field_widens(&from->children[i], &to->children[i]);
     }
     return widens;
+}
+
+static bool struct_widens(const rt_type *from, const rt_type *to) {
+    size_t matched = 0;
+    for (size_t i = 0; i < to->child_count; i++) {
+        const rt_field *field = &to->children[i];
+        ptrdiff_t old = rt_type_find_from(from, field->name, i);
+        if (old < 0 ? !field->nullable : !field_widens(&from->children[old], field)) return false;
+        /* Of two fields with one name, only that in the same place is the old one. */
+        matched += old >= 0 && rt_type_find_from(to, field->name, (size_t)old) == (ptrdiff_t)i;
+    }
+    return matched == from->child_count;
+}
+
+bool rt_type_gains_fields(const rt_type *from, const rt_type *to) {
+    if (from == to || from->id == RT_NULL) return false;
+    if (from->id == RT_MAP && to->id == RT_MAP) {
+        const rt_field *old = from->children[0].type->children;
+        const rt_field *now = to->children[0].type->children;
+        return rt_type_gains_fields(old[0].type, now[0].type) ||
+               rt_type_gains_fields(old[1].type, now[1].type);
+    }
+    bool gains = from->child_count != to->child_count;
+    for (size_t i = 0; i < to->child_count && !gains; i++) {
+        gains =
+            (to->id == RT_STRUCT && strcmp(from->children[i].name, to->children[i].name) != 0) ||
+            rt_type_gains_fields(from->children[i].type, to->children[i].type);
+    }
+    return gains;
 }
 
 bool rt_type_widens(const rt_type *from, const rt_type *to) {
@@ -29,8 +59,7 @@ bool rt_type_widens(const rt_type *from, const rt_type *to) {
     if (from->layout != to->layout) return false;
     if (from->id == RT_DICTIONARY) {
         return from->ordered == to->ordered &&
-               rt_dictionary_limit(from) <= rt_dictionary_limit(to) &&
-               children_widen(from, to, false);
+               rt_dictionary_limit(from) <= rt_dictionary_limit(to) && children_widen(from, to);
     }
     if (to->width < from->width || from->size != to->size) return false;
     if (rt_is_decimal(from->id)) {
@@ -43,9 +72,10 @@ bool rt_type_widens(const rt_type *from, const rt_type *to) {
     }
     if (from->id == RT_MAP || to->id == RT_MAP) {
         return from->id == to->id && (from->ordered || !to->ordered) &&
-               children_widen(from->children[0].type, to->children[0].type, false);
+               children_widen(from->children[0].type, to->children[0].type);
     }
-    return from->child_count && children_widen(from, to, from->id == RT_STRUCT);
+    if (from->id == RT_STRUCT) return struct_widens(from, to);
+    return from->child_count && children_widen(from, to);
 }
 
 static ramet_status widen(const rt_column *stored, const rt_field *field, rt_column **out,
@@ -129,6 +159,10 @@ static size_t find_null(const rt_column *column, bool nullable, size_t first, si
 
 ramet_status rt_conform(const rt_column *column, const rt_field *field, rt_column **out,
                         size_t *bad_row, ramet_error *err) {
+    if (rt_tensors_differ(column->type, field->type)) {
+        return rt_fail(err, RAMET_INVALID, "expected tensors of %.200s, got ones of %.200s",
+                       field->type->parameters, column->type->parameters);
+    }
     size_t row = RT_NO_ROW;
     rt_column *converted = NULL;
     ramet_status status = rt_column_convert(column, field->type, &converted, &row, err);

@@ -6,8 +6,11 @@
 
 /* True if every value of `from` is one of `to`: the same type, a wider integer, float, decimal or
  * offset, an integer to a float that holds it exactly, null to anything, or such changes and
- * added nullability inside lists, structs, maps and dictionaries. */
+ * added nullability inside lists, structs, maps and dictionaries. The fields of structs match by
+ * name, and `to` may have more, which are nullable. */
 bool rt_type_widens(const rt_type *from, const rt_type *to);
+/* Whether such a widening adds or moves a field of some struct. */
+bool rt_type_gains_fields(const rt_type *from, const rt_type *to);
 
 /* Stored rows as `field` wants them: `stored` itself if it has that type, or widened. If `stored`
  * is NULL the column did not exist then, and the result is `length` copies of the one row of

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "arrow/shape.h"
+
 typedef struct {
     rt_stream *stream;
     ramet_status status; /* Of the first failure. */
@@ -175,6 +177,75 @@ ramet_status rt_stream_import(struct ArrowArrayStream *source, rt_stream **out, 
     if (status == RAMET_OK) *out = rt_ref(stream);
     rt_unref(stream);
     return status;
+}
+
+typedef struct {
+    rt_stream base;
+    ramet_next_stream_fn next;
+    void *context;
+    rt_stream *part; /* NULL after the last. */
+    bool drifts;
+} chained_stream;
+
+static ramet_status next_part(chained_stream *chain, ramet_error *err) {
+    struct ArrowArrayStream source = {0};
+    rt_stream *part = NULL;
+    int code = chain->next(chain->context, &source);
+    if (code) return source_failed(&(struct ArrowArrayStream){0}, code, err);
+    ramet_status status = source.release ? rt_stream_import(&source, &part, err) : RAMET_OK;
+    if (status != RAMET_OK) return status;
+    rt_unref(chain->part);
+    chain->part = part;
+    return RAMET_OK;
+}
+
+static ramet_status chained_next(rt_stream *base, rt_column **batch, ramet_error *err) {
+    chained_stream *chain = (chained_stream *)base;
+    rt_column *given = NULL;
+    ramet_status status = RAMET_OK;
+    while (status == RAMET_OK && chain->part && !given) {
+        status = chain->part->next(chain->part, &given, err);
+        if (status == RAMET_OK && !given) status = next_part(chain, err);
+    }
+    if (!given || chain->drifts) return rt_column_finish(given, status, batch);
+    const rt_type *type = base->schema.type;
+    if (given->type->child_count == type->child_count && rt_type_widens(given->type, type)) {
+        status = rt_shape(given, given->length, &base->schema, NULL, batch, err);
+    } else {
+        status =
+            rt_fail(err, RAMET_INVALID, "a batch has the columns %s, but those before it have %s",
+                    rt_type_name(given->type).text, rt_type_name(type).text);
+    }
+    rt_unref(given);
+    return status;
+}
+
+static void destroy_chained(void *object) {
+    chained_stream *chain = object;
+    rt_unref(chain->part);
+    rt_field_release(&chain->base.schema);
+}
+
+ramet_status rt_stream_chain(ramet_next_stream_fn next, void *context, rt_stream **out,
+                             ramet_error *err) {
+    chained_stream *chain = rt_object_new(sizeof *chain, destroy_chained);
+    if (!chain) return rt_no_memory(err);
+    chain->base.next = chained_next;
+    chain->next = next;
+    chain->context = context;
+    ramet_status status = next ? next_part(chain, err) : RAMET_OK;
+    if (status == RAMET_OK) {
+        status = chain->part ? rt_field_copy(&chain->part->schema, &chain->base.schema, err)
+                             : rt_fail(err, RAMET_INVALID, "a chain needs at least one stream");
+    }
+    if (status == RAMET_OK) *out = rt_ref(chain);
+    rt_unref(chain);
+    return status;
+}
+
+void rt_stream_let_drift(rt_stream *stream) {
+    if (stream->next == unwrapped_next) stream = ((unwrapped_stream *)stream)->inner;
+    if (stream->next == chained_next) ((chained_stream *)stream)->drifts = true;
 }
 
 typedef struct {

@@ -218,5 +218,11 @@ ramet_status rt_field_grow(const rt_field *stored, const rt_field *given, rt_fie
 
 ramet_status rt_type_cover(const rt_type *a, const rt_type *b, const rt_type **out,
                            ramet_error *err) {
-    return unite_types((uniting){COVER, "field", err}, a, b, out);
+    if (rt_type_widens(b, a)) return keep(a, out);
+    if (rt_type_widens(a, b)) return keep(b, out);
+    const rt_type *both = NULL;
+    ramet_status status = unite_types((uniting){COVER, "field", err}, a, b, &both);
+    *out = status == RAMET_OK && rt_type_widens(b, both) ? rt_ref(both) : NULL;
+    rt_unref(both);
+    return status;
 }

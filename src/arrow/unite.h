@@ -15,8 +15,8 @@ ramet_status rt_field_unite(const rt_field *a, const rt_field *b, rt_field *out,
 ramet_status rt_field_grow(const rt_field *stored, const rt_field *given, rt_field *out,
                            ramet_error *err);
 
-/* For two states of one column: the fields of both, each with the wider of its two types, or else
- * with that in `a`. So `a` widens to the result, and `b` may. */
+/* For two states of one column: a type that both widen to, or NULL if there is none. It is `a` or
+ * `b` itself if that will do, and otherwise has the fields of both, each with its wider type. */
 ramet_status rt_type_cover(const rt_type *a, const rt_type *b, const rt_type **out,
                            ramet_error *err);
 

@@ -45,21 +45,47 @@ ramet_status rt_scope_visit(const rt_scope *scope, const rt_column_def *column, 
     return status;
 }
 
+/* The columns, and the fields that have an index. */
+static ramet_status list_candidates(const rt_schema *schema, rt_columns *out, ramet_error *err) {
+    ramet_status status = rt_columns_all(out, schema, err);
+    for (uint32_t i = 0; i < schema->count && status == RAMET_OK; i++) {
+        const rt_column_def *column = &schema->columns[i];
+        for (size_t j = 0; j < rt_indexes_count(column->indexes) && status == RAMET_OK; j++) {
+            const rt_index *index = &column->indexes->items[j];
+            rt_field_path path;
+            if (index->kind == RAMET_INDEX_BTREE || index->path.len == 0 ||
+                !rt_field_path_decode(column->field.type, index->path, &path)) {
+                continue;
+            }
+            memmove(path.steps + 1, path.steps, path.count++ * sizeof *path.steps);
+            path.steps[0] = i;
+            const rt_column_def *field = NULL;
+            status = rt_schema_field_at(schema, &path, &field, err);
+            if (status == RAMET_OK && !rt_vec_push(out, field)) status = rt_no_memory(err);
+        }
+    }
+    return status;
+}
+
 static ramet_status choose(const rt_schema *schema, const rt_column_choice *choice,
                            const rt_column_def **out, ramet_error *err) {
     const rt_column_def *best = NULL;
     const rt_column_def *rival = NULL;
     int best_fitness = 0;
-    for (size_t i = 0; i < schema->count; i++) {
-        int fitness = choice->fitness(&schema->columns[i]);
+    rt_columns candidates = {0};
+    ramet_status status = list_candidates(schema, &candidates, err);
+    for (size_t i = 0; i < candidates.count; i++) {
+        int fitness = choice->fitness(candidates.items[i]);
         if (fitness > best_fitness) {
-            best = &schema->columns[i];
+            best = candidates.items[i];
             best_fitness = fitness;
             rival = NULL;
         } else if (best && !rival && fitness == best_fitness) {
-            rival = &schema->columns[i];
+            rival = candidates.items[i];
         }
     }
+    rt_free(candidates.items);
+    if (status != RAMET_OK) return status;
     if (!best) {
         return rt_fail(err, RAMET_INVALID, "table \"%s\" has no column of %s to search",
                        schema->name, choice->holds);
@@ -80,7 +106,7 @@ ramet_status rt_scope_column(const rt_scope *scope, const char *name,
     const rt_schema *schema = scope->table->schema;
     if (!name) return choose(schema, choice, out, err);
     const rt_column_def *column = NULL;
-    ramet_status status = rt_schema_find(schema, name, RAMET_NOT_FOUND, &column, err);
+    ramet_status status = rt_schema_find_field(schema, name, RAMET_NOT_FOUND, &column, err);
     if (status != RAMET_OK) return status;
     if (choice->fitness(column) == 0) {
         return rt_fail(err, RAMET_INVALID, "cannot search %scolumn \"%s\": %s takes a column of %s",

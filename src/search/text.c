@@ -131,7 +131,9 @@ static ramet_status load_run(void *context, size_t index, ramet_error *err) {
     text->postings = rt_calloc(word_count(search), sizeof *text->postings);
     if (!text->postings) return rt_no_memory(err);
     const rt_column_sidecar *indexed =
-        run->segment ? rt_segment_sidecar(run->segment, search->column->id, RT_FILE_TEXT) : NULL;
+        run->segment ? rt_segment_index(run->segment, search->column->id,
+                                        rt_column_index_of(search->column, RAMET_INDEX_TEXT))
+                     : NULL;
     if (rt_run_live(run) == 0 || (indexed && !indexed->written)) return RAMET_OK;
     ramet_status status = indexed ? read_index(search, run, &indexed->sidecar, text, err)
                                   : read_text(search, run, text, err);

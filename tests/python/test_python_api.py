@@ -140,9 +140,12 @@ def test_what_is_not_data_is_refused(db, pets, data):
         db.create_table("t", data)
 
 
-def test_batches_must_agree(db):
+def test_batches_must_fit_the_table_or_the_first(db, tmp_path):
+    batches = [pa.table({"a": [1]}), pa.table({"a": [1.5]})]
+    with pytest.raises(ramet.InvalidError, match=r"row 1: the float 1\.5 does not fit int64"):
+        db.create_table("t", batches)
     with pytest.raises(ramet.InvalidError, match="those before it"):
-        db.create_table("t", [pa.table({"a": [1]}), pa.table({"a": [1.5]})])
+        ramet.write_file(batches, tmp_path / "file.parquet")
 
 
 def test_a_table_or_scan_is_data(db, pets):
