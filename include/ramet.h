@@ -135,7 +135,7 @@ typedef int (*ramet_write_fn)(void *context, const void *src, size_t len);
 
 /* A value borrows everything that it points to. On input it is converted to its column's type when
  * that loses nothing; a float may round to a narrower float, and text is parsed for date, time,
- * timestamp and decimal columns. */
+ * timestamp, decimal and UUID columns. A tensor is a flat list, or lists of lists in its shape. */
 typedef struct ramet_value {
     ramet_value_kind kind;
     const char *name; /* Set on the items of a struct. */
@@ -226,6 +226,14 @@ RAMET_API void ramet_set_progress(ramet_progress_fn progress, void *context);
 /* The status behind the last failure of a stream that Ramet made; RAMET_IO for any other stream. */
 RAMET_API ramet_status ramet_stream_status(const struct ArrowArrayStream *stream);
 
+/* Gives the next stream, or leaves `out` as it is after the last. Returns 0, or an errno value. */
+typedef int (*ramet_next_stream_fn)(void *context, struct ArrowArrayStream *out);
+/* Joins streams whose columns may differ. A write to a table takes each as it is. Any other reader
+ * gets the schema of the first, and fails at one that does not widen to that. `context` must
+ * outlive the result. */
+RAMET_API ramet_status ramet_stream_chain(ramet_next_stream_fn next, void *context,
+                                          struct ArrowArrayStream *out, ramet_error *err);
+
 /* ---- Plain files ---- */
 
 typedef enum {
@@ -300,6 +308,9 @@ typedef struct {
     const char *author;
     bool check_version; /* Fail with RAMET_CONFLICT unless the branch is at expected_version. */
     uint64_t expected_version;
+    /* For inserts and upserts: adds the columns and fields that the table lacks, and widens types
+     * as far as the rows need and no stored value would change, in the same commit. */
+    bool evolve;
 } ramet_write_options;
 
 /* What a write did; pass NULL to skip it. `id` is also set on RAMET_IN_DOUBT. A write that changes
@@ -581,7 +592,8 @@ typedef enum { RAMET_MISSING_ERROR = 0, RAMET_MISSING_SKIP, RAMET_MISSING_NULL }
 
 typedef struct {
     size_t size;
-    const char *const *columns; /* NULL: every column but the blobs and "_id". */
+    /* Names, or paths to fields such as "doc.body". NULL: all columns but the blobs and "_id". */
+    const char *const *columns;
     size_t column_count;
     const char *where; /* For scan, count and search. */
     const ramet_value *params;

@@ -18,6 +18,7 @@ from ._arguments import (
     write_options,
 )
 from ._calls import SYMPTOMS, explain, explained, explains_itself
+from ._errors import InvalidError
 from ._scan import Query, Scan
 from ._types import Blob, Columns, Commit, Data, Location, Params, Ref, Report, WriteOptions
 
@@ -203,21 +204,28 @@ class Table:
 
     # Writing rows
 
-    def insert(self, data: Data, **write: Unpack[WriteOptions]) -> Commit:
-        """Add rows. A key that is taken raises `ExistsError`, and nothing is added."""
-        return self._write(_INSERT, data, write_options(**write))
+    def insert(self, data: Data, *, evolve: bool = False, **write: Unpack[WriteOptions]) -> Commit:
+        """Add rows. A key that is taken raises `ExistsError`, and nothing is added.
 
-    def upsert(self, data: Data, **write: Unpack[WriteOptions]) -> Commit:
+        `evolve` adds the columns and fields that the table lacks, and widens types.
+        """
+        return self._write(_INSERT, data, write_options(**write), evolve)
+
+    def upsert(self, data: Data, *, evolve: bool = False, **write: Unpack[WriteOptions]) -> Commit:
         """Add rows, or change those with the same key, keeping the columns that are left out."""
-        return self._write(_UPSERT, data, write_options(**write))
+        return self._write(_UPSERT, data, write_options(**write), evolve)
 
-    def _write(self, mode: int, data: Data, write: _native._Write) -> Commit:
+    def _write(self, mode: int, data: Data, write: _native._Write, evolve: bool = False) -> Commit:
         if type(data) is dict:
-            return Commit(*self._handle.write_rows(mode, (data,), write))
+            try:
+                return Commit(*self._handle.write_rows(mode, (data,), write, evolve))
+            except InvalidError:
+                _input.refuse_columns(data, lambda: self.schema)
+                raise
         rows = data if isinstance(data, _input.Batches) else _input.normalize(data)
         if isinstance(rows, list):
-            return Commit(*self._handle.write_rows(mode, rows, write))
-        return Commit(*self._handle.write(mode, rows.source(), write))
+            return Commit(*self._handle.write_rows(mode, rows, write, evolve))
+        return Commit(*self._handle.write(mode, rows.source(), write, evolve))
 
     def update(
         self,

@@ -33,8 +33,12 @@ void rt_draft_discard(rt_draft *draft) {
 }
 
 /* The capabilities that an operation's own bytes need, from whichever branch they come. */
-static uint64_t features_of(const rt_op *op) {
+static uint64_t features_of(const rt_op *op, const rt_snapshot *before) {
     uint64_t features = 0;
+    const rt_table *altered =
+        op->kind == RT_OP_ALTER ? rt_snapshot_table(before, op->schema->table_id) : NULL;
+    if (altered && rt_schema_gains_fields(op->schema, altered->schema))
+        features |= RT_CAN_GROWN_STRUCTS;
     if (op->schema && rt_schema_has_index_records(op->schema)) features |= RT_CAN_INDEX_RECORDS;
     for (size_t i = 0; i < op->runs.count; i++) {
         const rt_segment *segment = op->runs.items[i]->segment;
@@ -45,7 +49,7 @@ static uint64_t features_of(const rt_op *op) {
 
 ramet_status rt_draft_push(rt_draft *draft, rt_draft_step *step, ramet_status status,
                            ramet_error *err) {
-    uint64_t features = status == RAMET_OK ? features_of(&step->op) : 0;
+    uint64_t features = status == RAMET_OK ? features_of(&step->op, draft->snapshot) : 0;
     rt_draft_require(draft, (rt_capabilities){features, features});
     if (status == RAMET_OK) status = rt_op_encode(&step->op, draft->snapshot, &draft->encoded, err);
     if (status == RAMET_OK) status = rt_op_apply(&step->op, draft->snapshot, err);

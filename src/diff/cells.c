@@ -2,6 +2,7 @@
 
 #include "arrow/digest.h"
 #include "arrow/shape.h"
+#include "arrow/unite.h"
 #include "blob/read.h"
 #include "segment/read.h"
 
@@ -53,19 +54,22 @@ ramet_status rt_schema_cover(const rt_schema *schema, const rt_schema *other, rt
     }
     rt_column_def *columns = rt_memdup(schema->columns, schema->count * sizeof *columns);
     if (!columns) return rt_no_memory(err);
-    for (rt_column_def *column = columns; column < columns + schema->count; column++) {
-        const rt_column_def *theirs = rt_schema_by_id(other, column->id);
-        rt_field *field = &column->field;
-        if (theirs && rt_type_widens(field->type, theirs->field.type)) {
-            field->type = theirs->field.type;
-        }
-        bool readable = theirs && rt_type_widens(theirs->field.type, field->type);
-        field->nullable |= readable ? theirs->field.nullable : !column->fallback;
+    const rt_type **types = rt_calloc(schema->count, sizeof *types);
+    ramet_status status = types ? RAMET_OK : rt_no_memory(err);
+    for (size_t i = 0; i < schema->count && status == RAMET_OK; i++) {
+        const rt_column_def *theirs = rt_schema_by_id(other, columns[i].id);
+        rt_field *field = &columns[i].field;
+        if (theirs) status = rt_type_cover(field->type, theirs->field.type, &types[i], err);
+        bool readable = theirs && types[i];
+        if (readable && field->type->id == RT_NULL) field->metadata = theirs->field.metadata;
+        if (readable) field->type = types[i];
+        field->nullable |= readable ? theirs->field.nullable : !columns[i].fallback;
     }
     rt_schema description = *schema;
     description.revision = 0;
     description.columns = columns;
-    ramet_status status = rt_schema_new(&description, out, err);
+    if (status == RAMET_OK) status = rt_schema_new(&description, out, err);
+    rt_unref_array(types, schema->count);
     rt_free(columns);
     return status;
 }

@@ -41,12 +41,21 @@ ramet_status rt_report_schema(const rt_columns *columns, const rt_field *notes, 
 ramet_status rt_report_gather(const rt_schema *schema, const rt_columns *columns, rt_side_rows rows,
                               size_t count, rt_stream **out, ramet_error *err) {
     rt_columns seen = {0};
-    if (!rt_vec_reserve(&seen, columns->count)) return rt_no_memory(err);
-    for (size_t i = 0; i < columns->count; i++) {
-        seen.items[seen.count++] = &rows.side->definitions[columns->items[i] - schema->columns];
+    rt_column_def *copies = rt_malloc_array(columns->count, sizeof *copies);
+    ramet_status status =
+        copies && rt_vec_reserve(&seen, columns->count) ? RAMET_OK : rt_no_memory(err);
+    for (size_t i = 0; i < columns->count && status == RAMET_OK; i++) {
+        copies[i] = *columns->items[i];
+        copies[i].id =
+            rows.side->definitions[rt_column_whole(columns->items[i]) - schema->columns].id;
+        copies[i].field.nullable = true;
+        seen.items[seen.count++] = &copies[i];
     }
-    ramet_status status = rt_table_gather(rows.side->bases, rows.side->table, &seen, rows.picks,
-                                          count, false, out, err);
+    if (status == RAMET_OK) {
+        status = rt_table_gather(rows.side->bases, rows.side->table, &seen, rows.picks, count,
+                                 false, out, err);
+    }
+    rt_free(copies);
     rt_free(seen.items);
     return status;
 }

@@ -15,7 +15,8 @@ typedef struct {
 /* Takes a column's rows in order. For one thread at a time. */
 typedef struct rt_index_builder {
     rt_object object;
-    size_t memory; /* Bytes held so far. */
+    size_t memory;  /* Bytes held so far. */
+    bool of_record; /* Its file is an RT_FILE_INDEX. */
     ramet_status (*add)(struct rt_index_builder *builder, const rt_column *rows, ramet_error *err);
     /* Writes a durable file. Sets `written` to false if none is needed. */
     ramet_status (*finish)(struct rt_index_builder *builder, rt_staging *staging, rt_sidecar *out,

@@ -22,7 +22,7 @@ static bool is_plain(const rt_index *index) {
 }
 
 const rt_index_kind *rt_index_served(const rt_index *index) {
-    return index->path.len || index->parameters.len ? NULL : rt_index_kind_of(index->kind);
+    return index->parameters.len ? NULL : rt_index_kind_of(index->kind);
 }
 
 rt_sidecar_name rt_index_sidecar(const rt_index *index) {

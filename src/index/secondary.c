@@ -68,8 +68,8 @@ static ramet_status finish(rt_index_builder *builder, rt_staging *staging, rt_si
     ramet_status status = rt_sort_keys(&self->values, &order, err);
     if (status != RAMET_OK) return status;
     rt_sorted_writer writer;
-    status =
-        rt_sorted_start(&writer, staging, RT_FILE_SECONDARY, rt_row_bytes(self->row_count), 0, err);
+    rt_file_kind file = builder->of_record ? RT_FILE_INDEX : RT_FILE_SECONDARY;
+    status = rt_sorted_start(&writer, staging, file, rt_row_bytes(self->row_count), 0, err);
     for (size_t i = 0; status == RAMET_OK && i < self->rows.count; i++) {
         status = rt_sorted_add_row(&writer, rt_sorted_key(&self->values, order, i),
                                    self->rows.items[order[i].index], err);

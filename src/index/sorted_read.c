@@ -102,6 +102,7 @@ ramet_status rt_sorted_open(const rt_bases *bases, const rt_sidecar *sidecar, rt
                                        load_footer, out, &footer, err);
     if (status != RAMET_OK) return status;
     out->footer = footer;
+    if (sidecar->file.kind == RT_FILE_INDEX) kind = RT_FILE_INDEX;
     return out->footer->kind == kind ? RAMET_OK : damaged(out, "it is another kind of index", err);
 }
 
@@ -230,9 +231,13 @@ ramet_status rt_sidecar_check(const rt_bases *bases, const rt_sidecar *sidecar, 
     void *footer = NULL;
     size_t bytes;
     ramet_status status = check_size(&sorted, err);
-    if (status == RAMET_OK && sidecar->file.kind == RT_FILE_INDEX)
-        return check_footer(&sorted, err);
     if (status == RAMET_OK) status = load_footer(&sorted, &footer, &bytes, err);
+    /* A newer kind of index may have a layout of its own. */
+    if (sidecar->file.kind == RT_FILE_INDEX &&
+        (status == RAMET_CORRUPT || status == RAMET_UNSUPPORTED)) {
+        status = check_size(&sorted, err);
+        return status == RAMET_OK ? check_footer(&sorted, err) : status;
+    }
     sorted.footer = footer;
     for (size_t i = 0; status == RAMET_OK && i < sorted.footer->page_count; i++) {
         void *page = NULL;

@@ -128,7 +128,8 @@ done:
 static ramet_status finish(rt_index_builder *builder, rt_staging *staging, rt_sidecar *out,
                            bool *written, ramet_error *err) {
     rt_sorted_writer writer;
-    ramet_status status = rt_sorted_start(&writer, staging, RT_FILE_TEXT, 0, 0, err);
+    rt_file_kind file = builder->of_record ? RT_FILE_INDEX : RT_FILE_TEXT;
+    ramet_status status = rt_sorted_start(&writer, staging, file, 0, 0, err);
     if (status == RAMET_OK) status = write_entries((text_builder *)builder, &writer, err);
     if (status == RAMET_OK) status = rt_sorted_finish(&writer, (rt_bytes){0}, out, err);
     if (status == RAMET_OK) *written = true;

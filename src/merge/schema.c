@@ -1,5 +1,6 @@
 /* Merging the lists of tables and of columns, which match by id, and the columns' definitions. */
 #include "arrow/shape.h"
+#include "arrow/unite.h"
 #include "base/env.h"
 #include "merge/parts.h"
 
@@ -139,49 +140,71 @@ ramet_status rt_merge_names(rt_merge *merge, uint64_t table, rt_merge_items *ite
     return status;
 }
 
-/* The wider of the two. The side whose type does not widen to the result has no say in the cells.
- */
-static const rt_type *choose_type(scope in, const rt_merge_item *item) {
-    const rt_type *types[] = {column_in(in, RT_OURS, item->id)->field.type,
-                              column_in(in, RT_THEIRS, item->id)->field.type};
-    if (rt_type_widens(types[RT_THEIRS], types[RT_OURS])) return types[RT_OURS];
-    if (rt_type_widens(types[RT_OURS], types[RT_THEIRS])) return types[RT_THEIRS];
-    const rt_column_def *base = column_in(in, RT_BASE, item->id);
-    rt_short_text names[] = {rt_type_name(types[RT_OURS]), rt_type_name(types[RT_THEIRS]),
-                             base ? rt_type_name(base->field.type) : (rt_short_text){""}};
-    note_conflict(in, "type", item->name,
-                  (const char *[]){names[RT_OURS].text, names[RT_THEIRS].text,
-                                   base ? names[RT_BASE].text : NULL});
-    return types[rt_merge_winner(in.merge)];
+/* A type that holds both sides', or else the winner's, which `column` then owns. The side whose
+ * type does not widen to the result has no say in the cells. */
+static ramet_status choose_type(scope in, const rt_merge_item *item, rt_column_def *column,
+                                ramet_error *err) {
+    const rt_column_def *sides[] = {column_in(in, RT_OURS, item->id),
+                                    column_in(in, RT_THEIRS, item->id)};
+    if (!sides[RT_OURS] || !sides[RT_THEIRS]) {
+        *column = *sides[sides[RT_OURS] ? RT_OURS : RT_THEIRS];
+        rt_ref(column->field.type);
+        return RAMET_OK;
+    }
+    const rt_type *types[] = {sides[RT_OURS]->field.type, sides[RT_THEIRS]->field.type};
+    const rt_type *type = NULL;
+    ramet_status status = rt_type_cover(types[RT_OURS], types[RT_THEIRS], &type, err);
+    if (status != RAMET_OK) return status;
+    if (!type) {
+        const rt_column_def *base = column_in(in, RT_BASE, item->id);
+        rt_short_text names[] = {rt_type_name(types[RT_OURS]), rt_type_name(types[RT_THEIRS]),
+                                 base ? rt_type_name(base->field.type) : (rt_short_text){""}};
+        note_conflict(in, "type", item->name,
+                      (const char *[]){names[RT_OURS].text, names[RT_THEIRS].text,
+                                       base ? names[RT_BASE].text : NULL});
+        type = rt_ref(types[rt_merge_winner(in.merge)]);
+    }
+    *column = *sides[type != types[RT_OURS] && type == types[RT_THEIRS] ? RT_THEIRS : RT_OURS];
+    column->field.type = type;
+    return RAMET_OK;
 }
 
 static bool holds_floats(const rt_type *type) {
     return type->id == RT_DICTIONARY ? holds_floats(type->children[0].type) : rt_is_float(type->id);
 }
 
-static rt_column_def merge_column(scope in, const rt_merge_item *item) {
-    const rt_column_def *sides[] = {column_in(in, RT_OURS, item->id),
-                                    column_in(in, RT_THEIRS, item->id)};
-    rt_column_def column = *sides[sides[RT_OURS] ? RT_OURS : RT_THEIRS];
-    if (sides[RT_OURS] && sides[RT_THEIRS]) {
-        const rt_type *type = choose_type(in, item);
-        if (type != column.field.type) column = *sides[RT_THEIRS];
-    }
-    column.indexes = NULL;
-    for (size_t base = RT_BASE; base < in.merge->states.count; base++) {
+/* Fills the zeroed `column`, which owns its type, also after a failure. */
+static ramet_status merge_column(scope in, const rt_merge_item *item, rt_column_def *column,
+                                 ramet_error *err) {
+    ramet_status status = choose_type(in, item, column, err);
+    column->indexes = NULL;
+    for (size_t base = RT_BASE; base < in.merge->states.count && status == RAMET_OK; base++) {
         const rt_column_def *old = column_in(in, base, item->id);
         /* Restores may have narrowed both sides, and the base's cells must still be readable. */
-        if (old && rt_type_widens(column.field.type, old->field.type)) {
-            column.field.type = old->field.type;
-        }
+        const rt_type *wider = NULL;
+        if (old) status = rt_type_cover(column->field.type, old->field.type, &wider, err);
+        if (!wider) continue;
+        rt_unref(column->field.type);
+        column->field.type = wider;
     }
-    for (size_t side = RT_OURS; side <= RT_THEIRS; side++) {
-        const rt_column_def *own = sides[side];
-        bool readable = own && rt_type_widens(own->field.type, column.field.type);
-        column.field.nullable |= readable ? own->field.nullable : !column.fallback;
+    for (size_t side = RT_OURS; side <= RT_THEIRS && status == RAMET_OK; side++) {
+        const rt_column_def *own = column_in(in, side, item->id);
+        bool readable = own && rt_type_widens(own->field.type, column->field.type);
+        column->field.nullable |= readable ? own->field.nullable : !column->fallback;
     }
-    column.field.name = item->name;
-    return column;
+    column->field.name = item->name;
+    return status;
+}
+
+/* Whether the sidecars of `own` can answer for the merged column. Those of integers cannot for
+ * floats, and a field may be gone, or of another kind, if the side lost a conflict of types. */
+static bool index_fits(const rt_column_def *own, const rt_column_def *merged,
+                       const rt_index *index) {
+    const rt_type *was = rt_column_type_at(own, index->path);
+    const rt_type *now = rt_column_type_at(merged, index->path);
+    if (!was || !now) return !was;
+    const rt_index_kind *kind = rt_index_served(index);
+    return holds_floats(was) == holds_floats(now) && (!kind || kind->supports(now));
 }
 
 /* Whether an index of either side stays: not if the other has dropped it. */
@@ -194,9 +217,8 @@ static bool keeps_index(scope in, const rt_column_def *merged, const rt_index *i
     for (size_t side = RT_OURS; side <= RT_THEIRS; side++) {
         const rt_column_def *own = column_in(in, side, merged->id);
         if (!own) continue;
-        /* The sidecars of integers cannot answer for floats. */
-        bool recoded = holds_floats(own->field.type) != holds_floats(merged->field.type);
-        if (rt_indexes_have(own->indexes, index) ? recoded : in_every_base) return false;
+        if (rt_indexes_have(own->indexes, index) ? !index_fits(own, merged, index) : in_every_base)
+            return false;
     }
     return true;
 }
@@ -223,9 +245,11 @@ ramet_status rt_merge_schema(rt_merge *merge, const rt_merge_item *table, rt_sch
     ramet_status status = rt_merge_names(merge, table->id, &items, err);
     for (size_t i = 0; i < items.count && status == RAMET_OK; i++) {
         const rt_merge_item *item = &items.items[i];
-        if (item->name && !rt_vec_push(&columns, merge_column((scope){merge, table->id}, item))) {
-            status = rt_no_memory(err);
-        }
+        if (!item->name) continue;
+        status = rt_vec_push(&columns, (rt_column_def){0})
+                     ? merge_column((scope){merge, table->id}, item,
+                                    &columns.items[columns.count - 1], err)
+                     : rt_no_memory(err);
     }
     for (size_t i = 0; i < columns.count && status == RAMET_OK; i++) {
         status = merge_indexes((scope){merge, table->id}, &columns.items[i], err);
@@ -236,7 +260,10 @@ ramet_status rt_merge_schema(rt_merge *merge, const rt_merge_item *table, rt_sch
     description.columns = columns.items;
     description.count = columns.count;
     if (status == RAMET_OK) status = rt_schema_new(&description, out, err);
-    for (size_t i = 0; i < columns.count; i++) rt_unref(columns.items[i].indexes);
+    for (size_t i = 0; i < columns.count; i++) {
+        rt_unref(columns.items[i].indexes);
+        rt_unref(columns.items[i].field.type);
+    }
     rt_free(columns.items);
     rt_free(items.items);
     return status;

@@ -139,8 +139,9 @@ static bool overlaps(const struct rt_filter_ranges *ranges, const rt_key_index *
 /* Replaces `rows` if the index narrows them further. */
 static ramet_status ask_index(const rt_filter *filter, const rt_run *run, size_t input,
                               rt_row_list *rows, bool *narrowed, ramet_error *err) {
+    const rt_column_def *column = filter->columns.items[input];
     const rt_column_sidecar *index =
-        rt_segment_sidecar(run->segment, filter->columns.items[input]->id, RT_FILE_SECONDARY);
+        rt_segment_index(run->segment, column->id, rt_column_index_of(column, RAMET_INDEX_BTREE));
     if (!index || !index->written) return RAMET_OK;
     size_t words = ((size_t)run->rows + 63) / 64;
     uint64_t *mask = rt_calloc(words, sizeof *mask);

@@ -6,12 +6,15 @@ static ramet_status start_entry(rt_indexer *indexer, rt_indexer_entry entry,
                                 ramet_status (*builder_new)(rt_index_builder **, ramet_error *),
                                 ramet_error *err) {
     if (!rt_vec_push(&indexer->entries, entry)) return rt_no_memory(err);
-    return builder_new(&indexer->entries.items[indexer->entries.count - 1].builder, err);
+    rt_index_builder **builder = &indexer->entries.items[indexer->entries.count - 1].builder;
+    ramet_status status = builder_new(builder, err);
+    if (status == RAMET_OK) (*builder)->of_record = entry.name.kind == RT_FILE_INDEX;
+    return status;
 }
 
 ramet_status rt_indexer_start(rt_indexer *indexer, const rt_column_def *column, size_t place,
                               const rt_segment *segment, ramet_error *err) {
-    rt_indexer_entry entry = {column, place, {RT_FILE_PAYLOADS, 0}, NULL};
+    rt_indexer_entry entry = {column, place, {RT_FILE_PAYLOADS, 0}, NULL, {0}};
     ramet_status status = RAMET_OK;
     if (column->blob && !segment)
         status = start_entry(indexer, entry, rt_payloads_builder_new, err);
@@ -19,6 +22,7 @@ ramet_status rt_indexer_start(rt_indexer *indexer, const rt_column_def *column, 
         const rt_index *index = &column->indexes->items[i];
         if (!rt_segment_lacks_index(segment, column->id, index)) continue;
         entry.name = rt_index_sidecar(index);
+        entry.path = index->path;
         status = start_entry(indexer, entry, rt_index_served(index)->builder_new, err);
     }
     return status;
@@ -28,7 +32,13 @@ ramet_status rt_indexer_add(rt_indexer *indexer, rt_column *const *values, ramet
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < indexer->entries.count && status == RAMET_OK; i++) {
         const rt_indexer_entry *entry = &indexer->entries.items[i];
-        status = entry->builder->add(entry->builder, values[entry->place], err);
+        rt_field_path path;
+        rt_column *field = NULL;
+        /* The schema has checked that the path leads somewhere. */
+        (void)rt_field_path_decode(values[entry->place]->type, entry->path, &path);
+        status = rt_column_follow(values[entry->place], &path, &field, err);
+        if (status == RAMET_OK) status = entry->builder->add(entry->builder, field, err);
+        rt_unref(field);
     }
     return status;
 }

@@ -10,6 +10,7 @@ typedef struct {
     size_t place; /* In the batches that it is given. */
     rt_sidecar_name name;
     rt_index_builder *builder;
+    rt_bytes path; /* Of the field that it takes, encoded. */
 } rt_indexer_entry;
 
 /* The sidecars being built for some columns. All zero is empty. */

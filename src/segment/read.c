@@ -156,6 +156,13 @@ static ramet_status shape(const rt_run *run, const rt_column_def *column, rt_col
                           size_t count, ramet_status status, rt_column **out, ramet_error *err) {
     if (status != RAMET_OK) return status;
     if (column->id == 0 && run->stamp) return constant_stamps(run->stamp, count, out, err);
+    if (stored && column->whole) {
+        rt_column *whole = NULL;
+        status = shape(run, column->whole, stored, count, status, &whole, err);
+        if (status == RAMET_OK) status = rt_column_follow(whole, column->path, out, err);
+        rt_unref(whole);
+        return status;
+    }
     rt_field field = rt_stored_field(column);
     status = rt_shape(stored, count, &field, column->fallback, out, err);
     rt_unref(stored);
@@ -314,7 +321,7 @@ ramet_status rt_run_cell(rt_run_reader *reader, const rt_column_def *column, uin
         status = leave(&at, fetch_page(&at, row - at.start, &first, &stored, err), err);
         if (status != RAMET_OK) return status;
     }
-    if (stored && rt_type_equal(stored->type, rt_stored_field(column).type)) {
+    if (stored && !column->whole && rt_type_equal(stored->type, rt_stored_field(column).type)) {
         *holder = stored;
         *index = row - at.start - first;
         return RAMET_OK;
@@ -330,7 +337,7 @@ ramet_status rt_run_zones(rt_run_reader *reader, const rt_column_def *column, ui
     place at;
     *count = 0;
     ramet_status status = locate(reader, column, row, &at, err);
-    if (status != RAMET_OK || !at.from || column->blob) return status;
+    if (status != RAMET_OK || !at.from || column->blob || column->whole) return status;
     rt_format_reader *file = reader->reader;
     status = file->ops->zones(file, at.chunk, per_page, arena, zones, count, err);
     for (size_t i = 0; status == RAMET_OK && i < *count; i++) (*zones)[i].first += at.start;

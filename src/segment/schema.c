@@ -51,6 +51,15 @@ bool rt_schema_accepts(const rt_schema *now, const rt_schema *then) {
     return now->table_id == then->table_id;
 }
 
+bool rt_schema_gains_fields(const rt_schema *now, const rt_schema *then) {
+    for (size_t i = 0; i < then->count; i++) {
+        const rt_column_def *column = rt_schema_by_id(now, then->columns[i].id);
+        if (column && rt_type_gains_fields(then->columns[i].field.type, column->field.type))
+            return true;
+    }
+    return false;
+}
+
 bool rt_schema_is_key(const rt_schema *schema, const rt_column_def *column) {
     for (size_t i = 0; i < schema->key_count; i++) {
         if (schema->key_ids[i] == column->id) return true;
@@ -69,6 +78,7 @@ static void release_columns(const rt_column_def *columns, size_t count) {
 
 static void destroy_schema(void *object) {
     rt_schema *schema = object;
+    rt_schema_release_views(schema);
     release_columns(schema->columns, schema->count);
     rt_free((void *)schema->name);
     rt_free((void *)schema->metadata.data);
@@ -96,6 +106,28 @@ static rt_type_id value_type(const rt_type *type) {
     return type->id == RT_DICTIONARY ? value_type(type->children[0].type) : type->id;
 }
 
+static ramet_status check_index(const rt_column_def *column, const rt_index *index,
+                                ramet_error *err) {
+    const rt_index_kind *kind = rt_index_served(index);
+    if (!kind) return RAMET_OK;
+    rt_field_path path;
+    if (!rt_field_path_decode(column->field.type, index->path, &path)) {
+        return wrong_type(column, "be indexed", "it lacks the field", err);
+    }
+    rt_field field = {0};
+    ramet_status status = rt_field_follow(&column->field, &path, &field, err);
+    if (status == RAMET_OK && !kind->supports(field.type)) {
+        rt_buf names = {0};
+        rt_field_path_describe(index->path, &names);
+        status = rt_fail(
+            err, RAMET_INVALID, "column \"%s%s\" of type %s cannot have a %s index: %s", field.name,
+            rt_buf_text(&names), rt_type_name(field.type).text, kind->name, kind->rule);
+        rt_buf_release(&names);
+    }
+    rt_field_release(&field);
+    return status;
+}
+
 static ramet_status check_column(const rt_column_def *column, ramet_error *err) {
     const rt_type *type = column->field.type;
     if (column->id == 0 || strcmp(column->field.name, stamp_column.field.name) == 0) {
@@ -108,10 +140,8 @@ static ramet_status check_column(const rt_column_def *column, ramet_error *err) 
         return wrong_type(column, "be indexed", "it holds blobs", err);
     }
     for (size_t i = 0; i < rt_indexes_count(column->indexes); i++) {
-        const rt_index_kind *kind = rt_index_served(&column->indexes->items[i]);
-        if (!kind || kind->supports(type)) continue;
-        return rt_fail(err, RAMET_INVALID, "column \"%s\" of type %s cannot have a %s index: %s",
-                       column->field.name, rt_type_name(type).text, kind->name, kind->rule);
+        ramet_status status = check_index(column, &column->indexes->items[i], err);
+        if (status != RAMET_OK) return status;
     }
     return check_name("column", column->field.name, err);
 }
@@ -327,7 +357,7 @@ ramet_status rt_columns_named(rt_columns *columns, const rt_schema *schema,
     }
     for (size_t i = 0; names && i < count; i++) {
         const rt_column_def *column;
-        ramet_status status = rt_schema_find(schema, names[i], RAMET_NOT_FOUND, &column, err);
+        ramet_status status = rt_schema_find_field(schema, names[i], RAMET_NOT_FOUND, &column, err);
         if (status != RAMET_OK) return status;
         for (size_t j = start; j < columns->count; j++) {
             if (columns->items[j] != column) continue;

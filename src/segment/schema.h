@@ -4,6 +4,7 @@
 #define RT_SEGMENT_SCHEMA_H
 
 #include "arrow/key.h"
+#include "arrow/path.h"
 #include "base/limits.h"
 #include "base/map.h"
 #include "blob/descriptor.h"
@@ -12,7 +13,7 @@
 #define RT_ID_COLUMN "_id"
 enum { RT_ID_BYTES = 16 };
 
-typedef struct {
+typedef struct rt_column_def {
     uint64_t id;
     rt_field field;            /* As declared. */
     const rt_column *fallback; /* One stored row: the default, for rows that lack the column. */
@@ -20,7 +21,19 @@ typedef struct {
     bool blob;
     rt_blob_policy policy;
     const rt_indexes *indexes;
+    /* A *view* describes a field inside the column `whole`, whose id and indexes it has, and is
+     * named by its path. It reads as any column does, but cannot be written. */
+    const struct rt_column_def *whole;
+    const rt_field_path *path; /* From the type of `whole`. */
+    rt_bytes names;            /* That path, encoded; empty for a column. */
 } rt_column_def;
+
+static inline const rt_column_def *rt_column_whole(const rt_column_def *column) {
+    return column->whole ? column->whole : column;
+}
+
+/* The type at an encoded path in a column, or NULL. */
+const rt_type *rt_column_type_at(const rt_column_def *column, rt_bytes names);
 
 /* The hidden column of stamps, which no schema lists. Its id is 0. A stamp is a random number that
  * the rows last written by one commit share: equal keys with equal stamps mean equal rows. */
@@ -31,9 +44,14 @@ static inline bool rt_column_is_required(const rt_column_def *column) {
     return !column->field.nullable && !column->fallback;
 }
 
-/* Whether the whole column has an index of that kind, with the default parameters. */
+/* The record of its index of that kind, with the default parameters, and whether it has that. */
+static inline rt_index rt_column_index_of(const rt_column_def *column, ramet_index_kind kind) {
+    return (rt_index){.kind = (uint8_t)kind, .path = column->names};
+}
+
 static inline bool rt_column_has_index(const rt_column_def *column, ramet_index_kind kind) {
-    return rt_indexes_have(column->indexes, &(rt_index){.kind = (uint8_t)kind});
+    const rt_index index = rt_column_index_of(column, kind);
+    return rt_indexes_have(column->indexes, &index);
 }
 
 /* The field as runs hold it, borrowed: a blob column stores descriptors. */
@@ -59,6 +77,7 @@ typedef struct {
     const rt_type *type; /* A struct of the declared fields. */
     rt_map by_name;
     rt_map by_id;
+    _Atomic(struct rt_view *) views;
 } rt_schema;
 
 /* Checks and copies a borrowed description. */
@@ -74,6 +93,15 @@ const rt_column_def *rt_schema_by_id(const rt_schema *schema, uint64_t id);
 /* Fails with `missing`, and the near names, if there is none. */
 ramet_status rt_schema_find(const rt_schema *schema, const char *name, ramet_status missing,
                             const rt_column_def **out, ramet_error *err);
+/* The same for a column's name or a path such as "doc.body", which gives a view. */
+ramet_status rt_schema_find_field(const rt_schema *schema, const char *name, ramet_status missing,
+                                  const rt_column_def **out, ramet_error *err);
+/* The column or view at a path in `schema->type`. */
+ramet_status rt_schema_field_at(const rt_schema *schema, const rt_field_path *path,
+                                const rt_column_def **out, ramet_error *err);
+void rt_schema_release_views(rt_schema *schema);
+/* Whether a struct of `now` has fields that it lacked in `then`, or has them in another order. */
+bool rt_schema_gains_fields(const rt_schema *now, const rt_schema *then);
 /* Whether rows that were stored under `then` can be read under `now`. A restore or another branch
  * may have a narrower column. */
 bool rt_schema_accepts(const rt_schema *now, const rt_schema *then);
@@ -86,7 +114,8 @@ ramet_status rt_schema_put_key(const rt_schema *schema, const ramet_value *key, 
 /* Some columns of a schema, borrowed. */
 typedef RT_VEC(const rt_column_def *) rt_columns;
 
-/* Appends the named columns, or if `names` is NULL all but the hidden one and the blobs. */
+/* Appends the named columns and views, or if `names` is NULL all but the hidden one and the blobs.
+ */
 ramet_status rt_columns_named(rt_columns *columns, const rt_schema *schema,
                               const char *const *names, size_t count, ramet_error *err);
 /* Appends `more`, every column, or the key's. */

@@ -69,6 +69,11 @@ const rt_column_sidecar *rt_segment_sidecar(const rt_segment *segment, uint64_t 
     return rt_segment_sidecar_named(segment, column, (rt_sidecar_name){kind, 0});
 }
 
+const rt_column_sidecar *rt_segment_index(const rt_segment *segment, uint64_t column,
+                                          rt_index index) {
+    return rt_segment_sidecar_named(segment, column, rt_index_sidecar(&index));
+}
+
 bool rt_segment_lacks_index(const rt_segment *segment, uint64_t column, const rt_index *index) {
     return rt_index_served(index) &&
            !(segment && rt_segment_sidecar_named(segment, column, rt_index_sidecar(index)));

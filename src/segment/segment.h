@@ -51,6 +51,8 @@ const rt_column_sidecar *rt_segment_sidecar_named(const rt_segment *segment, uin
                                                   rt_sidecar_name name);
 const rt_column_sidecar *rt_segment_sidecar(const rt_segment *segment, uint64_t column,
                                             rt_file_kind kind);
+const rt_column_sidecar *rt_segment_index(const rt_segment *segment, uint64_t column,
+                                          rt_index index);
 /* Whether this build can serve that index of a column, and `segment` is NULL or has no sidecar for
  * it. */
 bool rt_segment_lacks_index(const rt_segment *segment, uint64_t column, const rt_index *index);

@@ -21,6 +21,12 @@ static ramet_status make_blob(rt_column_def *column, const ramet_blob_column *bl
                    column->field.name, RT_PACKED_BYTES, RT_PACK_BYTES);
 }
 
+ramet_status rt_column_declare(const rt_field *field, const ramet_blob_column *blob,
+                               rt_column_def *out, ramet_error *err) {
+    *out = (rt_column_def){.id = new_id(), .field = *field};
+    return blob ? make_blob(out, blob, err) : RAMET_OK;
+}
+
 static ramet_status find_declared(const rt_schema *draft, const char *name, const char *role,
                                   rt_column_def **out, ramet_error *err) {
     rt_suggest near = {.wanted = name ? name : ""};
@@ -124,9 +130,8 @@ static ramet_status check_name_is_free(const rt_schema *schema, const char *name
 
 static ramet_status add_column(const rt_schema *schema, const rt_alteration *change,
                                rt_column_def *column, ramet_error *err) {
-    *column = (rt_column_def){.id = new_id(), .field = *change->field};
-    ramet_status status = check_name_is_free(schema, column->field.name, err);
-    if (status == RAMET_OK && change->blob) status = make_blob(column, change->blob, err);
+    ramet_status status = check_name_is_free(schema, change->field->name, err);
+    if (status == RAMET_OK) status = rt_column_declare(change->field, change->blob, column, err);
     if (status == RAMET_OK && change->default_value &&
         change->default_value->kind != RAMET_VALUE_NULL) {
         status = make_default(column, change->default_value, err);
@@ -136,52 +141,60 @@ static ramet_status add_column(const rt_schema *schema, const rt_alteration *cha
                    column->field.name);
 }
 
-typedef enum { INTEGERS, FLOATS, OTHERS } family;
-
-/* The ordered encoding, which sidecars hold, is the same only within a family of types. A secondary
- * index can also answer for its integers as floats. */
-static family number_family(const rt_type *type) {
-    if (type->child_count > 0) return number_family(type->children[0].type);
-    return rt_is_integer(type->id) ? INTEGERS : rt_is_float(type->id) ? FLOATS : OTHERS;
+static bool holds_floats(const rt_type *type) {
+    return rt_is_float((type->id == RT_DICTIONARY ? type->children[0].type : type)->id);
 }
 
-static ramet_status widen_column(rt_column_def *column, bool is_key, const rt_type *type,
+/* Only from integers to floats does widening change the ordered encoding. A secondary index can
+ * answer for both, but the key's cannot. */
+static ramet_status widen_column(rt_column_def *column, bool is_key, const rt_field *wider,
                                  ramet_error *err) {
     const rt_type *old = column->field.type;
-    bool recodes = number_family(old) != number_family(type);
+    const rt_type *type = wider->type;
     const char *obstacle = !rt_type_widens(old, type) ? "that is no widening, and could lose values"
-                           : recodes && is_key        ? "a key's integers stay integers"
-                           : recodes && column->indexes && number_family(type) != FLOATS
-                               ? "drop its index first"
-                               : NULL;
+                           : is_key && holds_floats(type) ? "a key's integers stay integers"
+                                                          : NULL;
     if (obstacle) {
         return rt_fail(err, RAMET_INVALID, "column \"%s\" cannot go from %s to %s: %s",
                        column->field.name, rt_type_name(old).text, rt_type_name(type).text,
                        obstacle);
     }
     column->field.type = type;
+    if (old->id == RT_NULL && type->extension) column->field.metadata = wider->metadata;
     return RAMET_OK;
 }
 
-static ramet_status set_index(rt_column_def *column, const rt_alteration *change,
-                              const rt_indexes **made, ramet_error *err) {
+/* `named` is `column` as it was, or a view of it. */
+static ramet_status set_index(rt_column_def *column, const rt_column_def *named,
+                              const rt_alteration *change, const rt_indexes **made,
+                              ramet_error *err) {
     bool wanted = change->kind == RT_ALTER_CREATE_INDEX;
-    if (wanted != (rt_indexes_find(column->indexes, &change->index) != NULL)) {
+    rt_index index = change->index;
+    if (named->whole) index.path = named->names;
+    if (wanted != (rt_indexes_find(column->indexes, &index) != NULL)) {
         *made = rt_ref(column->indexes);
-        ramet_status status =
-            (wanted ? rt_indexes_add : rt_indexes_remove)(made, &change->index, err);
+        ramet_status status = (wanted ? rt_indexes_add : rt_indexes_remove)(made, &index, err);
         column->indexes = *made;
         return status;
     }
     return rt_fail(err, wanted ? RAMET_EXISTS : RAMET_NOT_FOUND, "column \"%s\" has %s index%s",
-                   column->field.name, wanted ? "that" : "no such", wanted ? " already" : "");
+                   named->field.name, wanted ? "that" : "no such", wanted ? " already" : "");
 }
 
 static ramet_status change_column(const rt_schema *schema, const rt_alteration *change,
                                   rt_schema *draft, const rt_indexes **made, ramet_error *err) {
-    const rt_column_def *old;
-    ramet_status status = rt_schema_find(schema, change->column, RAMET_NOT_FOUND, &old, err);
+    const rt_column_def *named;
+    ramet_status status =
+        rt_schema_find_field(schema, change->column, RAMET_NOT_FOUND, &named, err);
     if (status != RAMET_OK) return status;
+    const rt_column_def *old = rt_column_whole(named);
+    if (named != old && change->kind != RT_ALTER_CREATE_INDEX &&
+        change->kind != RT_ALTER_DROP_INDEX) {
+        return rt_fail(err, RAMET_INVALID,
+                       "\"%s\" is a field, which cannot be dropped or renamed; to widen it, give "
+                       "column \"%s\" a struct type with the wider field",
+                       change->column, old->field.name);
+    }
     size_t index = (size_t)(old - schema->columns);
     rt_column_def *column = (rt_column_def *)&draft->columns[index];
     if (old->hidden) return rt_fail(err, RAMET_INVALID, "the hidden key cannot be changed");
@@ -197,9 +210,28 @@ static ramet_status change_column(const rt_schema *schema, const rt_alteration *
         column->field.name = change->new_name;
         return check_name_is_free(schema, change->new_name, err);
     case RT_ALTER_WIDEN_COLUMN:
-        return widen_column(column, rt_schema_is_key(schema, old), change->field->type, err);
-    default: return set_index(column, change, made, err);
+        return widen_column(column, rt_schema_is_key(schema, old), change->field, err);
+    default: return set_index(column, named, change, made, err);
     }
+}
+
+static rt_schema revision_of(const rt_schema *schema, const rt_column_def *columns, size_t count) {
+    rt_schema draft = {.table_id = schema->table_id,
+                       .revision = new_id(),
+                       .name = schema->name,
+                       .format = schema->format,
+                       .metadata = schema->metadata,
+                       .count = count,
+                       .columns = columns,
+                       .key_count = schema->key_count};
+    memcpy(draft.key_ids, schema->key_ids, sizeof draft.key_ids);
+    return draft;
+}
+
+ramet_status rt_schema_revise(const rt_schema *schema, const rt_column_def *columns, size_t count,
+                              rt_schema **out, ramet_error *err) {
+    const rt_schema draft = revision_of(schema, columns, count);
+    return rt_schema_new(&draft, out, err);
 }
 
 ramet_status rt_schema_alter(const rt_schema *schema, const rt_alteration *change, rt_schema **out,
@@ -207,15 +239,7 @@ ramet_status rt_schema_alter(const rt_schema *schema, const rt_alteration *chang
     rt_column_def *columns = rt_calloc(schema->count + 1, sizeof *columns);
     if (!columns) return rt_no_memory(err);
     memcpy(columns, schema->columns, schema->count * sizeof *columns);
-    rt_schema draft = {.table_id = schema->table_id,
-                       .revision = new_id(),
-                       .name = schema->name,
-                       .format = schema->format,
-                       .metadata = schema->metadata,
-                       .count = schema->count,
-                       .columns = columns,
-                       .key_count = schema->key_count};
-    memcpy(draft.key_ids, schema->key_ids, sizeof draft.key_ids);
+    rt_schema draft = revision_of(schema, columns, schema->count);
     const rt_indexes *indexes = NULL;
     ramet_status status = RAMET_OK;
     if (change->kind == RT_ALTER_RENAME_TABLE) {

@@ -8,6 +8,13 @@ ramet_status rt_schema_declare(const char *name, const rt_field *fields,
                                const ramet_table_options *options, rt_schema **out,
                                ramet_error *err);
 
+/* A column with a new id, which borrows `field`. `blob` may be NULL. */
+ramet_status rt_column_declare(const rt_field *field, const ramet_blob_column *blob,
+                               rt_column_def *out, ramet_error *err);
+/* A new revision of `schema` with copies of other columns. */
+ramet_status rt_schema_revise(const rt_schema *schema, const rt_column_def *columns, size_t count,
+                              rt_schema **out, ramet_error *err);
+
 typedef enum {
     RT_ALTER_RENAME_TABLE,  /* new_name */
     RT_ALTER_ADD_COLUMN,    /* field, default_value, blob */

@@ -89,11 +89,19 @@ ramet_status rt_table_writer_start(rt_table_writer *writer, const rt_table *tabl
                                    rt_staging *staging, uint64_t log_bytes, uint64_t memory_bytes,
                                    ramet_error *err) {
     *writer = (rt_table_writer){.destination = {table->schema, staging, NULL, memory_bytes},
-                                .table = rt_ref(table)};
-    for (size_t i = 0; i < table->schema->count; i++) {
-        if (!table->schema->columns[i].blob) continue;
-        return rt_blob_writer_open(staging, log_bytes, find_payload, writer,
-                                   &writer->destination.blobs, err);
+                                .table = rt_ref(table),
+                                .log_bytes = log_bytes};
+    return rt_table_writer_use(writer, table->schema, err);
+}
+
+ramet_status rt_table_writer_use(rt_table_writer *writer, const rt_schema *schema,
+                                 ramet_error *err) {
+    rt_destination *to = &writer->destination;
+    to->schema = schema;
+    for (size_t i = 0; i < schema->count && !to->blobs; i++) {
+        if (!schema->columns[i].blob) continue;
+        return rt_blob_writer_open(to->staging, writer->log_bytes, find_payload, writer, &to->blobs,
+                                   err);
     }
     return RAMET_OK;
 }

@@ -14,6 +14,7 @@ ramet_status rt_run_each_object(const rt_bases *bases, const rt_run *run, rt_pay
 typedef struct {
     rt_destination destination;
     const rt_table *table;
+    uint64_t log_bytes;
     bool indexed;
     rt_map logged; /* The log's managed payloads, by digest: an index into `descriptors`. */
     RT_VEC(rt_descriptor) descriptors;
@@ -23,6 +24,9 @@ typedef struct {
 ramet_status rt_table_writer_start(rt_table_writer *writer, const rt_table *table,
                                    rt_staging *staging, uint64_t log_bytes, uint64_t memory_bytes,
                                    ramet_error *err);
+/* Goes on under a schema that has grown from the table's, which it borrows. */
+ramet_status rt_table_writer_use(rt_table_writer *writer, const rt_schema *schema,
+                                 ramet_error *err);
 /* Unless `status` is a failure already, makes the payloads durable. Releases the writer either way.
  */
 ramet_status rt_table_writer_end(rt_table_writer *writer, ramet_status status, ramet_error *err);

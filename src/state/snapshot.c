@@ -2,7 +2,10 @@
 
 #include "base/env.h"
 
-enum { CAN_ALL = RT_CAN_MANAGED | RT_CAN_EXTERNAL | RT_CAN_BASES | RT_CAN_INDEX_RECORDS };
+enum {
+    CAN_ALL = RT_CAN_MANAGED | RT_CAN_EXTERNAL | RT_CAN_BASES | RT_CAN_INDEX_RECORDS |
+              RT_CAN_GROWN_STRUCTS
+};
 
 ramet_status rt_capabilities_check(rt_capabilities needs, bool to_write, ramet_error *err) {
     uint64_t to_read = needs.reader & ~(CAN_ALL & rt_env.reader_mask);

@@ -16,10 +16,11 @@ typedef struct {
 } rt_capabilities;
 
 enum {
-    RT_CAN_MANAGED = 1 << 0,      /* Managed payloads. */
-    RT_CAN_EXTERNAL = 1 << 1,     /* External references. */
-    RT_CAN_BASES = 1 << 2,        /* Bindings to other stores and folders. */
-    RT_CAN_INDEX_RECORDS = 1 << 3 /* Indexes that are more than a bit, and their sidecars. */
+    RT_CAN_MANAGED = 1 << 0,       /* Managed payloads. */
+    RT_CAN_EXTERNAL = 1 << 1,      /* External references. */
+    RT_CAN_BASES = 1 << 2,         /* Bindings to other stores and folders. */
+    RT_CAN_INDEX_RECORDS = 1 << 3, /* Indexes that are more than a bit, and their sidecars. */
+    RT_CAN_GROWN_STRUCTS = 1 << 8, /* Structs with more fields than stored rows have. */
 };
 
 /* The newest position absorbed from each other branch. Immutable and shared. */

@@ -212,26 +212,68 @@ static ramet_status detach(rt_run **slot, const rt_schema *schema, ramet_error *
     return status;
 }
 
+/* Whether batches of `type` give just the feed's columns. If so, it reads them where they are. */
+static bool follow_type(feed *rows, const rt_type *type) {
+    size_t given = 0;
+    for (size_t i = 0; i < rows->columns.count; i++) {
+        if (rows->sources[i] == SIZE_MAX) continue;
+        ptrdiff_t place =
+            rt_type_find_from(type, rows->columns.items[i]->field.name, rows->sources[i]);
+        if (place < 0) return false;
+        rows->sources[i] = (size_t)place;
+        given++;
+    }
+    return given == type->child_count;
+}
+
+static ramet_status end_batches(feed *rows, ramet_status status, ramet_error *err) {
+    rt_intake *intake = rows->intake;
+    if (!intake) return status;
+    status = feed_end(rows, status, err);
+    *rows = (feed){0};
+    if (status != RAMET_OK || intake->runs.count == 0) return status;
+    rt_run **last = &intake->runs.items[intake->runs.count - 1];
+    return (*last)->logged ? detach(last, intake->destination->schema, err) : RAMET_OK;
+}
+
+/* Each change of columns starts a run, and a record takes only so many. */
+enum { MOST_LOGGED_RUNS = 8 };
+
+/* Makes the feed, which may be zeroed, ready for batches of `type`. */
+static ramet_status meet_type(feed *rows, rt_intake *intake, const rt_type *type,
+                              ramet_error *err) {
+    rt_schema *grown = NULL;
+    ramet_status status =
+        intake->evolution ? rt_evolution_for_type(intake->evolution, type, &grown, err) : RAMET_OK;
+    if (status == RAMET_OK && !grown && rows->intake && follow_type(rows, type)) return RAMET_OK;
+    status = end_batches(rows, status, err);
+    if (status == RAMET_OK && grown)
+        status = rt_evolution_adopt(intake->evolution, rt_ref(grown), err);
+    rt_unref(grown);
+    if (status != RAMET_OK) return status;
+    intake->may_log = intake->may_log && intake->runs.count < MOST_LOGGED_RUNS;
+    return feed_start(rows, intake, false, type, type->child_count, field_name, err);
+}
+
 ramet_status rt_intake_stream(rt_intake *intake, rt_stream *rows, ramet_error *err) {
-    const rt_type *type = rows->schema.type;
+    const rt_type *type = NULL;
     feed input = {0};
     ramet_status status = RAMET_OK;
-    bool started = false;
     while (status == RAMET_OK) {
         rt_column *batch = NULL;
         status = rows->next(rows, &batch, err);
         if (!batch) break;
-        if (!started)
-            status = feed_start(&input, intake, false, type, type->child_count, field_name, err);
-        started = true;
+        if (batch->type != type) {
+            rt_unref(type);
+            type = rt_ref(batch->type);
+            status = meet_type(&input, intake, type, err);
+        }
         if (status == RAMET_OK) status = feed_columns(&input, batch, err);
         rt_unref(batch);
         if (status == RAMET_OK) status = rt_progress("write", intake->rows, 0, err);
     }
-    if (started) status = feed_end(&input, status, err);
-    if (status != RAMET_OK || intake->runs.count == 0) return status;
-    rt_run **last = &intake->runs.items[intake->runs.count - 1];
-    return (*last)->logged ? detach(last, intake->destination->schema, err) : RAMET_OK;
+    rt_unref(type);
+    return end_batches(&input, status, err);
 }
 
 static const char *item_name(const void *row, size_t index) {
@@ -295,7 +337,11 @@ static size_t batch_length(const feed *input, const ramet_value *rows, size_t co
 
 ramet_status rt_intake_values(rt_intake *intake, const ramet_value *rows, size_t count,
                               ramet_error *err) {
-    ramet_status status = RAMET_OK;
+    rt_schema *grown = NULL;
+    ramet_status status = intake->evolution
+                              ? rt_evolution_for_rows(intake->evolution, rows, count, &grown, err)
+                              : RAMET_OK;
+    if (grown) status = rt_evolution_adopt(intake->evolution, grown, err);
     for (size_t done = 0; done < count && status == RAMET_OK;) {
         const ramet_value *model = &rows[done];
         if (model->kind != RAMET_VALUE_STRUCT) {

@@ -4,7 +4,7 @@
 #define RT_WRITE_INTAKE_H
 
 #include "arrow/bridge.h"
-#include "segment/write.h"
+#include "write/evolve.h"
 
 /* The calls below append runs that hold the key and the columns that were given. The rows of a
  * table with the hidden key get fresh ids unless they bring their own. */
@@ -15,9 +15,11 @@ typedef struct {
     bool may_log;
     rt_run_list runs;
     uint64_t rows;
-    bool given_keys; /* Some keys came from the user, and may be taken. */
+    bool given_keys;         /* Some keys came from the user, and may be taken. */
+    rt_evolution *evolution; /* If set, the destination's schema grows as the input needs. */
 } rt_intake;
 
+/* The batches may differ in their columns and types. */
 ramet_status rt_intake_stream(rt_intake *intake, rt_stream *rows, ramet_error *err);
 ramet_status rt_intake_values(rt_intake *intake, const ramet_value *rows, size_t count,
                               ramet_error *err);

@@ -26,3 +26,22 @@ def field_ids(store):
     schema = pa.schema([("nested", pa.struct([("a", pa.list_(pa.string()))])), own])
     store.create_table("t", pa.table([[{"a": ["x", None]}], [1]], schema=schema))
     store.flush()
+
+
+@feature("capabilit")
+def grown_structs(store):
+    table = store.create_table("t", [{"id": 1, "doc": {"title": "a"}}], key="id")
+    store.flush()
+    table.insert({"id": 2, "doc": {"pages": 3}}, evolve=True)
+
+
+@feature()
+def evolved_columns_and_null_types(store):
+    table = store.create_table("t", [{"id": 1, "n": None, "boxes": []}], key="id")
+    store.flush()
+    table.insert({"id": 2, "n": 5, "boxes": [{"w": 1}], "new": "x"}, evolve=True)
+
+
+@feature("capabilit")
+def indexes_of_fields(store):
+    store.create_table("t", [{"id": 1, "doc": {"title": "a"}}], key="id").create_index("doc.title")
