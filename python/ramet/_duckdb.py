@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.fs
 
 from . import _native, _plain, _pushdown
-from ._errors import InvalidError
 from ._pushdown import Call, Field
 from ._table import Table
 
@@ -34,41 +31,57 @@ _OPERATORS = {
 }
 
 
-_CATALOG = re.compile(r"\b(show|pragma|information_schema|query|duckdb_|sqlite_|pg_)", re.I)
-"""Words by which a query may reach tables that it does not name."""
-
-
-def sql(store: Store, query: str, params: object) -> duckdb.DuckDBPyRelation:
-    """Run a query over the tables of one version, in a connection of its own."""
-    settings: Any = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
-    connection = duckdb.connect(config=settings)
-    snapshot = store.at()
-    names: dict[bytes, str] = {}
-    for name in _within_reach(query, snapshot.tables()):
-        other = names.setdefault(name.encode().lower(), name)
-        if other != name:
-            raise InvalidError(
-                f"DuckDB cannot tell the tables {other!r} and {name!r} apart; rename one"
-            )
-        connection.register(name, snapshot[name])
-    return connection.sql(query, params=params)
-
-
-def _within_reach(query: str, tables: list[str]) -> list[str]:
-    """Give at least the tables that a query may read, so that no other can slow it or fail it."""
-    if _CATALOG.search(query):
-        return tables
-    words = set(re.findall(r"\w+", query.lower()))
-    return [name for name in tables if words.issuperset(re.findall(r"\w+", name.lower()))]
-
-
-class _Scanner(NamedTuple):
+class Scanner(NamedTuple):
     """As much of a pyarrow Scanner as DuckDB uses. A real one would read ahead without bound."""
 
     reader: pa.RecordBatchReader
 
     def to_reader(self) -> pa.RecordBatchReader:
         return self.reader
+
+
+def sql_schema(table: Table) -> pa.Schema:
+    """Give a table's columns, in types that DuckDB has."""
+    return _plain.schema(table.schema, _plain.for_sql)
+
+
+class Request(NamedTuple):
+    """What DuckDB asks of a scan."""
+
+    schema: pa.Schema
+    filter: Any
+    tree: object
+    """The filter, as `_pushdown` takes it."""
+    inputs: list[str]
+    """The filter's columns."""
+
+    @classmethod
+    def of(cls, schema: pa.Schema, columns: list[str] | None, filter: Any) -> Request:
+        wanted = schema.names if columns is None else columns
+        given = pa.schema([schema.field(name) for name in wanted], schema.metadata)
+        if filter is None:
+            return cls(given, None, None, [])
+        try:
+            parser = _Parser(filter)
+            return cls(given, filter, parser.parse(), parser.columns)
+        except (pa.ArrowException, ValueError, LookupError, RecursionError):
+            return cls(given, filter, None, schema.names)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that must be read."""
+        return list(dict.fromkeys([*self.schema.names, *self.inputs]))
+
+    def answer(self, parts: Iterable[pa.Table]) -> Scanner:
+        """Convert, filter and project rows that hold at least those asked for."""
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for part in parts:
+                rows = _plain.table(part, _plain.for_sql)
+                kept = rows if self.filter is None else rows.filter(self.filter)
+                yield from kept.select(self.schema.names).to_batches()
+
+        return Scanner(pa.RecordBatchReader.from_batches(self.schema, batches()))
 
 
 class DatasetTable(Table, ds.FileSystemDataset):  # type: ignore[misc]
@@ -86,33 +99,25 @@ class DatasetTable(Table, ds.FileSystemDataset):  # type: ignore[misc]
         declared = super().schema
         return _plain.schema(declared, _plain.for_sql) if asker == "duckdb" else declared
 
-    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> _Scanner:
+    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> Scanner:
         """Scan `columns`, by default all of them, in the rows that a pyarrow expression keeps."""
         table = self.snapshot()
-        schema = _plain.schema(table.schema, _plain.for_sql)
-        wanted = schema.names if columns is None else columns
-        given = pa.schema([schema.field(name) for name in wanted], schema.metadata)
-        if filter is None:
-            scan = table.scan(wanted)
-            if scan.schema == given:
-                return _Scanner(scan.to_reader())
-        else:
-            try:
-                parser = _Parser(filter)
-                tree, inputs = parser.parse(), parser.columns
-            except (pa.ArrowException, ValueError, LookupError, RecursionError):
-                tree, inputs = None, schema.names
-            read = list(dict.fromkeys([*wanted, *inputs]))
-            scan = _pushdown.scan(table, read, tree, nan_is_greatest=False)
+        asked = Request.of(sql_schema(table), columns, filter)
+        scan = _pushdown.scan(table, asked.columns, asked.tree, nan_is_greatest=False)
+        if filter is None and scan.schema == asked.schema:
+            return Scanner(scan.to_reader())
+        return asked.answer(map(pa.table, scan))
 
-        def batches() -> Iterator[pa.RecordBatch]:
-            for batch in scan:
-                rows = _plain.table(pa.table(batch), _plain.for_sql)
-                yield from (
-                    (rows if filter is None else rows.filter(filter)).select(wanted).to_batches()
-                )
 
-        return _Scanner(pa.RecordBatchReader.from_batches(given, batches()))
+class Source(ds.FileSystemDataset):  # type: ignore[misc]
+    """Rows that a function gives, as a dataset for DuckDB alone."""
+
+    def __init__(self, schema: pa.Schema, read: Callable[[Request], Scanner]) -> None:
+        super().__init__([_ABSENT], schema, _ABSENT.format, _FILES)
+        self._read = read
+
+    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> Scanner:
+        return self._read(Request.of(self.schema, columns, filter))
 
 
 def _hidden(self: object) -> NoReturn:

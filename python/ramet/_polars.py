@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
@@ -44,6 +44,7 @@ def to_frame(rows: pa.Table) -> pl.DataFrame:
 def lazy_frame(table: Table, columns: Columns) -> pl.LazyFrame:
     """Make a lazy frame of a table that is fixed to one version."""
     schema = table.scan(columns, limit=0).to_polars().schema
+    blobs = _pushdown.blob_columns(table)
 
     def read(
         wanted: list[str] | None, predicate: pl.Expr | None, limit: int | None, _hint: int | None
@@ -52,8 +53,11 @@ def lazy_frame(table: Table, columns: Columns) -> pl.LazyFrame:
         inputs = [] if predicate is None else predicate.meta.root_names()
         names = list(dict.fromkeys([*wanted, *inputs]))
         # The limit applies before the predicate, so the two cannot be pushed down together.
+        scan: Iterable[Any]
         if predicate is None or limit is not None:
             scan = table.scan(names, limit=limit)
+        elif blobs.isdisjoint(inputs) and not blobs.isdisjoint(wanted):
+            scan = _passing(table, predicate, inputs, names)
         else:
             scan = _pushdown.scan(table, names, _parse(predicate), nan_is_greatest=True)
         for batch in scan:
@@ -61,6 +65,20 @@ def lazy_frame(table: Table, columns: Columns) -> pl.LazyFrame:
             yield (frame if predicate is None else frame.filter(predicate)).select(wanted)
 
     return register_io_source(read, schema=schema, is_pure=True)
+
+
+def _passing(
+    table: Table, predicate: pl.Expr, inputs: list[str], columns: list[str]
+) -> Iterator[pa.Table]:
+    """Apply the predicate first, so that no other row's payloads are read."""
+    key = table.info()["key"]
+    read = list(dict.fromkeys([*inputs, *key]))
+    for batch in _pushdown.scan(table, read, _parse(predicate), nan_is_greatest=True):
+        rows = pa.table(batch)
+        number = "#" * (1 + max(map(len, read)))
+        kept = to_frame(rows).with_row_index(number).filter(predicate)[number].to_arrow()
+        keys = _plain.table(rows.select(key)).take(kept)
+        yield from _pushdown.fetch(table, keys.columns, columns)
 
 
 def _parse(predicate: pl.Expr) -> object:

@@ -12,16 +12,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
+from . import _output
 from ._errors import InvalidError, UnsupportedError
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
     from ._scan import Scan
     from ._table import Table
 
 _COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
 _MOST_LIST_ITEMS = 1000
+_KEYS_AT_ONCE = 65536
 
 
 class Field(NamedTuple):
@@ -54,6 +56,23 @@ def scan(table: Table, columns: list[str], tree: object, *, nan_is_greatest: boo
         if condition := _Translator(table.schema, nan_is_greatest).translate(tree):
             return table.scan(columns, condition.sql, condition.params)
     return table.scan(columns)
+
+
+def blob_columns(table: Table) -> set[str]:
+    """Name the columns that hold payloads."""
+    return set(table.schema.names) - set(table.scan().schema.names)
+
+
+def fetch(table: Table, keys: Sequence[pa.Array], columns: list[str]) -> Iterator[pa.Table]:
+    """Read the rows with some keys, which come column by column, a batch at a time."""
+
+    def values(part: pa.Array) -> Any:
+        return part if pa.types.is_temporal(part.type) else part.to_pylist()
+
+    for start in range(0, len(keys[0]), _KEYS_AT_ONCE):
+        parts = [values(column.slice(start, _KEYS_AT_ONCE)) for column in keys]
+        wanted = list(zip(*parts, strict=True) if len(parts) > 1 else parts[0])
+        yield from map(pa.table, _output.batches(table._handle.get_many(wanted, columns, 0)))
 
 
 class _Translator(NamedTuple):
