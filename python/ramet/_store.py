@@ -248,9 +248,9 @@ class Store:
     def sql(self, query: str, params: Params | Mapping[str, Any] = None) -> duckdb.DuckDBPyRelation:
         """Give a DuckDB relation for a query over the tables as they are now."""
         require("duckdb", "duckdb")
-        from . import _duckdb
+        from . import _sql
 
-        return _duckdb.sql(self, query, params)
+        return _sql.sql(self, query, params)
 
     # History and branches
 
