@@ -9,9 +9,20 @@
 
 enum { QUICK_SEEDS = 60, REPLAYED_SEEDS = 5, SABOTAGE_SEEDS = 400 };
 
-static const char *const COUNTER_NAMES[SIM_COUNTERS] = {
-    "storage operations", "commits", "merges", "reads",      "cleanups", "expired",
-    "in doubt",           "faults",  "kills",  "power cuts", "stalls"};
+static const char *const COUNTER_NAMES[SIM_COUNTERS] = {"storage operations",
+                                                        "commits",
+                                                        "merges",
+                                                        "long writes beside others",
+                                                        "clones",
+                                                        "timeouts",
+                                                        "reads",
+                                                        "cleanups",
+                                                        "expired",
+                                                        "in doubt",
+                                                        "faults",
+                                                        "kills",
+                                                        "power cuts",
+                                                        "stalls"};
 
 /* Gives the number of seeds that failed. */
 static uint64_t run_seeds(uint64_t first, uint64_t count, uint64_t totals[SIM_COUNTERS]) {
@@ -82,6 +93,11 @@ static void the_expired_log_marker_is_missed(void **state) {
     expect_noticed(SIM_NO_MARKER);
 }
 
+static void the_filter_check_is_missed(void **state) {
+    (void)state;
+    expect_noticed(SIM_NO_FILTER_CHECK);
+}
+
 int main(int argc, char **argv) {
     if (argc > 1) {
         uint64_t totals[SIM_COUNTERS] = {0};
@@ -94,6 +110,7 @@ int main(int argc, char **argv) {
                                        cmocka_unit_test(the_log_sync_is_missed),
                                        cmocka_unit_test(the_directory_sync_is_missed),
                                        cmocka_unit_test(the_barrier_check_is_missed),
-                                       cmocka_unit_test(the_expired_log_marker_is_missed)};
+                                       cmocka_unit_test(the_expired_log_marker_is_missed),
+                                       cmocka_unit_test(the_filter_check_is_missed)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

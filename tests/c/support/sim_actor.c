@@ -20,6 +20,7 @@ static const struct {
                {"a read of a tag", sim_read_any_tag, 4, false},
                {"a listing of commits", sim_read_log, 2, false},
                {"a verify", sim_keep_verify, 1, false},
+               {"a read of a clone", sim_site_read, 2, false},
                {"a close", reopen, 12, false},
                {"a rest", let_time_pass, 6, false},
                {"a sleep", sim_stall, 4, false},
@@ -34,12 +35,16 @@ static const struct {
                {"a branch deletion", sim_keep_delete_branch, 2, true},
                {"a tagging", sim_keep_tag, 4, true},
                {"a tag deletion", sim_keep_delete_tag, 2, true},
+               {"a clone", sim_site_clone, 6, true},
+               {"a write beside clones", sim_site_settle, 4, true},
                {"a rewrite", sim_keep_rewrite, 12, true},
                {"a cleanup", sim_keep_cleanup, 10, true}};
 
 void sim_actor_begin(sim_actor *actor, const char *action) {
     actor->action = action;
     actor->cleanups_before = actor->run->cleanups_ended;
+    actor->cancelled = false;
+    actor->began_us = actor->run->now_us;
     actor->floor = sim_branch_of(actor)->visible;
     actor->intent = (sim_intent){0};
     sim_note(actor->run, action, sim_branch_of(actor)->name, actor->floor);
@@ -56,6 +61,14 @@ bool sim_succeeded(sim_actor *actor, ramet_status status, unsigned allowed) {
     /* With little grace, a cleanup takes the temporary file of a write in progress. */
     if (sim_cleaned_meanwhile(actor) && strstr(actor->err.message, ".tmp was removed")) {
         allowed |= SIM_MAY(RAMET_IO);
+    }
+    /* The deletion of a branch has landed by the time that it waits for the branch's log. */
+    unsigned too_late = actor->intent.fact_landed ? SIM_MAY(RAMET_IN_DOUBT) : 0;
+    if (actor->cancelled) allowed |= SIM_MAY(RAMET_CANCELLED) | too_late;
+    if (run->now_us - actor->began_us >= actor->lock_timeout_us &&
+        strstr(actor->err.message, "timed out after")) {
+        allowed |= SIM_MAY(RAMET_IO) | too_late;
+        run->result.counts[SIM_COUNT_TIMEOUTS]++;
     }
     if (sim_branch_of(actor)->deleted.landed) {
         allowed |= SIM_MAY(RAMET_NOT_FOUND) | sim_if_expirable(actor, actor->branch, 0);
@@ -100,6 +113,7 @@ bool sim_actor_open(sim_actor *actor, size_t branch, bool read_only) {
     actor->read_only = read_only;
     actor->syncs = !run->some_skip_syncs || sim_one_in(run, 2);
     actor->faults_at_open = run->faults.count;
+    actor->lock_timeout_us = sim_one_in(run, 4) ? 1 : SIM_HOUR_US;
     sim_actor_begin(actor, read_only      ? "an open to read"
                            : actor->syncs ? "an open"
                                           : "an open without syncs");
@@ -108,7 +122,8 @@ bool sim_actor_open(sim_actor *actor, size_t branch, bool read_only) {
                                   .no_create = true,
                                   .read_only = read_only,
                                   .no_sync = !actor->syncs,
-                                  .no_auto_maintain = sim_one_in(run, 4)};
+                                  .no_auto_maintain = sim_one_in(run, 4),
+                                  .lock_timeout_us = (uint64_t)actor->lock_timeout_us};
     ramet_status status = ramet_store_open(run->uri, &options, &actor->store, &actor->err);
     if (status == RAMET_OK)
         status = ramet_table_open(actor->store, "t", &actor->table, &actor->err);

@@ -43,6 +43,18 @@ static void yield(void *context, bool blocked) {
     }
 }
 
+/* Long calls are slow between their storage operations too, and now and then the user has had
+ * enough. */
+static int on_progress(void *context, const char *stage, uint64_t done, uint64_t total) {
+    (void)done, (void)total;
+    sim_run *run = context;
+    sim_actor *actor = run->current;
+    if (sim_one_in(run, strcmp(stage, "filter") == 0 ? 2 : 50)) sim_stall(actor);
+    if (!run->faults.one_in || !sim_one_in(run, 50)) return 0;
+    sim_note(run, "is cancelled at", stage, 0);
+    return actor->cancelled = true;
+}
+
 static sim_fault strike(sim_run *run, fault_kind kind, sim_op op) {
     sim_faults *faults = &run->faults;
     if (kind == POWER_CUT) {
@@ -102,10 +114,12 @@ void sim_faults_start(sim_run *run) {
     faults->stall_one_in = STALL_ODDS[sim_below(run, RT_COUNT(STALL_ODDS))];
     run->storage->hook = choose_fault;
     run->storage->yield = yield;
+    ramet_set_progress(on_progress, run);
 }
 
 void sim_faults_stop(sim_run *run) {
     run->faults.one_in = run->faults.full_for = 0;
     run->storage->capacity = 0;
     run->storage->yield = NULL;
+    ramet_set_progress(NULL, NULL);
 }

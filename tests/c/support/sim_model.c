@@ -24,10 +24,23 @@ sim_branch *sim_model_fork(sim_model *model, size_t parent, uint64_t version, bo
     return branch;
 }
 
+static bool takes(const sim_change *change, size_t key, const sim_row *row) {
+    const sim_filter *filter = &change->filter;
+    if (change->kind == SIM_INSERT || change->kind == SIM_UPSERT) return change->keys >> key & 1;
+    if (!row->present || change->kind == SIM_FILL) return row->present;
+    if (!filter->end) return change->keys >> key & 1;
+    size_t value = filter->column == SIM_COLUMNS ? key : row->cells[filter->column];
+    return value >= filter->low && value < filter->end;
+}
+
 bool sim_rows_change(sim_rows *rows, const sim_change *change) {
     for (size_t key = 0; key < SIM_KEYS; key++) {
         sim_row *row = &rows->of[key];
-        if (!(change->keys >> key & 1) || (change->kind == SIM_UPDATE && !row->present)) continue;
+        if (!takes(change, key, row)) continue;
+        if (change->kind == SIM_FILL) {
+            row->cells[SIM_Y] = sim_filled(change->salt, row->cells[SIM_X]);
+            continue;
+        }
         if (change->kind == SIM_INSERT && row->present) return false;
         if (change->kind == SIM_DELETE) {
             *row = (sim_row){0};

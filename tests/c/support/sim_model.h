@@ -70,18 +70,28 @@ typedef enum {
     SIM_UPSERT,
     SIM_UPDATE,
     SIM_DELETE,
+    SIM_FILL, /* Sets y in every row, from x. */
     SIM_TRANSACTION,
     SIM_RESTORE,
     SIM_MERGE
 } sim_change_kind;
 
+/* Takes the rows whose cell, or for SIM_COLUMNS whose key, is from `low` up to `end`. */
+typedef struct {
+    size_t column;
+    uint32_t low;
+    uint32_t end; /* 0 for no filter. */
+} sim_filter;
+
 typedef struct {
     sim_change_kind kind;
     uint32_t keys; /* A bit for each key, and for each column that is given. */
     uint32_t columns;
-    sim_rows rows;    /* What is given, or what a transaction has made of its snapshot. */
-    uint64_t version; /* That a transaction began at, or that is restored or merged. */
-    size_t source;    /* The branch that is merged. */
+    sim_filter filter; /* In place of the keys of an update or a delete. */
+    uint32_t salt;     /* Of a fill; no other has the same. */
+    sim_rows rows;     /* What is given, or what a transaction has made of its snapshot. */
+    uint64_t version;  /* That a transaction began at, or that is restored or merged. */
+    size_t source;     /* The branch that is merged. */
     ramet_merge_policy policy;
 } sim_change;
 
@@ -89,7 +99,9 @@ void sim_model_start(sim_model *model);
 /* Adds a branch whose record has not landed yet. */
 sim_branch *sim_model_fork(sim_model *model, size_t parent, uint64_t version, bool pulls);
 
-/* Applies a change of rows: an insert, upsert, update or delete. False if a key is taken. */
+static inline uint32_t sim_filled(uint32_t salt, uint32_t x) { return salt << 16 | x; }
+
+/* Applies a change of rows: an insert, upsert, update, delete or fill. False if a key is taken. */
 bool sim_rows_change(sim_rows *rows, const sim_change *change);
 /* What `change` makes of a version. False if the store must refuse it there. */
 bool sim_model_apply(const sim_model *model, size_t branch, uint64_t version,

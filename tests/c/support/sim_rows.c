@@ -1,5 +1,8 @@
 /* The table "t" has the key `id`, the numbers `x` and `y`, and the blob `v`. Its limits are so low
  * that payloads of a few hundred bytes reach every placement. */
+#include <stdio.h>
+
+#include "arrow/appender.h"
 #include "arrow/bridge.h"
 #include "support/row_stream.h"
 #include "support/sim_run.h"
@@ -37,12 +40,13 @@ static struct ArrowSchema schema_of(uint32_t columns) {
     return schema;
 }
 
-ramet_status sim_create_table(sim_actor *actor, ramet_format format) {
+ramet_status sim_create_table(sim_actor *actor, ramet_store *store, const char *name,
+                              ramet_format format) {
     struct ArrowSchema schema = schema_of(UINT32_MAX);
     const ramet_blob_column blob = {"v", true, INLINE_BYTES, PACKED_BYTES, .no_dedup = false};
     const ramet_table_options options = {sizeof options, NAMES, 1, &blob, 1, format};
     ramet_status status =
-        ramet_store_create_table(actor->store, "t", &schema, &options, NULL, NULL, &actor->err);
+        ramet_store_create_table(store, name, &schema, &options, NULL, NULL, &actor->err);
     schema.release(&schema);
     return status;
 }
@@ -89,8 +93,43 @@ struct ArrowArrayStream sim_stream_of(const sim_change *change, size_t count) {
     return stream;
 }
 
+typedef struct {
+    sim_actor *actor;
+    uint32_t salt;
+} filling;
+
+/* A slow function, as those of real fills are. */
+static ramet_status fill_y(void *context, struct ArrowSchema *schema, struct ArrowArray *batch,
+                           struct ArrowSchema *out_type, struct ArrowArray *out_values,
+                           ramet_error *err) {
+    const filling *job = context;
+    const struct ArrowArray *input = batch->children[0];
+    const int64_t *x = (const int64_t *)input->buffers[1] + input->offset + batch->offset;
+    const rt_field field = {NAMES[1 + SIM_Y], rt_type_of(RT_INT64), true, {0}};
+    rt_column *appender = NULL;
+    rt_column *column = NULL;
+    CHECK_OK(rt_appender_new(field.type, (size_t)batch->length, &appender, err));
+    for (int64_t i = 0; i < batch->length; i++) {
+        ramet_value y = test_int(sim_filled(job->salt, (uint32_t)x[i]), NULL);
+        CHECK_OK(rt_appender_add(appender, &field, &y, err));
+    }
+    CHECK_OK(rt_appender_finish(appender, RAMET_OK, &column, err));
+    CHECK_OK(rt_field_export(&field, out_type, err));
+    CHECK_OK(rt_column_export(column, out_values, err));
+    rt_unref(column);
+    batch->release(batch);
+    schema->release(schema);
+    if (sim_one_in(job->actor->run, 3)) sim_stall(job->actor);
+    return RAMET_OK;
+}
+
 ramet_status sim_send_change(sim_actor *actor, ramet_table *table, const sim_change *change,
                              const ramet_write_options *options, ramet_commit *commit) {
+    if (change->kind == SIM_FILL) {
+        return ramet_table_fill_column(table, NAMES[1 + SIM_Y], &NAMES[1 + SIM_X], 1, fill_y,
+                                       &(filling){actor, change->salt}, options, commit,
+                                       &actor->err);
+    }
     values given;
     make_values(change, &given);
     if (change->kind == SIM_INSERT || change->kind == SIM_UPSERT) {
@@ -102,10 +141,15 @@ ramet_status sim_send_change(sim_actor *actor, ramet_table *table, const sim_cha
         struct ArrowArrayStream rows = sim_stream_of(change, 0);
         return ramet_table_write(table, mode, &rows, options, commit, &actor->err);
     }
-    /* A filter over several rows may miss one that arrives meanwhile, so the model takes none. */
     ramet_selection chosen = {sizeof chosen, .keys = given.keys, .key_count = given.count};
     if (given.count == 1)
         chosen = (ramet_selection){sizeof chosen, "id = ?", given.keys, .param_count = 1};
+    const sim_filter *filter = &change->filter;
+    const ramet_value bounds[] = {test_int(filter->low, NULL), test_int(filter->end, NULL)};
+    const char *name = NAMES[(1 + filter->column) % FIELDS];
+    char where[32];
+    (void)snprintf(where, sizeof where, "%s >= ? AND %s < ?", name, name);
+    if (filter->end) chosen = (ramet_selection){sizeof chosen, where, bounds, .param_count = 2};
     if (change->kind == SIM_DELETE)
         return ramet_table_delete(table, &chosen, options, commit, &actor->err);
     ramet_value settings = given.rows[0];

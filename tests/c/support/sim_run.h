@@ -9,7 +9,7 @@
 #include "support/sim_turns.h"
 #include "support/simulator.h"
 
-enum { SIM_ACTORS = 5, SIM_TICKETS = 4 };
+enum { SIM_ACTORS = 5, SIM_TICKETS = 4, SIM_SITES = 2, SIM_SITE_CLONES = 4, SIM_SITE_TABLES = 8 };
 
 #define SIM_HOUR_US ((int64_t)3600 * 1000 * 1000)
 #define SIM_DAY_US (24 * SIM_HOUR_US)
@@ -25,6 +25,7 @@ typedef struct {
     sim_branch *names; /* The branch whose `version` it forks, tags or merges. */
     uint64_t version;
     bool cleans;
+    bool pins; /* It may add and remove pins. */
     int64_t older_than_us;
     uint64_t landed_as; /* The version that `change` became, or 0. */
     bool fact_landed;
@@ -47,10 +48,13 @@ typedef struct {
     bool syncs;
     bool read_only;
     uint64_t faults_at_open;
+    int64_t lock_timeout_us;
 
     const char *action;
     uint64_t cleanups_before; /* How many had ended when the action began. */
-    uint64_t floor;           /* The version that was visible then. */
+    int64_t began_us;
+    bool cancelled;
+    uint64_t floor; /* The version that was visible then. */
     sim_intent intent;
     ramet_error err;
 } sim_actor;
@@ -63,6 +67,16 @@ typedef struct {
     sim_change change;
     uint64_t cleanups_before;
 } sim_ticket;
+
+/* Another place, where some clients put clones, and others open a store and add tables. */
+typedef struct {
+    size_t clone_count;               /* Those that were begun. */
+    sim_rows clones[SIM_SITE_CLONES]; /* What each would hold. */
+    bool refused[SIM_SITE_CLONES];    /* It failed for certain. */
+    const sim_rows *cloned;           /* The one that was acknowledged. */
+    size_t table_count;
+    bool tables[SIM_SITE_TABLES]; /* Whether each was acknowledged. */
+} sim_site;
 
 typedef struct {
     uint64_t one_in; /* The odds of a fault at a storage operation; 0 for none. */
@@ -83,6 +97,7 @@ struct sim_run {
     bool remote;
     bool some_skip_syncs;
     bool trace;
+    sim_sabotage sabotage;
     sim_storage *storage;
     sim_model model;
     sim_faults faults;
@@ -90,6 +105,7 @@ struct sim_run {
     sim_actor actors[SIM_ACTORS];
     sim_actor *current;
     sim_ticket tickets[SIM_TICKETS];
+    sim_site sites[SIM_SITES];
     uint64_t actions_left;
     uint64_t cleanups_begun;
     uint64_t cleanups_ended;
@@ -157,8 +173,9 @@ unsigned sim_if_absent(bool was_sure, const sim_fact *deleted);
 
 /* ---- sim_rows.c: the model's rows, to and from the library's ---- */
 
-ramet_status sim_create_table(sim_actor *actor, ramet_format format);
-/* An insert, upsert, update or delete. */
+ramet_status sim_create_table(sim_actor *actor, ramet_store *store, const char *name,
+                              ramet_format format);
+/* An insert, upsert, update, delete or fill. */
 ramet_status sim_send_change(sim_actor *actor, ramet_table *table, const sim_change *change,
                              const ramet_write_options *options, ramet_commit *commit);
 /* At least `count` rows, repeating the change's keys as needed. */
@@ -168,7 +185,7 @@ ramet_status sim_scan(sim_actor *actor, ramet_table *table, bool pauses, sim_row
                       uint64_t *order);
 ramet_status sim_get_row(sim_actor *actor, ramet_table *table, size_t key, sim_row *out);
 
-/* ---- The actions: sim_readers.c, sim_writers.c and sim_keepers.c ---- */
+/* ---- The actions: sim_readers.c, sim_writers.c, sim_keepers.c and sim_cloners.c ---- */
 
 void sim_read_head(sim_actor *actor);
 void sim_read_key(sim_actor *actor);
@@ -198,5 +215,10 @@ void sim_keep_rewrite(sim_actor *actor);
 void sim_keep_cleanup(sim_actor *actor);
 void sim_keep_verify(sim_actor *actor);
 void sim_cleanup(sim_actor *actor, int64_t older_than_us, int64_t grace_us);
+
+void sim_site_clone(sim_actor *actor);
+void sim_site_settle(sim_actor *actor);
+void sim_site_read(sim_actor *actor);
+void sim_sites_audit(sim_actor *actor);
 
 #endif

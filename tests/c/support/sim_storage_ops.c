@@ -436,6 +436,7 @@ static ramet_status lock_take(rt_disk_lock *lock, int64_t patience_us, ramet_err
         const sim_storage *sim = &op.world->settings;
         if (sim->yield) {
             sim->yield(sim->hook_context, true);
+            waited += 1000; /* What the others did meanwhile is taken for a millisecond. */
             continue;
         }
         if (op.world->in_hook || pthread_equal(self->inode->holder->thread, pthread_self())) {

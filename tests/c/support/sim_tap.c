@@ -37,6 +37,8 @@ static void land_in_catalog(sim_run *run, sim_record *record) {
     sim_intent *intent = &run->current->intent;
     if (intent->cleans) {
         run->model.cutoff_us = RT_MAX(run->model.cutoff_us, run->now_us - intent->older_than_us);
+    } else if (intent->pins) {
+        rely_on(intent);
     } else if (!intent->fact || intent->fact->landed) {
         sim_fail(run, "the store's log got a record that nobody asked for, or got it twice");
     } else {
@@ -82,7 +84,7 @@ static void land_in_branch(sim_run *run, sim_record *record, rt_bytes body) {
 void sim_tap_changed(void *context, const char *path) {
     sim_run *run = context;
     const char *name = strrchr(path, '/');
-    if (!strstr(name, ".log")) return;
+    if (!strstr(name, ".log") || strncmp(path, run->uri, strlen(run->uri)) != 0) return;
     size_t folder_len = (size_t)(name - path);
     const sim_record *last = run->records;
     while (last && !is_in_folder(last, path, folder_len)) last = last->older;

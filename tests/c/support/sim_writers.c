@@ -35,9 +35,29 @@ static sim_change draw_change(sim_run *run, sim_change_kind kind) {
     return change;
 }
 
+/* The values of x and y grow, so a range of them may take old rows, or also those to come. */
+static sim_filter draw_filter(sim_run *run) {
+    if (sim_one_in(run, 3)) {
+        uint32_t low = (uint32_t)sim_below(run, SIM_KEYS);
+        return (sim_filter){SIM_COLUMNS, low, low + 1 + (uint32_t)sim_below(run, SIM_KEYS / 2)};
+    }
+    uint32_t edge = 1 + (uint32_t)sim_below(run, SHARED_PAYLOADS + run->last_value);
+    size_t column = sim_one_in(run, 2) ? SIM_X : SIM_Y;
+    return sim_one_in(run, 2) ? (sim_filter){column, 1, edge}
+                              : (sim_filter){column, edge, UINT32_MAX};
+}
+
+/* One that is planned first, and rebased. */
+static sim_change draw_long_change(sim_run *run) {
+    sim_change change = draw_change(run, sim_one_in(run, 4) ? SIM_DELETE : SIM_UPDATE);
+    change.filter = draw_filter(run);
+    return change;
+}
+
 static sim_change draw_any_change(sim_run *run) {
     static const sim_change_kind KINDS[] = {SIM_INSERT, SIM_UPSERT, SIM_UPSERT, SIM_UPSERT,
                                             SIM_UPDATE, SIM_DELETE, SIM_DELETE};
+    if (sim_one_in(run, 5)) return draw_long_change(run);
     return draw_change(run, KINDS[sim_below(run, RT_COUNT(KINDS))]);
 }
 
@@ -73,6 +93,8 @@ static void settle(sim_actor *actor, ramet_status status, const ramet_commit *co
     if (status != RAMET_OK && was_refusable(actor, change)) {
         allowed |= SIM_MAY(change->kind == SIM_INSERT ? RAMET_EXISTS : RAMET_CONFLICT);
     }
+    /* Only where there is no lock can a long write be overtaken until it gives up. */
+    if (run->remote && strstr(actor->err.message, "overtook")) allowed |= SIM_MAY(RAMET_CONFLICT);
     if (landed && status != RAMET_OK && status != RAMET_IN_DOUBT) {
         sim_fail(run, "version %" PRIu64 " landed, and its call failed: %s", landed,
                  actor->err.message);
@@ -97,18 +119,25 @@ static void settle(sim_actor *actor, ramet_status status, const ramet_commit *co
 }
 
 void sim_write_small(sim_actor *actor) {
-    sim_change change = draw_any_change(actor->run);
+    sim_run *run = actor->run;
+    sim_change change = draw_any_change(run);
     ramet_write_options options = {.size = sizeof options,
-                                   .check_version = sim_one_in(actor->run, 10),
+                                   .check_version = sim_one_in(run, 10),
                                    .expected_version = actor->floor};
     ramet_commit commit = {0};
-    sim_note(actor->run, "changes keys", "", change.keys);
+    sim_note(run, "makes a change of kind", "", change.kind);
+    sim_note(run, "changes keys", "", change.keys);
     actor->intent.change = &change;
+    const sim_record *newest = run->records;
     ramet_status status = sim_send_change(actor, actor->table, &change, &options, &commit);
     if (options.check_version && actor->intent.landed_as > actor->floor + 1) {
-        sim_fail(actor->run, "a write ignored its expected version");
+        sim_fail(run, "a write ignored its expected version");
     }
+    run->result.counts[SIM_COUNT_REBASED] += (change.kind == SIM_FILL || change.filter.end) &&
+                                             actor->intent.landed_as > actor->floor + 1;
     bool moved = options.check_version && sim_branch_of(actor)->head != actor->floor;
+    /* A fill is run only a few times, and loses to any rewrite of its rows. */
+    moved = moved || (change.kind == SIM_FILL && run->records != newest);
     settle(actor, status, &commit, moved ? SIM_MAY(RAMET_CONFLICT) : 0);
 }
 
@@ -127,6 +156,7 @@ static bool run_statements(sim_actor *actor, ramet_table *table, sim_change *who
     sim_run *run = actor->run;
     for (uint64_t left = 1 + sim_below(run, 3); left > 0 && !actor->dead; left--) {
         sim_change change = draw_any_change(run);
+        sim_note(run, "states a change of kind", "", change.kind);
         sim_rows rows = whole->rows;
         unsigned allowed = sim_rows_change(&rows, &change) ? 0 : SIM_MAY(RAMET_EXISTS);
         ramet_status status = sim_send_change(actor, table, &change, NULL, NULL);

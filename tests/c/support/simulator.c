@@ -14,7 +14,10 @@ static sim_run *active; /* The clock and the randomness take no context. */
 
 static int64_t read_clock(void) { return active->now_us += 1 + (int64_t)sim_below(active, 20); }
 
-static void pass_time(int64_t duration) { active->now_us += duration; }
+static void pass_time(int64_t duration) {
+    active->now_us += duration;
+    if (active->storage->yield) active->storage->yield(active, true);
+}
 
 static void fill_randomly(void *dst, size_t len) { test_fill(&active->rng, dst, len); }
 
@@ -78,7 +81,7 @@ static void set_up(sim_actor *actor) {
     actor->intent = (sim_intent){.change = &no_rows};
     ramet_format format = sim_one_in(run, 3) ? RAMET_FORMAT_ARROW : RAMET_FORMAT_PARQUET;
     ramet_status status = ramet_store_open(run->uri, NULL, &actor->store, &actor->err);
-    if (status == RAMET_OK) status = sim_create_table(actor, format);
+    if (status == RAMET_OK) status = sim_create_table(actor, actor->store, "t", format);
     if (status == RAMET_OK)
         status = ramet_table_open(actor->store, "t", &actor->table, &actor->err);
     if (status == RAMET_OK && sim_one_in(run, 4)) {
@@ -110,6 +113,7 @@ static void audit(sim_actor *actor, bool writes) {
     if (!actor->store) return;
     for (size_t i = 0; i < model->tag_count; i++) sim_read_tag(actor, &model->tags[i], false);
     sim_keep_verify(actor);
+    sim_sites_audit(actor);
 }
 
 static void wind_up(sim_actor *actor) {
@@ -148,12 +152,20 @@ static void play(sim_run *run) {
     for (size_t i = 0; i < SIM_TICKETS; i++) ramet_free(run->tickets[i].bytes);
 }
 
-/* The library has no way to turn this check off: the simulator's link sends its calls here. */
-static bool skip_barrier_checks;
+/* The library has no way to turn these checks off: the simulator's link sends its calls here. */
 __typeof__(rt_draft_check_barrier) __real_rt_draft_check_barrier, __wrap_rt_draft_check_barrier;
 
 ramet_status __wrap_rt_draft_check_barrier(rt_repo *repo, const rt_draft *draft, ramet_error *err) {
-    return skip_barrier_checks ? RAMET_OK : __real_rt_draft_check_barrier(repo, draft, err);
+    if (active->sabotage == SIM_NO_BARRIER_CHECK) return RAMET_OK;
+    return __real_rt_draft_check_barrier(repo, draft, err);
+}
+
+__typeof__(rt_draft_rebase) __real_rt_draft_rebase, __wrap_rt_draft_rebase;
+
+ramet_status __wrap_rt_draft_rebase(rt_draft *draft, const rt_draft *earlier, ramet_error *err) {
+    rt_draft careless = *earlier;
+    if (active->sabotage == SIM_NO_FILTER_CHECK) careless.choice.select = NULL;
+    return __real_rt_draft_rebase(draft, &careless, err);
 }
 
 sim_result sim_simulate(uint64_t seed, sim_sabotage sabotage, bool trace) {
@@ -166,6 +178,7 @@ sim_result sim_simulate(uint64_t seed, sim_sabotage sabotage, bool trace) {
     run->uri = run->remote ? "s3://bucket/store" : "/disk/store";
     run->some_skip_syncs = sim_one_in(run, 2);
     run->trace = trace;
+    run->sabotage = sabotage;
     run->actions_left = ACTIONS;
     sim_model_start(&run->model);
 
@@ -175,7 +188,6 @@ sim_result sim_simulate(uint64_t seed, sim_sabotage sabotage, bool trace) {
     storage->ignore_log_syncs = sabotage == SIM_NO_LOG_SYNC;
     storage->ignore_folder_syncs = sabotage == SIM_NO_FOLDER_SYNC;
     storage->markers_delete = sabotage == SIM_NO_MARKER;
-    skip_barrier_checks = sabotage == SIM_NO_BARRIER_CHECK;
     rt_env.now_us = rt_env.steady_us = read_clock;
     rt_env.sleep_us = pass_time;
     rt_env.random = fill_randomly;
@@ -186,7 +198,6 @@ sim_result sim_simulate(uint64_t seed, sim_sabotage sabotage, bool trace) {
     sim_result result = run->result;
     result.counts[SIM_COUNT_OPERATIONS] = storage->operations;
     rt_env = real;
-    skip_barrier_checks = false;
     sim_free(storage);
     rt_arena_release(&run->model.arena);
     free(run);

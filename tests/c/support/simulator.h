@@ -12,13 +12,17 @@ typedef enum {
     SIM_NO_LOG_SYNC,
     SIM_NO_FOLDER_SYNC,
     SIM_NO_BARRIER_CHECK,
-    SIM_NO_MARKER
+    SIM_NO_MARKER,
+    SIM_NO_FILTER_CHECK
 } sim_sabotage;
 
 typedef enum {
     SIM_COUNT_OPERATIONS,
     SIM_COUNT_COMMITS,
     SIM_COUNT_MERGES,
+    SIM_COUNT_REBASED, /* Fills and writes by filter that landed after another commit. */
+    SIM_COUNT_CLONES,
+    SIM_COUNT_TIMEOUTS,
     SIM_COUNT_READS,
     SIM_COUNT_CLEANUPS,
     SIM_COUNT_EXPIRED,
