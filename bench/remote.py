@@ -17,8 +17,8 @@ from harness import Result, cache_size, compare, race
 import ramet
 
 
-def serve_proxy(port: int, pipe: Connection) -> None:
-    with s3_server.Proxy(s3_server.Endpoint(port), latency=0.02) as proxy:
+def serve_proxy(port: int, latency: float, pipe: Connection) -> None:
+    with s3_server.Proxy(s3_server.Endpoint(port), latency=latency) as proxy:
         pipe.send(proxy.storage_options)
         while True:
             time.sleep(1)
@@ -26,10 +26,12 @@ def serve_proxy(port: int, pipe: Connection) -> None:
 
 
 @contextmanager
-def slow_proxy(port: int) -> Iterator[dict[str, str]]:
+def slow_proxy(port: int, latency: float = 0.02) -> Iterator[dict[str, str]]:
     """In a process of its own, so that it competes with nobody for the interpreter."""
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("spawn").Process(target=serve_proxy, args=(port, theirs))
+    process = multiprocessing.get_context("spawn").Process(
+        target=serve_proxy, args=(port, latency, theirs)
+    )
     process.start()
     try:
         yield ours.recv()

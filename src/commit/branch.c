@@ -32,6 +32,7 @@ ramet_status rt_branch_open(rt_repo *repo, const rt_branch_info *info, const rt_
         status = rt_repo_load(repo, info->id, RT_NEWEST, &branch->head, &checkpoint, err);
     }
     branch->checkpoint = checkpoint;
+    if (status == RAMET_OK) branch->table_count = branch->head->tables.count;
     if (status == RAMET_OK) *out = rt_ref(branch);
     rt_unref(branch);
     return status;
@@ -43,6 +44,7 @@ void rt_branch_publish(rt_branch *branch, const rt_snapshot *snapshot) {
     if (snapshot->point.position > branch->head->point.position) {
         loser = branch->head;
         branch->head = (rt_snapshot *)snapshot;
+        branch->table_count = snapshot->tables.count;
     }
     rt_lock_drop(&branch->lock);
     rt_unref(loser);

@@ -13,6 +13,7 @@ typedef struct {
     char *name;
     rt_log *log;
     _Atomic uint64_t checkpoint; /* The position of the newest one that this handle knows. */
+    _Atomic size_t table_count;  /* Of `head`. */
     rt_lock lock;                /* Guards `head`. */
     rt_snapshot *head;
     rt_queue queue;

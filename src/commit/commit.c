@@ -263,7 +263,8 @@ static void fail_group(pending *first, ramet_status status, const ramet_error *c
  * attempts the others are back in the queue, which they can leave and more can join. */
 static pending *settle_group(rt_branch *branch, pending *leader, group *planned) {
     /* Where there is no lock, asking first would double the requests of an uncontended commit. */
-    bool fresh = branch->repo->storage->disk || leader->waiter.alone;
+    bool fresh =
+        branch->repo->storage->disk || leader->waiter.alone || rt_log_has_waited(branch->log);
     for (unsigned losses = 0;; fresh = true) {
         bool replans = leader->waiter.alone && leader->overtaken;
         if (replans) leader->status = plan_again(branch, leader);

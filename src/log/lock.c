@@ -80,6 +80,8 @@ void rt_log_unlock(rt_log *log) {
 
 bool rt_log_is_locked(const rt_log *log) { return log->locked_generation == rt_fork_generation(); }
 
+bool rt_log_has_waited(const rt_log *log) { return !rt_id_is_zero(log->turns.place.id); }
+
 ramet_status rt_log_back_off(rt_log *log, unsigned losses, ramet_error *err) {
     rt_assert(rt_log_is_locked(log));
     return log->storage->disk ? RAMET_OK : rt_turn_lost(log, losses, err);

@@ -6,7 +6,11 @@
 #include "base/env.h"
 #include "log/handle.h"
 
-enum { SECOND_US = 1000 * 1000, DEFAULT_TIMEOUT_US = 300 * SECOND_US };
+enum {
+    SECOND_US = 1000 * 1000,
+    DEFAULT_TIMEOUT_US = 300 * SECOND_US,
+    REMOTE_NOTICE_US = 5 * SECOND_US /* On S3, a few seconds in line are nothing to speak of. */
+};
 
 static const char STAGE[] = "waiting";
 
@@ -39,8 +43,8 @@ ramet_status rt_wait_check(rt_wait *wait, rt_log *log, ramet_error *err) {
     }
     if (now - wait->reported_us < RT_WAIT_SLICE_US) return RAMET_OK;
     wait->reported_us = now;
-    if (wait->announced || waited < SECOND_US)
-        return rt_progress(STAGE, waited / SECOND_US, 0, err);
+    uint64_t notice = storage->disk ? SECOND_US : REMOTE_NOTICE_US;
+    if (wait->announced || waited < notice) return rt_progress(STAGE, waited / SECOND_US, 0, err);
     wait->announced = true;
     ramet_error sentence;
     rt_error_set(&sentence, "%s for %s, which is writing to %s", STAGE, name_holder(log).text,

@@ -16,6 +16,8 @@ static inline ramet_status rt_log_lock(rt_log *log, ramet_error *err) {
 /* After a lock that succeeded. */
 void rt_log_unlock(rt_log *log);
 bool rt_log_is_locked(const rt_log *log);
+/* With the lock held: whether it has stood in line on S3, so that others have likely written. */
+bool rt_log_has_waited(const rt_log *log);
 
 /* The next two are for S3, where the holder of the lock still races with other handles. They do
  * nothing on a disk, and fail as taking the lock does. */
