@@ -217,7 +217,7 @@ RAMET_API ramet_status ramet_io_stats(char **report, ramet_error *err);
 
 /* Called now and then, on the calling thread, during long calls. `total` is 0 when unknown. A
  * non-zero result stops the call with RAMET_CANCELLED. It must not call into Ramet.
- * A call that is held up reports the stage "waiting", with `done` in seconds. After one second it
+ * A call that is held up reports the stage "waiting", with `done` in seconds. If that lasts, it
  * reports, once, a stage that starts "waiting for": a sentence to show to the user. */
 typedef int (*ramet_progress_fn)(void *context, const char *stage, uint64_t done, uint64_t total);
 /* Sets the callback for calls that this thread makes. NULL removes it. */

@@ -27,9 +27,12 @@ struct rt_maintainer {
     ramet_error error;
 };
 
+/* A round visits every table, and its checkpoint lists them all. So the more there are, the more
+ * commits share that cost; fewer on S3, where whoever opens the store pays a request for each. */
 static uint64_t checkpoint_interval(const rt_branch *branch) {
-    return branch->repo->storage->remote ? rt_env.maintenance.remote_checkpoint_records
-                                         : rt_env.maintenance.checkpoint_records;
+    return branch->repo->storage->remote
+               ? rt_env.maintenance.remote_checkpoint_records * (1 + branch->table_count / 4096)
+               : rt_env.maintenance.checkpoint_records * (1 + branch->table_count / 512);
 }
 
 static bool exceeds(uint64_t rows, uint64_t bytes, uint64_t times) {
