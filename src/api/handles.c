@@ -140,6 +140,12 @@ ramet_status rt_store_check_writable(const ramet_store *store, bool head_only, r
     return status == RAMET_OK ? rt_repo_check_writable(store->branch->repo, err) : status;
 }
 
+/* A transaction holds all that it logs in memory, and copies it to commit. */
+bool rt_store_may_log(const ramet_store *store) {
+    size_t logged = store->transaction ? store->transaction->draft.encoded.len : 0;
+    return logged <= RT_MIN(store->branch->repo->memory_bytes / 4, (uint64_t)1 << 30);
+}
+
 rt_id rt_store_commit_id(const ramet_store *store) {
     return store->transaction ? store->transaction->draft.id : rt_id_timed();
 }

@@ -72,6 +72,8 @@ ramet_status rt_export_rows(rt_stream *stored, const rt_bases *bases, const rt_c
 /* RAMET_INVALID, saying why, if the handle takes no writes. With `head_only`, neither does a
  * transaction. */
 ramet_status rt_store_check_writable(const ramet_store *store, bool head_only, ramet_error *err);
+/* Whether a write may put rows in its record. */
+bool rt_store_may_log(const ramet_store *store);
 /* The id that the handle's next commit will have: a transaction's own, or a new one. */
 rt_id rt_store_commit_id(const ramet_store *store);
 /* Commits a write, or adds it to the transaction, and wakes maintenance. `write.options` are the

@@ -31,15 +31,19 @@ ramet_status ramet_store_restore(ramet_store *store, const char *ref,
     return status;
 }
 
-ramet_status ramet_store_merge(ramet_store *store, const char *ref, ramet_merge_policy policy,
-                               const ramet_write_options *options, ramet_commit *commit,
-                               char **conflicts, ramet_error *err) {
-    if ((unsigned)policy > RAMET_MERGE_THEIRS) {
+ramet_status ramet_store_merge_with(ramet_store *store, const char *ref,
+                                    const ramet_merge_options *merge,
+                                    const ramet_write_options *options, ramet_commit *commit,
+                                    char **conflicts, ramet_error *err) {
+    ramet_merge_options given;
+    ramet_status status = rt_options(merge, &given, err);
+    if (status != RAMET_OK) return status;
+    if ((unsigned)given.on_conflict > RAMET_MERGE_THEIRS) {
         return rt_fail(err, RAMET_INVALID, "unknown rule for a merge's conflicts");
     }
-    rt_merge_plan plan = {.repo = store->branch->repo, .policy = policy};
+    rt_merge_plan plan = {.repo = store->branch->repo, .policy = given.on_conflict};
     rt_snapshot *source = NULL;
-    ramet_status status = find_source(store, ref, &source, &plan.branch, err);
+    status = find_source(store, ref, &source, &plan.branch, err);
     if (status == RAMET_OK) {
         plan.theirs = source;
         rt_write write = {.operation = "merge",
@@ -56,4 +60,11 @@ ramet_status ramet_store_merge(ramet_store *store, const char *ref, ramet_merge_
     }
     rt_unref(source);
     return status;
+}
+
+ramet_status ramet_store_merge(ramet_store *store, const char *ref, ramet_merge_policy policy,
+                               const ramet_write_options *options, ramet_commit *commit,
+                               char **conflicts, ramet_error *err) {
+    const ramet_merge_options merge = {.size = sizeof merge, .on_conflict = policy};
+    return ramet_store_merge_with(store, ref, &merge, options, commit, conflicts, err);
 }

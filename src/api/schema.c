@@ -2,7 +2,6 @@
 #include "api/handles.h"
 #include "segment/write.h"
 #include "state/alter.h"
-#include "write/edit.h"
 
 static ramet_status plan_create(void *schema, rt_draft *draft, ramet_error *err) {
     return rt_draft_create(draft, schema, err);
@@ -212,18 +211,4 @@ ramet_status ramet_table_create_index(ramet_table *table, const char *column, ra
                                       ramet_error *err) {
     ramet_index_options index = {.size = sizeof index, .kind = kind, .column = column};
     return ramet_table_create_index_with(table, &index, options, commit, err);
-}
-
-ramet_status ramet_table_fill_column(ramet_table *table, const char *name,
-                                     const char *const *inputs, size_t input_count,
-                                     ramet_fill_fn fill, void *context,
-                                     const ramet_write_options *options, ramet_commit *commit,
-                                     ramet_error *err) {
-    if (!name || !fill) return rt_fail(err, RAMET_INVALID, "a fill needs a column and a function");
-    rt_fill_plan plan = {
-        table->id, table->store->branch->repo->memory_bytes, name, inputs, input_count, fill,
-        context};
-    rt_write write = {
-        .operation = "fill column", .options = options, .plan = rt_plan_fill, .context = &plan};
-    return write_replacing(table->store, write, commit, err);
 }

@@ -1,31 +1,25 @@
 /* Adding columns and sidecars to a run without rewriting what it has. */
+#include "base/assert.h"
 #include "base/env.h"
 #include "segment/file.h"
 #include "segment/read.h"
 
 typedef struct {
     rt_run_writer base;
-    const rt_destination *destination;
     const rt_run *run;
     rt_columns columns;
-    uint64_t stamp;
-    rt_held_rows held;   /* For a log run. */
-    rt_file_writer file; /* For a segment. */
+    rt_file_writer file;
 } extender;
 
 static void destroy_extender(void *object) {
     extender *writer = object;
     rt_file_writer_release(&writer->file);
-    rt_held_rows_release(&writer->held);
     rt_free(writer->columns.items);
     rt_unref(writer->run);
 }
 
 static ramet_status add_values(rt_run_writer *base, rt_column *const *values, ramet_error *err) {
     extender *writer = (extender *)base;
-    if (writer->run->logged) {
-        return rt_held_rows_add(&writer->held, values, writer->columns.count, err);
-    }
     rt_column *batch = NULL;
     ramet_status status = rt_file_writer_batch(&writer->file, values, &batch, err);
     for (size_t first = 0; status == RAMET_OK && first < batch->length;) {
@@ -38,83 +32,73 @@ static ramet_status add_values(rt_run_writer *base, rt_column *const *values, ra
     return status;
 }
 
-/* Adds the columns that the run has, and that stay, to the held ones. */
-static ramet_status keep_logged_columns(extender *writer, ramet_error *err) {
-    const rt_log_rows *logged = writer->run->logged;
-    for (size_t i = 0; i < logged->count; i++) {
-        uint64_t id = logged->columns[i].id;
-        const rt_column_def *column = rt_schema_by_id(writer->destination->schema, id);
-        if (!column || rt_columns_have(&writer->columns, id) || (id == 0 && writer->stamp))
-            continue;
-        if (!rt_vec_push(&writer->columns, column) ||
-            !rt_vec_push(&writer->held.values, rt_ref(logged->columns[i].values))) {
-            return rt_no_memory(err);
-        }
-    }
+static ramet_status restamp(rt_run *run, uint64_t stamp, ramet_error *err) {
+    rt_segment *stamped;
+    ramet_status status = rt_segment_restamp(run->segment, stamp, &stamped, err);
+    if (status != RAMET_OK) return status;
+    rt_unref(run->segment);
+    run->segment = stamped;
     return RAMET_OK;
 }
 
-static ramet_status finish_logged(extender *writer, rt_run *copy, ramet_error *err) {
-    bool joined;
-    ramet_status status = rt_held_rows_join(&writer->held, writer->columns.count, &joined, err);
-    if (status == RAMET_OK && !joined) {
-        status =
-            rt_fail(err, RAMET_INVALID,
-                    "the new values overflow the offsets or dictionary indices of column \"%s\" "
-                    "or of one beside it; widen its type",
-                    writer->columns.items[0]->field.name);
-    }
-    if (status == RAMET_OK) status = keep_logged_columns(writer, err);
-    rt_run *rows = NULL;
+/* Files have stamps of their own only while there are ranges to tell apart, since that takes a
+ * capability. `run` is not shared yet. */
+static ramet_status add_file(rt_run *run, const rt_file_writer *added, ramet_error *err) {
+    const rt_segment_file *file = &added->file;
+    size_t index;
+    bool has_stamps = file->stamp || rt_segment_file_has(file, 0, &index);
+    ramet_status status = file->rows && run->stamp ? restamp(run, run->stamp, err) : RAMET_OK;
+    rt_segment *extended;
     if (status == RAMET_OK) {
-        status = rt_run_of_rows(writer->destination->schema, &writer->columns,
-                                writer->held.values.items, 0, &rows, err);
+        status = rt_segment_extend(run->segment, file, added->indexer.sidecars.items,
+                                   added->indexer.sidecars.count, &extended, err);
     }
-    if (status == RAMET_OK) copy->logged = rt_ref(rows->logged);
-    rt_unref(rows);
-    return status;
-}
-
-static ramet_status finish_segment(extender *writer, rt_run *copy, ramet_error *err) {
-    rt_file_writer *file = &writer->file;
-    ramet_status status = rt_file_writer_finish(file, err);
     if (status != RAMET_OK) return status;
-    return rt_segment_extend(writer->run->segment, &file->file, file->indexer.sidecars.items,
-                             file->indexer.sidecars.count, (rt_segment **)&copy->segment, err);
+    rt_unref(run->segment);
+    run->segment = extended;
+    if (has_stamps) run->stamp = file->rows ? 0 : file->stamp;
+    return has_stamps && !file->rows ? restamp(run, 0, err) : RAMET_OK;
 }
 
 static ramet_status finish_values(rt_run_writer *base, rt_run_list *runs, ramet_error *err) {
     extender *writer = (extender *)base;
-    const rt_run *old = writer->run;
-    rt_run copy = {.rows = old->rows,
-                   .deleted = old->deleted,
-                   .stamp = writer->stamp ? writer->stamp : old->stamp};
-    ramet_status status =
-        old->logged ? finish_logged(writer, &copy, err) : finish_segment(writer, &copy, err);
     rt_run *run = NULL;
-    if (status == RAMET_OK) status = rt_run_new(&copy, &run, err);
-    rt_unref(copy.logged);
-    rt_unref(copy.segment);
-    return status == RAMET_OK ? rt_run_list_add(runs, run, err) : status;
+    ramet_status status = rt_file_writer_finish(&writer->file, err);
+    if (status == RAMET_OK) status = rt_run_new(writer->run, &run, err);
+    if (status == RAMET_OK) status = add_file(run, &writer->file, err);
+    if (status == RAMET_OK) status = rt_run_list_share(runs, &run, 1, err);
+    rt_unref(run);
+    return status;
+}
+
+ramet_status rt_range_extender_new(const rt_destination *destination, const rt_run *run,
+                                   const rt_columns *columns, uint32_t first, uint32_t end,
+                                   uint64_t stamp, rt_run_writer **out, ramet_error *err) {
+    rt_assert(run->segment && first < end && end <= run->rows);
+    extender *writer = rt_object_new(sizeof *writer, destroy_extender);
+    if (!writer) return rt_no_memory(err);
+    writer->base.add = add_values;
+    writer->base.finish = finish_values;
+    writer->run = rt_ref(run);
+    ramet_status status = rt_columns_add(&writer->columns, columns, err);
+    if (status == RAMET_OK) {
+        status = rt_file_writer_open(&writer->file, destination, &writer->columns, err);
+    }
+    writer->file.file.stamp = stamp;
+    if (end - first < run->rows) {
+        writer->file.file.first = first;
+        writer->file.file.rows = end - first;
+        rt_indexer_release(&writer->file.indexer);
+    }
+    if (status == RAMET_OK) *out = rt_ref(writer);
+    rt_unref(writer);
+    return status;
 }
 
 ramet_status rt_run_extender_new(const rt_destination *destination, const rt_run *run,
                                  const rt_columns *columns, uint64_t stamp, rt_run_writer **out,
                                  ramet_error *err) {
-    extender *writer = rt_object_new(sizeof *writer, destroy_extender);
-    if (!writer) return rt_no_memory(err);
-    writer->base.add = add_values;
-    writer->base.finish = finish_values;
-    writer->destination = destination;
-    writer->run = rt_ref(run);
-    writer->stamp = stamp;
-    ramet_status status = rt_columns_add(&writer->columns, columns, err);
-    if (status == RAMET_OK && run->segment) {
-        status = rt_file_writer_open(&writer->file, destination, &writer->columns, err);
-    }
-    if (status == RAMET_OK) *out = rt_ref(writer);
-    rt_unref(writer);
-    return status;
+    return rt_range_extender_new(destination, run, columns, 0, run->rows, stamp, out, err);
 }
 
 static bool missing_sidecars(const rt_run *run, const rt_column_def *column) {
@@ -159,14 +143,15 @@ static ramet_status index_column(const rt_destination *destination, const rt_run
     return status;
 }
 
-ramet_status rt_run_index(const rt_destination *destination, const rt_run *run, rt_run **out,
-                          ramet_error *err) {
+static ramet_status add_sidecars(const rt_destination *destination, const rt_run *run,
+                                 bool (*lacks)(const rt_run *, const rt_column_def *), rt_run **out,
+                                 ramet_error *err) {
     rt_run *copy;
     ramet_status status = rt_run_new(run, &copy, err);
     if (status != RAMET_OK) return status;
     for (size_t i = 0; i < destination->schema->count && status == RAMET_OK; i++) {
         const rt_column_def *column = &destination->schema->columns[i];
-        if (!missing_sidecars(copy, column)) continue;
+        if (!lacks(copy, column)) continue;
         rt_segment *indexed;
         status = index_column(destination, copy, column, &indexed, err);
         if (status != RAMET_OK) break;
@@ -176,4 +161,19 @@ ramet_status rt_run_index(const rt_destination *destination, const rt_run *run, 
     if (status == RAMET_OK) *out = rt_ref(copy);
     rt_unref(copy);
     return status;
+}
+
+ramet_status rt_run_index(const rt_destination *destination, const rt_run *run, rt_run **out,
+                          ramet_error *err) {
+    return add_sidecars(destination, run, missing_sidecars, out, err);
+}
+
+static bool missing_blob_list(const rt_run *run, const rt_column_def *column) {
+    return column->blob && rt_run_has_column(run, column->id) &&
+           !rt_segment_sidecar(run->segment, column->id, RT_FILE_PAYLOADS);
+}
+
+ramet_status rt_run_list_blobs(const rt_destination *destination, const rt_run *run, rt_run **out,
+                               ramet_error *err) {
+    return add_sidecars(destination, run, missing_blob_list, out, err);
 }

@@ -16,7 +16,7 @@ ramet_status rt_indexer_start(rt_indexer *indexer, const rt_column_def *column, 
                               const rt_segment *segment, ramet_error *err) {
     rt_indexer_entry entry = {column, place, {RT_FILE_PAYLOADS, 0}, NULL, {0}};
     ramet_status status = RAMET_OK;
-    if (column->blob && !segment)
+    if (column->blob && !(segment && rt_segment_sidecar(segment, column->id, RT_FILE_PAYLOADS)))
         status = start_entry(indexer, entry, rt_payloads_builder_new, err);
     for (size_t i = 0; i < rt_indexes_count(column->indexes) && status == RAMET_OK; i++) {
         const rt_index *index = &column->indexes->items[i];

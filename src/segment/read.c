@@ -56,8 +56,9 @@ static ramet_status open_file(rt_run_reader *reader, const rt_segment_file *file
     ramet_status status =
         rt_cache_get(rt_file_cache(), file_key(reader), load_file, reader, &object, err);
     const rt_format_reader *opened = reader->reader = object;
+    uint32_t rows = rt_segment_file_end(reader->run->segment, file) - file->first;
     if (status == RAMET_OK && (opened->schema.type->child_count != file->column_count ||
-                               opened->group_starts[opened->group_count] != reader->run->rows)) {
+                               opened->group_starts[opened->group_count] != rows)) {
         status = rt_fail(err, RAMET_CORRUPT, "%s does not hold the rows that the log says it does",
                          rt_file_path_of(file->file.kind, file->file.id).text);
     }
@@ -67,7 +68,9 @@ static ramet_status open_file(rt_run_reader *reader, const rt_segment_file *file
 
 /* The chunk of one column that holds some row. */
 typedef struct {
-    rt_run_reader *from; /* NULL if no file has the column. */
+    rt_run_reader *from; /* NULL if no file has the cell. */
+    uint64_t stamp;      /* If that is a stamp, it may be this constant. */
+    uint32_t end;        /* The rows from the one asked for up to here lie in the same place. */
     rt_chunk chunk;
     uint32_t start; /* Its first row in the run. */
     uint32_t rows;
@@ -77,22 +80,25 @@ typedef struct {
 static ramet_status locate(rt_run_reader *reader, const rt_column_def *column, uint32_t row,
                            place *out, ramet_error *err) {
     const rt_run *run = reader->run;
-    *out = (place){0};
-    if (!run->segment || (column->id == 0 && run->stamp)) return RAMET_OK;
-    const rt_segment_file *file = rt_segment_find(run->segment, column->id, &out->chunk.column);
-    if (!file) return RAMET_OK;
+    *out = (place){.stamp = column->id == 0 ? run->stamp : 0, .end = run->rows};
+    if (!run->segment || out->stamp) return RAMET_OK;
+    const rt_segment_file *file =
+        rt_segment_supplier(run->segment, column->id, row, &out->chunk.column, &out->end);
+    if (file && column->id == 0) out->stamp = file->stamp;
+    if (!file || out->stamp) return RAMET_OK;
     ramet_status status = open_file(reader, file, err);
     if (status != RAMET_OK) return status;
     const rt_format_reader *opened = reader->reader;
     size_t group = 0;
     for (size_t span = opened->group_count; span > 1; span -= span / 2) {
-        if (opened->group_starts[group + span / 2] <= row) group += span / 2;
+        if (opened->group_starts[group + span / 2] <= row - file->first) group += span / 2;
     }
     out->from = reader;
     out->chunk.group = group;
     out->chunk.preloaded = file == run->segment->files ? reader->preloaded : NULL;
-    out->start = (uint32_t)opened->group_starts[group];
-    out->rows = (uint32_t)opened->group_starts[group + 1] - out->start;
+    out->start = file->first + (uint32_t)opened->group_starts[group];
+    out->rows = (uint32_t)(opened->group_starts[group + 1] - opened->group_starts[group]);
+    out->end = RT_MIN(out->end, out->start + out->rows);
     out->footprint = opened->footprint;
     return RAMET_OK;
 }
@@ -109,14 +115,33 @@ ramet_status rt_run_stretch(rt_run_reader *reader, const rt_columns *columns, ui
                             uint32_t *end, ramet_error *err) {
     *end = RT_MIN(*end, reader->run->rows);
     bool bounded = reader->run->logged;
-    for (size_t i = 0; i < columns->count && reader->run->segment; i++) {
+    uint64_t default_bytes = 0;
+    for (size_t i = 0; i < columns->count; i++) {
+        const rt_column_def *column = columns->items[i];
         place at;
-        ramet_status status = locate(reader, columns->items[i], first, &at, err);
+        ramet_status status = locate(reader, column, first, &at, err);
         if (status != RAMET_OK) return status;
-        if (at.from) *end = RT_MIN(*end, at.start + at.rows);
+        *end = RT_MIN(*end, at.end);
         bounded = bounded || at.from;
+        bool stored =
+            at.from || (reader->run->logged && rt_run_has_column(reader->run, column->id));
+        if (!stored) default_bytes += rt_column_default_bytes(column);
     }
     if (!bounded) *end = RT_MIN(*end, first + RT_GROUP_ROWS);
+    if (default_bytes * (*end - first) > RT_GROUP_BYTES) {
+        *end = first + (uint32_t)RT_MAX(RT_GROUP_BYTES / default_bytes, 1);
+    }
+    return RAMET_OK;
+}
+
+ramet_status rt_run_row_bytes(rt_run_reader *reader, const rt_column_def *column, uint32_t row,
+                              uint64_t *bytes, ramet_error *err) {
+    place at;
+    ramet_status status = locate(reader, column, row, &at, err);
+    if (status != RAMET_OK || !at.from) return status;
+    rt_range ranges[2];
+    reader->reader->ops->ranges(reader->reader, at.chunk, ranges);
+    *bytes += ranges[0].len / at.rows;
     return RAMET_OK;
 }
 
@@ -137,8 +162,7 @@ static ramet_status fetch(const place *at, size_t first, size_t count, rt_column
     return rt_decode_get(&wanted, out, err);
 }
 
-static ramet_status constant_stamps(uint64_t stamp, size_t count, rt_column **out,
-                                    ramet_error *err) {
+ramet_status rt_stamps_new(uint64_t stamp, size_t count, rt_column **out, ramet_error *err) {
     rt_column *column;
     ramet_status status = rt_column_new(rt_type_of(RT_UINT64), count, &column, err);
     if (status != RAMET_OK) return status;
@@ -152,13 +176,13 @@ static ramet_status constant_stamps(uint64_t stamp, size_t count, rt_column **ou
 }
 
 /* Takes `stored`, which is NULL if the run lacks the column, unless `status` is a failure. */
-static ramet_status shape(const rt_run *run, const rt_column_def *column, rt_column *stored,
+static ramet_status shape(const place *at, const rt_column_def *column, rt_column *stored,
                           size_t count, ramet_status status, rt_column **out, ramet_error *err) {
     if (status != RAMET_OK) return status;
-    if (column->id == 0 && run->stamp) return constant_stamps(run->stamp, count, out, err);
+    if (at->stamp) return rt_stamps_new(at->stamp, count, out, err);
     if (stored && column->whole) {
         rt_column *whole = NULL;
-        status = shape(run, column->whole, stored, count, status, &whole, err);
+        status = shape(at, column->whole, stored, count, status, &whole, err);
         if (status == RAMET_OK) status = rt_column_follow(whole, column->path, out, err);
         rt_unref(whole);
         return status;
@@ -175,7 +199,7 @@ static rt_column *at_hand(const rt_run *run, const rt_column_def *column, const 
         const rt_decode whole = rows_of(at, 0, at->rows);
         return rt_decode_find(&whole, at->from->again || at->from->once);
     }
-    if (!run->logged || (column->id == 0 && run->stamp)) return NULL;
+    if (!run->logged || at->stamp) return NULL;
     return rt_ref(rt_log_rows_find(run->logged, column->id));
 }
 
@@ -220,7 +244,7 @@ ramet_status rt_run_read(rt_run_reader *reader, const rt_column_def *column, uin
         status = leave(&at, fetch(&at, first - at.start, count, &stored, err), err);
     }
     rt_unref(whole);
-    return shape(reader->run, column, stored, count, status, out, err);
+    return shape(&at, column, stored, count, status, out, err);
 }
 
 static ramet_status fetch_page(const place *at, size_t row, size_t *first, rt_column **out,
@@ -307,7 +331,7 @@ ramet_status rt_run_take(rt_run_reader *reader, const rt_column_def *column, con
     }
     rt_unref(whole);
     rt_free(shifted);
-    return shape(reader->run, column, stored, count, status, out, err);
+    return shape(&at, column, stored, count, status, out, err);
 }
 
 ramet_status rt_run_cell(rt_run_reader *reader, const rt_column_def *column, uint32_t row,
@@ -337,7 +361,7 @@ ramet_status rt_run_zones(rt_run_reader *reader, const rt_column_def *column, ui
     place at;
     *count = 0;
     ramet_status status = locate(reader, column, row, &at, err);
-    if (status != RAMET_OK || !at.from || column->blob || column->whole) return status;
+    if (status != RAMET_OK || !at.from || column->whole) return status;
     rt_format_reader *file = reader->reader;
     status = file->ops->zones(file, at.chunk, per_page, arena, zones, count, err);
     for (size_t i = 0; status == RAMET_OK && i < *count; i++) (*zones)[i].first += at.start;

@@ -30,10 +30,17 @@ static inline bool rt_run_is_remote(const rt_bases *bases, const rt_run *run) {
     return run->segment && rt_bases_is_remote(bases, run->segment->files->file.base);
 }
 
-/* A stretch is rows that lie in one chunk of each column of interest. This lowers `end` to where
- * the stretch from `first` ends. The calls below stay within one. */
+/* A stretch is rows that lie in one chunk of each column of interest, and whose defaults, for the
+ * columns that they lack, are no larger than a group. This lowers `end` to where the stretch from
+ * `first` ends. The calls below stay within one. */
 ramet_status rt_run_stretch(rt_run_reader *reader, const rt_columns *columns, uint32_t first,
                             uint32_t *end, ramet_error *err);
+
+/* Adds to `bytes` what a row's value takes in its file, on average over the chunk of `row`. */
+ramet_status rt_run_row_bytes(rt_run_reader *reader, const rt_column_def *column, uint32_t row,
+                              uint64_t *bytes, ramet_error *err);
+/* A column of stamps that are all the same. */
+ramet_status rt_stamps_new(uint64_t stamp, size_t count, rt_column **out, ramet_error *err);
 
 /* Fetches the chunks of `columns` that hold `row` and are not cached, with neighbours in one
  * request. It covers a segment's first file, which has all columns but the filled ones. May give

@@ -3,6 +3,7 @@
 #include "arrow/pack.h"
 #include "arrow/select.h"
 #include "segment/read.h"
+#include "segment/write.h"
 
 static void destroy_run(void *object) {
     rt_run *run = object;
@@ -78,13 +79,18 @@ rt_column *rt_log_rows_find(const rt_log_rows *logged, uint64_t column) {
 }
 
 bool rt_run_has_column(const rt_run *run, uint64_t column) {
-    size_t index;
     if (run->logged) return rt_log_rows_find(run->logged, column);
-    return rt_segment_find(run->segment, column, &index);
+    return rt_segment_has_column(run->segment, column);
 }
 
 uint64_t rt_run_bytes(const rt_run *run) {
     return run->logged ? run->logged->bytes : rt_segment_bytes(run->segment);
+}
+
+uint64_t rt_runs_logged_bytes(rt_run *const *runs, size_t count) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) bytes += runs[i]->logged ? runs[i]->logged->bytes : 0;
+    return bytes;
 }
 
 static void destroy_log_rows(void *object) {
@@ -153,6 +159,13 @@ ramet_status rt_run_of_rows(const rt_schema *schema, const rt_columns *columns,
     return hand_over(run, index_keys(run, schema, err), out);
 }
 
+ramet_status rt_run_of_values(const rt_column_def *column, const rt_column *values, rt_run **out,
+                              ramet_error *err) {
+    ramet_status status = new_log_run(1, 0, out, err);
+    if (status == RAMET_OK) add_column(*out, column, rt_ref(values));
+    return status;
+}
+
 static ramet_status read_logged(const rt_run *run, const rt_column_def *column, rt_column **out,
                                 ramet_error *err) {
     rt_run_reader reader = rt_run_reader_of(NULL, run);
@@ -164,9 +177,14 @@ static ramet_status join_column(rt_run *joined, const rt_column_def *column, rt_
                                 size_t run_count, uint32_t first, uint32_t count, bool *fits,
                                 ramet_error *err) {
     bool present = column->id == 0;
-    for (size_t i = 0; i < run_count; i++)
-        present = present || rt_run_has_column(runs[i], column->id);
-    if (!present) return RAMET_OK;
+    uint64_t absent_rows = 0;
+    for (size_t i = 0; i < run_count; i++) {
+        bool has = rt_run_has_column(runs[i], column->id);
+        present = present || has;
+        absent_rows += has || column->id == 0 ? 0 : runs[i]->rows;
+    }
+    if (present) *fits = absent_rows * rt_column_default_bytes(column) <= RT_SMALL_BYTES;
+    if (!present || !*fits) return RAMET_OK;
     rt_column **parts = rt_calloc(run_count, sizeof *parts);
     rt_column *whole = NULL;
     rt_column *values = NULL;

@@ -29,7 +29,7 @@ typedef struct {
     /* The rows of a table are numbered as they are added or rewritten, and records name them by
      * these serials. This is the first row's. */
     uint64_t serial;
-    uint64_t stamp; /* Of every row; or 0 if the run has a column of stamps. */
+    uint64_t stamp; /* Of every row; or 0 if its columns or files have them. */
     const rt_bitmap *deleted;
 } rt_run;
 
@@ -54,12 +54,16 @@ ramet_status rt_run_delete(const rt_run *run, const uint32_t *rows, size_t count
 bool rt_run_has_column(const rt_run *run, uint64_t column);
 /* The bytes of its decoded rows, or of its data files. */
 uint64_t rt_run_bytes(const rt_run *run);
+uint64_t rt_runs_logged_bytes(rt_run *const *runs, size_t count);
 
 /* A log run that shares stored `values`, which include the key. A row whose key comes again is
  * deleted. */
 ramet_status rt_run_of_rows(const rt_schema *schema, const rt_columns *columns,
                             rt_column *const *values, uint64_t stamp, rt_run **out,
                             ramet_error *err);
+/* One without keys or stamps, which is only good for reading `values` from. */
+ramet_status rt_run_of_values(const rt_column_def *column, const rt_column *values, rt_run **out,
+                              ramet_error *err);
 /* The stored values of a log run's column, borrowed; NULL if it lacks the column. */
 rt_column *rt_log_rows_find(const rt_log_rows *logged, uint64_t column);
 /* One log run with rows `first` to `first + count` of the series `runs`, deleted ones included.

@@ -6,6 +6,7 @@
 #include "arrow/shape.h"
 #include "arrow/value.h"
 #include "base/text.h"
+#include "segment/derivation.h"
 
 static rt_column_def stamp_column = {.field.name = "_stamp", .hidden = true};
 
@@ -15,6 +16,18 @@ const rt_column_def *rt_stamp_column(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, init_stamp_column);
     return &stamp_column;
+}
+
+static uint64_t null_bytes(const rt_type *type) {
+    if (type->layout == RT_LAYOUT_LIST || type->id == RT_DICTIONARY) return type->width;
+    uint64_t bytes = type->child_count ? 0 : type->width;
+    for (size_t i = 0; i < type->child_count; i++) bytes += null_bytes(type->children[i].type);
+    return type->layout == RT_LAYOUT_FIXED_LIST ? bytes * (uint64_t)type->size : bytes;
+}
+
+uint64_t rt_column_default_bytes(const rt_column_def *column) {
+    if (column->fallback) return rt_column_bytes(column->fallback);
+    return null_bytes(rt_stored_field(column).type);
 }
 
 static rt_bytes id_bytes(const uint64_t *id) { return (rt_bytes){(const uint8_t *)id, sizeof *id}; }
@@ -72,6 +85,7 @@ static void release_columns(const rt_column_def *columns, size_t count) {
         rt_field_release((rt_field *)&columns[i].field);
         rt_unref(columns[i].fallback);
         rt_unref(columns[i].indexes);
+        rt_unref(columns[i].derivation);
     }
     rt_free((void *)columns);
 }
@@ -83,6 +97,7 @@ static void destroy_schema(void *object) {
     rt_free((void *)schema->name);
     rt_free((void *)schema->metadata.data);
     rt_unref(schema->type);
+    rt_free(schema->derived.items);
     rt_map_release(&schema->by_name);
     rt_map_release(&schema->by_id);
 }
@@ -156,6 +171,7 @@ static ramet_status add_column(rt_schema *schema, const rt_column_def *given, ra
     column->field = (rt_field){0};
     column->fallback = NULL;
     column->indexes = rt_ref(given->indexes);
+    column->derivation = rt_ref(given->derivation);
     status = rt_field_copy(&given->field, &column->field, err);
     if (status == RAMET_OK && given->fallback) {
         rt_field stored = rt_stored_field(column);
@@ -235,6 +251,7 @@ ramet_status rt_schema_new(const rt_schema *description, rt_schema **out, ramet_
     }
     if (status == RAMET_OK) status = derive_key(schema, err);
     if (status == RAMET_OK) status = derive_type(schema, err);
+    if (status == RAMET_OK) status = rt_schema_list_derived(schema, err);
     if (status == RAMET_OK) *out = rt_ref(schema);
     rt_unref(schema);
     return status;

@@ -13,6 +13,8 @@
 #define RT_ID_COLUMN "_id"
 enum { RT_ID_BYTES = 16 };
 
+typedef struct rt_derivation rt_derivation;
+
 typedef struct rt_column_def {
     uint64_t id;
     rt_field field;            /* As declared. */
@@ -21,12 +23,16 @@ typedef struct rt_column_def {
     bool blob;
     rt_blob_policy policy;
     const rt_indexes *indexes;
+    const rt_derivation *derivation; /* NULL for an ordinary column. */
     /* A *view* describes a field inside the column `whole`, whose id and indexes it has, and is
      * named by its path. It reads as any column does, but cannot be written. */
     const struct rt_column_def *whole;
     const rt_field_path *path; /* From the type of `whole`. */
     rt_bytes names;            /* That path, encoded; empty for a column. */
 } rt_column_def;
+
+/* Some columns of a schema, borrowed. */
+typedef RT_VEC(const rt_column_def *) rt_columns;
 
 static inline const rt_column_def *rt_column_whole(const rt_column_def *column) {
     return column->whole ? column->whole : column;
@@ -60,6 +66,9 @@ static inline rt_field rt_stored_field(const rt_column_def *column) {
     return (rt_field){column->field.name, rt_descriptor_type(), column->field.nullable, {0}};
 }
 
+/* What reading the column gives for one row that lacks it takes this many bytes. */
+uint64_t rt_column_default_bytes(const rt_column_def *column);
+
 /* Immutable and shared. */
 typedef struct {
     rt_object object;
@@ -75,6 +84,7 @@ typedef struct {
     /* The rest is derived. */
     const rt_column_def *key[RT_MAX_KEY_COLUMNS];
     const rt_type *type; /* A struct of the declared fields. */
+    rt_columns derived;  /* The derived columns, each after its inputs. */
     rt_map by_name;
     rt_map by_id;
     _Atomic(struct rt_view *) views;
@@ -110,9 +120,6 @@ bool rt_schema_is_key(const rt_schema *schema, const rt_column_def *column);
 /* Appends the encoding of a user's key: a value, or a list of them for a composite key. */
 ramet_status rt_schema_put_key(const rt_schema *schema, const ramet_value *key, rt_buf *out,
                                ramet_error *err);
-
-/* Some columns of a schema, borrowed. */
-typedef RT_VEC(const rt_column_def *) rt_columns;
 
 /* Appends the named columns and views, or if `names` is NULL all but the hidden one and the blobs.
  */

@@ -38,16 +38,30 @@ ramet_status rt_segment_new(const rt_segment *description, rt_segment **out, ram
     return status;
 }
 
-static bool file_has(const rt_segment_file *file, uint64_t column, size_t *index) {
+bool rt_segment_file_has(const rt_segment_file *file, uint64_t column, size_t *index) {
     for (*index = 0; file && *index < file->column_count; ++*index) {
         if (file->column_ids[*index] == column) return true;
     }
     return false;
 }
 
-const rt_segment_file *rt_segment_find(const rt_segment *segment, uint64_t column, size_t *index) {
+bool rt_segment_has_column(const rt_segment *segment, uint64_t column) {
+    for (size_t i = 0, index; i < segment->file_count; i++) {
+        if (rt_segment_file_has(&segment->files[i], column, &index)) return true;
+    }
+    return false;
+}
+
+const rt_segment_file *rt_segment_supplier(const rt_segment *segment, uint64_t column, uint32_t row,
+                                           size_t *index, uint32_t *end) {
+    *end = segment->rows;
     for (size_t i = segment->file_count; i-- > 0;) {
-        if (file_has(&segment->files[i], column, index)) return &segment->files[i];
+        const rt_segment_file *file = &segment->files[i];
+        uint32_t file_end = rt_segment_file_end(segment, file);
+        if (file_end <= row || file->first >= *end) continue;
+        if (!rt_segment_file_has(file, column, index) && (column != 0 || !file->stamp)) continue;
+        *end = RT_MIN(*end, file->first > row ? file->first : file_end);
+        if (file->first <= row) return file;
     }
     return NULL;
 }
@@ -87,13 +101,21 @@ bool rt_sidecar_is_wanted(const rt_column_sidecar *sidecar, const rt_indexes *in
     return sidecar->kind == RT_FILE_PAYLOADS;
 }
 
-static bool still_supplies(const rt_segment *segment, const rt_segment_file *file,
-                           const rt_segment_file *added) {
-    for (size_t i = 0, index; i < file->column_count; i++) {
-        uint64_t column = file->column_ids[i];
-        if (!file_has(added, column, &index) && rt_segment_find(segment, column, &index) == file) {
-            return true;
-        }
+bool rt_segment_relies_on(const rt_segment *segment, rt_id file, uint64_t column, uint32_t first,
+                          uint32_t count) {
+    size_t index;
+    for (uint32_t row = first; row < RT_MIN(first + count, segment->rows);) {
+        const rt_segment_file *supplier = rt_segment_supplier(segment, column, row, &index, &row);
+        if (supplier && rt_id_equal(supplier->file.id, file)) return true;
+    }
+    return false;
+}
+
+static bool supplies_cell(const rt_segment *segment, const rt_segment_file *file) {
+    uint32_t rows = rt_segment_file_end(segment, file) - file->first;
+    for (size_t i = 0; i < file->column_count + !!file->stamp; i++) {
+        uint64_t column = i < file->column_count ? file->column_ids[i] : 0;
+        if (rt_segment_relies_on(segment, file->file.id, column, file->first, rows)) return true;
     }
     return false;
 }
@@ -111,15 +133,18 @@ ramet_status rt_segment_extend(const rt_segment *segment, const rt_segment_file 
                        .sidecar_count = sidecar_count};
     ramet_status status = files && kept ? RAMET_OK : rt_no_memory(err);
     if (status != RAMET_OK) goto done;
-    for (size_t i = 0; i < segment->file_count; i++) {
-        const rt_segment_file *old = &segment->files[i];
-        if (still_supplies(segment, old, file)) files[copy.file_count++] = *old;
+    rt_copy(files, segment->files, segment->file_count * sizeof *files);
+    if (file) files[segment->file_count] = *file;
+    /* Only later files count against one, so this can go on while the list closes up. */
+    rt_segment all = {
+        .rows = copy.rows, .files = files, .file_count = segment->file_count + !!file};
+    for (size_t i = 0; i < all.file_count; i++) {
+        if (supplies_cell(&all, &files[i])) files[copy.file_count++] = files[i];
     }
-    if (file) files[copy.file_count++] = *file;
     rt_copy(kept, sidecars, sidecar_count * sizeof *kept);
     for (size_t i = 0, index; i < segment->sidecar_count; i++) {
         const rt_column_sidecar *old = &segment->sidecars[i];
-        if (!file_has(file, old->column, &index) &&
+        if (!rt_segment_file_has(file, old->column, &index) &&
             !rt_segment_sidecar_named(&copy, old->column,
                                       (rt_sidecar_name){old->kind, old->variant})) {
             kept[copy.sidecar_count++] = *old;
@@ -132,6 +157,22 @@ done:
     return status;
 }
 
+ramet_status rt_segment_restamp(const rt_segment *segment, uint64_t stamp, rt_segment **out,
+                                ramet_error *err) {
+    ramet_status status = rt_segment_new(segment, out, err);
+    for (size_t i = 0; i < segment->file_count && status == RAMET_OK; i++) {
+        ((rt_segment_file *)(*out)->files)[i].stamp = stamp;
+    }
+    return status;
+}
+
+bool rt_segment_has_ranges(const rt_segment *segment) {
+    for (size_t i = 0; i < segment->file_count; i++) {
+        if (segment->files[i].rows || segment->files[i].stamp) return true;
+    }
+    return false;
+}
+
 bool rt_segment_has_index_records(const rt_segment *segment) {
     for (size_t i = 0; i < segment->sidecar_count; i++) {
         if (segment->sidecars[i].kind == RT_FILE_INDEX) return true;
@@ -142,12 +183,18 @@ bool rt_segment_has_index_records(const rt_segment *segment) {
 void rt_segment_encode(const rt_segment *segment, rt_buf *out) {
     rt_put_id(out, segment->id);
     rt_put_varint(out, segment->rows);
+    bool ranged = rt_segment_has_ranges(segment);
+    if (ranged) rt_put_varint(out, 0);
     rt_put_varint(out, segment->file_count);
     for (size_t i = 0; i < segment->file_count; i++) {
         const rt_segment_file *file = &segment->files[i];
         rt_file_ref_encode(&file->file, out);
         rt_put_varint(out, file->column_count);
         rt_put(out, file->column_ids, file->column_count * sizeof(uint64_t));
+        if (!ranged) continue;
+        rt_put_varint(out, file->first);
+        rt_put_varint(out, rt_segment_file_end(segment, file) - file->first);
+        rt_put_u64(out, file->stamp);
     }
     rt_put_varint(out, segment->sidecar_count);
     for (size_t i = 0; i < segment->sidecar_count; i++) {
@@ -163,8 +210,19 @@ void rt_segment_encode(const rt_segment *segment, rt_buf *out) {
     rt_key_index_encode(&segment->keys, out);
 }
 
+static void decode_range(rt_in *in, const rt_segment *segment, rt_segment_file *file) {
+    uint64_t first = rt_get_varint(in);
+    uint64_t rows = rt_get_varint(in);
+    if (first >= segment->rows || rows == 0 || rows > segment->rows - first) rt_in_fail(in);
+    file->first = (uint32_t)first;
+    file->rows = rows == segment->rows ? 0 : (uint32_t)rows;
+    file->stamp = rt_get_u64(in);
+}
+
 static bool decode_files(rt_in *in, rt_segment *segment) {
     size_t count = rt_get_count(in, sizeof(rt_id));
+    bool ranged = count == 0;
+    if (ranged) count = rt_get_count(in, sizeof(rt_id));
     rt_segment_file *files = rt_arena_alloc(&segment->arena, count, sizeof *files);
     if (!files) return false;
     if (count == 0) rt_in_fail(in);
@@ -175,6 +233,7 @@ static bool decode_files(rt_in *in, rt_segment *segment) {
         rt_bytes ids = rt_get(in, files[i].column_count * sizeof(uint64_t));
         files[i].column_ids = (const uint64_t *)rt_arena_copy(&segment->arena, ids);
         if (!files[i].column_ids) return false;
+        if (ranged) decode_range(in, segment, &files[i]);
     }
     segment->files = files;
     segment->file_count = count;

@@ -38,11 +38,22 @@ ramet_status rt_run_writer_drain(rt_run_writer *writer, rt_stream *values, ramet
  * `stamp` is 0. With `may_log`, a small input becomes a log run instead. */
 ramet_status rt_run_writer_new(const rt_destination *destination, const rt_columns *columns,
                                uint64_t stamp, bool may_log, rt_run_writer **out, ramet_error *err);
-/* Makes a copy of `run` with other values in `columns`, of which it takes one for every row,
- * deleted or not. Only those columns are written. The copy gets `stamp` unless that is 0. */
+/* Makes a copy of a segment's `run` with other values in `columns`, of which it takes one for every
+ * row, deleted or not. Only those columns are written. The copy gets `stamp` unless that is 0, or
+ * the stamps are the last of the columns. */
 ramet_status rt_run_extender_new(const rt_destination *destination, const rt_run *run,
                                  const rt_columns *columns, uint64_t stamp, rt_run_writer **out,
                                  ramet_error *err);
+
+/* The same for the rows of a segment from `first` up to `end`, which must get stamps in one of
+ * those ways. Unless they are all its rows, the columns lose their sidecars, and the caller must
+ * follow its last such change with rt_run_list_blobs(). */
+ramet_status rt_range_extender_new(const rt_destination *destination, const rt_run *run,
+                                   const rt_columns *columns, uint32_t first, uint32_t end,
+                                   uint64_t stamp, rt_run_writer **out, ramet_error *err);
+/* A copy in which every blob column has its blob list. */
+ramet_status rt_run_list_blobs(const rt_destination *destination, const rt_run *run, rt_run **out,
+                               ramet_error *err);
 
 /* The rewriter: appends segments that hold the live rows of `runs`, in order, with their stamps.
  * Descriptors are carried over, so no payload is read or written unless it leaves the log. */

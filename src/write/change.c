@@ -1,169 +1,121 @@
 /* Updating and deleting the rows that keys or a filter select. */
 #include "arrow/shape.h"
-#include "base/env.h"
-#include "read/lookup.h"
-#include "read/selector.h"
 #include "state/payloads.h"
 #include "write/edit.h"
-
-/* Rows are read this many at a time, which bounds the memory that wide ones take. */
-enum { UPDATED_ROWS = 8192 };
-
-static ramet_status select_by_filter(const rt_bases *bases, const rt_table *table,
-                                     const ramet_selection *selection, rt_pick_list *rows,
-                                     ramet_error *err) {
-    ramet_read_options options = {.where = selection->where,
-                                  .params = selection->params,
-                                  .param_count = selection->param_count};
-    rt_selector *selector = NULL;
-    ramet_status status = rt_selector_new(bases, table, &options, &(rt_columns){0}, &selector, err);
-    while (status == RAMET_OK) {
-        rt_stretch stretch;
-        bool found;
-        status = rt_selector_next(selector, &stretch, &found, err);
-        if (status != RAMET_OK || !found) break;
-        status = rt_selector_refine(selector, &stretch, err);
-        if (status == RAMET_OK && !rt_vec_reserve(rows, rows->count + stretch.count)) {
-            status = rt_no_memory(err);
-        }
-        for (size_t i = 0; i < stretch.count && status == RAMET_OK; i++) {
-            rows->items[rows->count++] = (rt_pick){stretch.run, rt_stretch_row(&stretch, i)};
-        }
-        rt_stretch_release(&stretch);
-        if (status == RAMET_OK) status = rt_progress("filter", rows->count, 0, err);
-    }
-    rt_unref(selector);
-    return status;
-}
-
-static ramet_status select_by_keys(const rt_bases *bases, const rt_table *table,
-                                   const ramet_selection *selection, rt_pick_list *rows,
-                                   ramet_error *err) {
-    if (selection->key_count == 0) return RAMET_OK;
-    if (!rt_vec_reserve(rows, selection->key_count)) return rt_no_memory(err);
-    ramet_status status = rt_table_locate_values(bases, table, selection->keys,
-                                                 selection->key_count, false, rows->items, err);
-    if (status == RAMET_OK) rows->count = rt_picks_sort(rows->items, selection->key_count);
-    return status;
-}
-
-static ramet_status select_rows(const void *context, const rt_bases *bases, const rt_table *table,
-                                rt_pick_list *rows, ramet_error *err) {
-    const ramet_selection *selection = context;
-    return (selection->where ? select_by_filter : select_by_keys)(bases, table, selection, rows,
-                                                                  err);
-}
+#include "write/revise.h"
 
 typedef struct {
-    const rt_change_plan *plan;
-    const rt_bases *bases;
-    const rt_table *table;
-    rt_columns kept; /* Read from the old rows. */
-    rt_columns all;  /* Those, then the ones that are set. */
-    rt_column **values;
-    rt_run_writer *writer;
-} updating;
+    rt_stream stream;
+    rt_column *const *values;
+    size_t left;
+    size_t step;
+} constants;
 
-static ramet_status choose_columns(updating *job, bool *sets_key, ramet_error *err) {
-    const rt_schema *schema = job->table->schema;
-    const rt_columns *set = job->plan->columns;
-    for (size_t i = 0; i < schema->count; i++) {
-        const rt_column_def *column = &schema->columns[i];
-        if (!rt_columns_have(set, column->id) && !rt_vec_push(&job->kept, column))
-            return rt_no_memory(err);
+static ramet_status next_constants(rt_stream *stream, rt_column **out, ramet_error *err) {
+    constants *self = (constants *)stream;
+    const rt_type *type = stream->schema.type;
+    size_t count = RT_MIN(self->left, self->step);
+    rt_column *batch = NULL;
+    ramet_status status = count ? rt_column_new(type, count, &batch, err) : RAMET_OK;
+    for (size_t i = 0; batch && i < type->child_count && status == RAMET_OK; i++) {
+        status =
+            rt_shape(NULL, count, &type->children[i], self->values[i], &batch->children[i], err);
     }
-    ramet_status status = rt_columns_add(&job->all, &job->kept, err);
-    for (size_t i = 0; i < set->count && status == RAMET_OK; i++) {
+    self->left -= count;
+    return rt_column_finish(batch, status, out);
+}
+
+static void destroy_constants(void *object) { rt_field_release(&((rt_stream *)object)->schema); }
+
+ramet_status rt_constant_values(const void *context, rt_rows rows, const rt_columns *columns,
+                                const rt_destination *destination, rt_stream **out,
+                                ramet_error *err) {
+    constants *self = rt_object_new(sizeof *self, destroy_constants);
+    if (!self) return rt_no_memory(err);
+    self->stream.next = next_constants;
+    self->values = context;
+    self->left = rows.count;
+    size_t row_bytes = 1;
+    for (size_t i = 0; i < columns->count; i++) row_bytes += rt_column_bytes(self->values[i]);
+    self->step = RT_MIN(RT_GROUP_BYTES / row_bytes + 1, RT_GROUP_ROWS);
+    ramet_status status =
+        rt_columns_field(columns, destination->schema, true, &self->stream.schema, err);
+    if (status == RAMET_OK) *out = rt_ref(self);
+    rt_unref(self);
+    return status;
+}
+
+/* The columns that are set, as the table has them now. */
+static ramet_status find_columns(const rt_columns *set, const rt_schema *schema, rt_columns *out,
+                                 bool *sets_key, ramet_error *err) {
+    for (size_t i = 0; i < set->count; i++) {
         const rt_column_def *column = rt_schema_by_id(schema, set->items[i]->id);
         if (!column) {
             return rt_fail(err, RAMET_INVALID, "column \"%s\" was dropped",
                            set->items[i]->field.name);
         }
         *sets_key = *sets_key || rt_schema_is_key(schema, column);
-        if (!rt_vec_push(&job->all, column)) status = rt_no_memory(err);
+        if (!rt_vec_push(out, column)) return rt_no_memory(err);
     }
-    job->values = rt_calloc(job->all.count, sizeof *job->values);
-    return status == RAMET_OK && !job->values ? rt_no_memory(err) : status;
-}
-
-static ramet_status write_batch(updating *job, const rt_column *old, ramet_error *err) {
-    ramet_status status = RAMET_OK;
-    for (size_t i = 0; i < job->kept.count; i++) job->values[i] = rt_ref(old->children[i]);
-    for (size_t i = job->kept.count; i < job->all.count && status == RAMET_OK; i++) {
-        rt_field field = rt_stored_field(job->all.items[i]);
-        status = rt_shape(NULL, old->length, &field, job->plan->values[i - job->kept.count],
-                          &job->values[i], err);
-    }
-    if (status == RAMET_OK) status = job->writer->add(job->writer, job->values, err);
-    for (size_t i = 0; i < job->all.count; i++) {
-        rt_unref(job->values[i]);
-        job->values[i] = NULL;
-    }
-    return status;
-}
-
-static ramet_status write_rows(updating *job, const rt_pick_list *rows, ramet_error *err) {
-    size_t row_bytes = 1;
-    for (size_t i = 0; i < job->plan->columns->count; i++)
-        row_bytes += rt_column_bytes(job->plan->values[i]);
-    size_t step = RT_MIN(RT_GROUP_BYTES / row_bytes + 1, UPDATED_ROWS);
-    ramet_status status = RAMET_OK;
-    for (size_t first = 0; first < rows->count && status == RAMET_OK; first += step) {
-        rt_stream *old = NULL;
-        status = rt_table_gather(job->bases, job->table, &job->kept, rows->items + first,
-                                 RT_MIN(rows->count - first, step), false, &old, err);
-        for (rt_column *batch;
-             status == RAMET_OK && (status = old->next(old, &batch, err)) == RAMET_OK && batch;) {
-            status = write_batch(job, batch, err);
-            rt_unref(batch);
-        }
-        rt_unref(old);
-        if (status == RAMET_OK && first > 0)
-            status = rt_progress("update", first, rows->count, err);
-    }
-    return status;
+    return RAMET_OK;
 }
 
 /* Writes the new versions of `rows`. */
-static ramet_status rewrite_rows(updating *job, rt_draft *draft, const rt_pick_list *rows,
-                                 rt_run_list *runs, bool *sets_key, ramet_error *err) {
+static ramet_status revise_rows(const rt_change_plan *plan, rt_draft *draft, rt_rows rows,
+                                rt_run_list *runs, bool *sets_key, ramet_error *err) {
+    const rt_schema *schema = rows.table->schema;
+    rt_columns columns = {0};
+    rt_stream *values = NULL;
+    rt_editor editor = {0};
     rt_table_writer to;
     ramet_status status =
-        rt_table_writer_start(&to, job->table, &draft->staging, 0, job->plan->memory_bytes, err);
-    if (status == RAMET_OK) status = choose_columns(job, sets_key, err);
+        rt_table_writer_start(&to, rows.table, &draft->staging, 0, plan->memory_bytes, err);
+    if (status == RAMET_OK) status = find_columns(plan->columns, schema, &columns, sets_key, err);
     if (status == RAMET_OK) {
-        status = rt_run_writer_new(&to.destination, &job->all, rt_commit_stamp(draft->id), true,
-                                   &job->writer, err);
+        status = plan->open_values(plan->context, rows, &columns, &to.destination, &values, err);
     }
-    if (status == RAMET_OK) status = write_rows(job, rows, err);
-    if (status == RAMET_OK) status = job->writer->finish(job->writer, runs, err);
-    rt_unref(job->writer);
-    rt_free(job->values);
-    rt_free(job->all.items);
-    rt_free(job->kept.items);
+    if (status == RAMET_OK) status = rt_editor_open(&editor, schema, &columns, values, false, err);
+    if (status == RAMET_OK) {
+        const rt_revision revision = {draft, &to.destination, plan->may_log, runs};
+        status = rt_revise(&revision, &editor, rows, err);
+    }
+    rt_editor_release(&editor);
+    rt_free(columns.items);
     return rt_table_writer_end(&to, status, err);
+}
+
+static ramet_status select_rows(const void *selection, const rt_bases *bases, const rt_table *table,
+                                rt_pick_list *rows, ramet_error *err) {
+    return rt_table_select(bases, table, selection, rows, err);
 }
 
 ramet_status rt_plan_change(void *change_plan, rt_draft *draft, ramet_error *err) {
     const rt_change_plan *plan = change_plan;
-    const ramet_selection *selection = plan->selection;
-    updating job = {.plan = plan, .bases = draft->snapshot->bases};
+    const rt_bases *bases = draft->snapshot->bases;
+    const rt_table *table;
     rt_pick_list rows = {0};
     rt_run_list runs = {0};
     bool sets_key = false;
-    ramet_status status = rt_snapshot_get(draft->snapshot, plan->table, &job.table, err);
+    ramet_status status = rt_snapshot_get(draft->snapshot, plan->table, &table, err);
     if (status != RAMET_OK) return status;
-    draft->choice = (rt_choice){select_rows, selection, plan->table};
-    status = select_rows(selection, job.bases, job.table, &rows, err);
+    draft->choice = (rt_choice){select_rows, plan->selection, plan->table};
+    status = rt_table_select(bases, table, plan->selection, &rows, err);
     if (status == RAMET_OK && plan->columns && rows.count > 0) {
-        status = rewrite_rows(&job, draft, &rows, &runs, &sets_key, err);
+        const rt_rows chosen = {bases, table, rows.items, rows.count};
+        status = revise_rows(plan, draft, chosen, &runs, &sets_key, err);
     }
     if (status == RAMET_OK)
         status = rt_draft_delete(draft, plan->table, rows.items, rows.count, NULL, err);
-    if (status == RAMET_OK) {
-        rt_put_plan put = {plan->table, plan->memory_bytes, RAMET_INSERT,
-                           runs.items,  runs.count,         sets_key};
+    if (status == RAMET_OK && sets_key) {
+        rt_put_plan put = {.table = plan->table,
+                           .memory_bytes = plan->memory_bytes,
+                           .mode = RAMET_INSERT,
+                           .runs = runs.items,
+                           .run_count = runs.count,
+                           .given_keys = true};
         status = rt_plan_put(&put, draft, err);
+    } else if (status == RAMET_OK) {
+        status = rt_draft_append(draft, plan->table, runs.items, runs.count, err);
     }
     draft->rows = rows.count;
     rt_run_list_release(&runs);

@@ -348,7 +348,7 @@ ramet_status rt_intake_values(rt_intake *intake, const ramet_value *rows, size_t
             return rt_fail(err, RAMET_INVALID, "row %zu has no column names", done);
         }
         /* New rows that differ in their optional columns would otherwise make a run each. */
-        bool loose = done > 0 && intake->mode == RAMET_INSERT;
+        bool loose = done > 0 && intake->mode != RAMET_UPSERT;
         feed input;
         status = feed_start(&input, intake, loose, model, model->as.list.count, item_name, err);
         for (size_t length;

@@ -1,7 +1,5 @@
 #include "write/ticket.h"
 
-#include "state/payloads.h"
-
 enum { MANAGED = 1, EXTERNAL = 2 };
 
 static void encode_staging(const rt_staging *staging, rt_buf *out) {
@@ -72,43 +70,8 @@ static ramet_status check_schema(rt_in *in, const rt_schema *now, ramet_error *e
                : rt_fail(err, RAMET_INVALID, "it was staged for another table");
 }
 
-/* This goes past the cache of open files, which may hold one that has been removed. */
-static ramet_status check_exists(const rt_bases *bases, const char *key, ramet_error *err) {
-    rt_file *file = NULL;
-    uint64_t size;
-    ramet_status status = bases->storage->ops->open(bases->storage, key, &file, err);
-    if (status == RAMET_OK) status = file->ops->size(file, &size, err);
-    rt_unref(file);
-    return status;
-}
-
-static ramet_status check_file(void *bases, const rt_file_ref *ref, ramet_error *err) {
-    return check_exists(bases, rt_file_path_of(ref->kind, ref->id).text, err);
-}
-
-/* The objects of other bases are borrowed, and the commit checks those. */
-static ramet_status check_object(void *context, const rt_descriptor *object, uint64_t row,
-                                 ramet_error *err) {
-    (void)row;
-    const rt_bases *bases = context;
-    if (!rt_id_equal(object->base, bases->own)) return RAMET_OK;
-    char *key = rt_strndup((const char *)object->path.data, object->path.len);
-    ramet_status status = key ? check_exists(bases, key, err) : rt_no_memory(err);
-    rt_free(key);
-    return status;
-}
-
-/* The files of a ticket that was committed before have no grace period, and may be gone. */
-static ramet_status check_whole(rt_bases *bases, const rt_run *run, ramet_error *err) {
-    ramet_status status = rt_segment_each_file(run->segment, check_file, bases, err);
-    if (status == RAMET_OK) status = rt_run_each_object(bases, run, check_object, bases, err);
-    if (status != RAMET_NOT_FOUND && status != RAMET_EXPIRED) return status;
-    return rt_fail(err, RAMET_EXPIRED, "a cleanup has removed its files; stage the rows again");
-}
-
-ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, uint64_t barrier,
-                              const rt_table *table, rt_intake *intake, rt_staging *staging,
-                              uint64_t *staged_at, ramet_error *err) {
+static ramet_status redeem(rt_bytes ticket, rt_id branch, const rt_table *table, rt_intake *intake,
+                           rt_staging *staging, uint64_t *staged_at, ramet_error *err) {
     size_t len = ticket.len - sizeof(uint64_t);
     if (ticket.len < sizeof(uint64_t) ||
         rt_load64(ticket.data + len) != rt_hash64(ticket.data, len, 0)) {
@@ -134,8 +97,21 @@ ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, uint64_t barrier,
         run->stamp = intake->stamp;
         intake->rows += run->rows;
         status = rt_run_list_add(&intake->runs, run, err);
-        if (status == RAMET_OK && barrier > position)
-            status = check_whole(staging->bases, run, err);
     }
     return status == RAMET_OK ? rt_in_status(&in, "it", err) : status;
+}
+
+ramet_status rt_tickets_redeem(const ramet_value *tickets, size_t count, rt_id branch,
+                               const rt_table *table, rt_intake *intake, rt_staging *staging,
+                               uint64_t *staged_at, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        const ramet_value *ticket = &tickets[i];
+        rt_bytes bytes = {0};
+        if (ticket->kind == RAMET_VALUE_BINARY)
+            bytes = (rt_bytes){ticket->as.bytes.data, ticket->as.bytes.len};
+        status = redeem(bytes, branch, table, intake, staging, staged_at, err);
+        if (status != RAMET_OK) rt_error_prefix(err, "ticket %zu", i);
+    }
+    return status;
 }

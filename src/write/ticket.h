@@ -11,11 +11,11 @@
 ramet_status rt_ticket_encode(rt_id branch, const rt_snapshot *snapshot, const rt_table *table,
                               const rt_intake *intake, const rt_staging *staging, rt_buf *out,
                               ramet_error *err);
-/* Adds the ticket's runs, with the intake's stamp, and what they rely on. The files stay the
- * ticket's: a commit that fails leaves them for another try. Lowers `staged_at` to the ticket's
- * position. `barrier` is the head's. */
-ramet_status rt_ticket_redeem(rt_bytes ticket, rt_id branch, uint64_t barrier,
-                              const rt_table *table, rt_intake *intake, rt_staging *staging,
-                              uint64_t *staged_at, ramet_error *err);
+/* Adds the tickets' runs, with the intake's stamp, and what they rely on. The files stay the
+ * tickets': a commit that fails leaves them for another try. Lowers `staged_at` to their
+ * lowest position. */
+ramet_status rt_tickets_redeem(const ramet_value *tickets, size_t count, rt_id branch,
+                               const rt_table *table, rt_intake *intake, rt_staging *staging,
+                               uint64_t *staged_at, ramet_error *err);
 
 #endif

@@ -153,11 +153,11 @@ def test_a_fill_carries_over_the_deletions_made_meanwhile(open_store, store, cou
         return [2 * i for i in batch["id"].to_pylist()]
 
     store["a"].delete(keys=[0, count - 1])
-    assert store["a"].fill_column("x", double, inputs=["id"]).rows == count - 2
+    assert store["a"].fill_column("x", double, inputs=["id"]).rows == count - 3
     assert contents(open_store()["a"]) == {i: 2 * i for i in range(1, count - 1) if i != 2}
 
 
-def test_a_fill_starts_again_if_its_runs_were_rewritten(open_store, store, count):
+def test_a_fill_follows_its_rows_if_their_runs_are_rewritten(open_store, store, count):
     calls = []
 
     def double(batch):
@@ -169,7 +169,7 @@ def test_a_fill_starts_again_if_its_runs_were_rewritten(open_store, store, count
         return [2 * i for i in batch["id"].to_pylist()]
 
     store["a"].fill_column("x", double, inputs=["id"])
-    assert calls == [count, count - 1]
+    assert calls == [count]
     assert contents(open_store()["a"]) == {i: 2 * i for i in range(1, count)}
 
 
