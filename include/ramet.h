@@ -374,6 +374,18 @@ RAMET_API ramet_status ramet_store_merge(ramet_store *store, const char *ref,
                                          const ramet_write_options *options, ramet_commit *commit,
                                          char **conflicts, ramet_error *err);
 
+typedef struct {
+    size_t size;
+    ramet_merge_policy on_conflict;
+} ramet_merge_options;
+
+/* The same, with room for options. */
+RAMET_API ramet_status ramet_store_merge_with(ramet_store *store, const char *ref,
+                                              const ramet_merge_options *merge,
+                                              const ramet_write_options *options,
+                                              ramet_commit *commit, char **conflicts,
+                                              ramet_error *err);
+
 /* ---- Maintenance. `report` may be NULL. None of these makes a version. A rewrite that keeps
  * losing its rows to other writers gives RAMET_CONFLICT. ---- */
 
@@ -500,7 +512,8 @@ typedef ramet_status (*ramet_fill_fn)(void *context, struct ArrowSchema *schema,
                                       struct ArrowArray *batch, struct ArrowSchema *out_type,
                                       struct ArrowArray *out_values, ramet_error *err);
 /* Sets a column from `inputs`, writing only that column. An absent column is added, with the type
- * of the first result. */
+ * of the first result. Rows that others write meanwhile are filled too. For the last of those,
+ * `fill` may be called while other writers wait, so it must not itself give rows new inputs. */
 RAMET_API ramet_status ramet_table_fill_column(ramet_table *table, const char *name,
                                                const char *const *inputs, size_t input_count,
                                                ramet_fill_fn fill, void *context,
@@ -538,7 +551,8 @@ RAMET_API ramet_status ramet_table_drop_index_with(ramet_table *table,
 
 typedef enum {
     RAMET_INSERT = 0, /* RAMET_EXISTS for a key that is taken, or repeated in the input. */
-    RAMET_UPSERT /* Keeps the columns that a row leaves out. Of a repeated key, the last wins. */
+    RAMET_UPSERT, /* Keeps the columns that a row leaves out. Of a repeated key, the last wins. */
+    RAMET_INSERT_NEW /* Skips the rows whose keys are taken. Of a repeated key, the first wins. */
 } ramet_write_mode;
 
 /* Columns match by name. A blob column takes binary or string values, or a struct with any of these
@@ -574,6 +588,19 @@ RAMET_API ramet_status ramet_table_update(ramet_table *table, const ramet_value 
 RAMET_API ramet_status ramet_table_delete(ramet_table *table, const ramet_selection *selection,
                                           const ramet_write_options *options, ramet_commit *commit,
                                           ramet_error *err);
+
+/* Makes the rows of `scope`, by default all, equal `rows`: upserts those that are new or differ,
+ * and deletes those whose keys are not given. Columns that a row leaves out are left alone, and
+ * equal rows are not written. The commit counts the rows that were added, changed or deleted. */
+RAMET_API ramet_status ramet_table_sync(ramet_table *table, struct ArrowArrayStream *rows,
+                                        const ramet_selection *scope,
+                                        const ramet_write_options *options, ramet_commit *commit,
+                                        ramet_error *err);
+/* The same from structs, which may differ in their fields. */
+RAMET_API ramet_status ramet_table_sync_rows(ramet_table *table, const ramet_value *rows,
+                                             size_t count, const ramet_selection *scope,
+                                             const ramet_write_options *options,
+                                             ramet_commit *commit, ramet_error *err);
 
 /* A write in two steps. Any process stages rows, which writes their files and commits nothing, and
  * gets a ticket (a RAMET_VALUE_BINARY's bytes, to be freed with ramet_free()). One process then

@@ -22,6 +22,7 @@ PyObject *rt_py_table_write_rows(PyObject *self, PyObject *args);
 PyObject *rt_py_table_write(PyObject *self, PyObject *args);
 PyObject *rt_py_table_update(PyObject *self, PyObject *args);
 PyObject *rt_py_table_delete(PyObject *self, PyObject *args);
+PyObject *rt_py_table_sync(PyObject *self, PyObject *args);
 PyObject *rt_py_table_stage(PyObject *self, PyObject *source);
 PyObject *rt_py_table_commit_staged(PyObject *self, PyObject *args);
 PyObject *rt_py_table_add_column(PyObject *self, PyObject *args);

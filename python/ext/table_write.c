@@ -70,14 +70,14 @@ PyObject *rt_py_table_stage(PyObject *self, PyObject *source) {
 }
 
 /* From (where, params, keys). */
-static bool to_selection(rt_py_call *call, PyObject *tuple, ramet_selection *out) {
+static bool to_selection(rt_py_call *call, PyObject *tuple, bool required, ramet_selection *out) {
     PyObject *params = NULL;
     PyObject *keys = NULL;
     *out = (ramet_selection){.size = sizeof *out};
     if (!PyArg_ParseTuple(tuple, "zOO;where must be a string", &out->where, &params, &keys)) {
         return false;
     }
-    if ((out->where == NULL) == (keys == Py_None)) {
+    if (required && (out->where == NULL) == (keys == Py_None)) {
         return rt_py_invalid("give exactly one of where= and keys=");
     }
     return (params == Py_None ||
@@ -94,8 +94,8 @@ PyObject *rt_py_table_update(PyObject *self, PyObject *args) {
     ramet_selection selection;
     ramet_write_options options;
     bool ok = PyArg_ParseTuple(args, "OOO&", &dict, &chosen, rt_py_write_options, &options) &&
-              rt_py_to_value(&call, dict, &values) && to_selection(&call, chosen, &selection) &&
-              rt_py_enter(&call, self) &&
+              rt_py_to_value(&call, dict, &values) &&
+              to_selection(&call, chosen, true, &selection) && rt_py_enter(&call, self) &&
               rt_py_leave(&call, ramet_table_update(call.object, &values, &selection, &options,
                                                     &call.commit, &call.err));
     return rt_py_finish_commit(&call, ok);
@@ -108,8 +108,36 @@ PyObject *rt_py_table_delete(PyObject *self, PyObject *args) {
     ramet_selection selection;
     ramet_write_options options;
     bool ok = PyArg_ParseTuple(args, "OO&", &chosen, rt_py_write_options, &options) &&
-              to_selection(&call, chosen, &selection) && rt_py_enter(&call, self) &&
+              to_selection(&call, chosen, true, &selection) && rt_py_enter(&call, self) &&
               rt_py_leave(&call, ramet_table_delete(call.object, &selection, &options, &call.commit,
                                                     &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+/* From a list of rows, or else a stream. */
+PyObject *rt_py_table_sync(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    PyObject *source = NULL;
+    PyObject *chosen = NULL;
+    ramet_selection scope;
+    ramet_write_options options;
+    int evolve = 0;
+    bool ok =
+        PyArg_ParseTuple(args, "OOO&p", &source, &chosen, rt_py_write_options, &options, &evolve) &&
+        to_selection(&call, chosen, false, &scope);
+    options.evolve = evolve;
+    if (ok && PyList_Check(source)) {
+        const ramet_value *rows = NULL;
+        size_t count = 0;
+        ok = rt_py_to_values(&call, source, "rows", &rows, &count) && rt_py_enter(&call, self) &&
+             rt_py_leave(&call, ramet_table_sync_rows(call.object, rows, count, &scope, &options,
+                                                      &call.commit, &call.err));
+    } else if (ok) {
+        struct ArrowArrayStream rows;
+        ok = rt_py_take_stream(&call, source, &rows) && rt_py_enter_with(&call, self, &rows) &&
+             rt_py_leave(&call, ramet_table_sync(call.object, &rows, &scope, &options, &call.commit,
+                                                 &call.err));
+    }
     return rt_py_finish_commit(&call, ok);
 }

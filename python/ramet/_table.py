@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ._store import Store
 
 _MODES = ("insert", "upsert")
-_INSERT, _UPSERT = range(2)
+_INSERT, _UPSERT, _INSERT_NEW = range(3)
 _INDEX_KINDS = ("btree", "text")
 
 
@@ -204,12 +204,21 @@ class Table:
 
     # Writing rows
 
-    def insert(self, data: Data, *, evolve: bool = False, **write: Unpack[WriteOptions]) -> Commit:
+    def insert(
+        self,
+        data: Data,
+        *,
+        on_conflict: Literal["error", "skip"] = "error",
+        evolve: bool = False,
+        **write: Unpack[WriteOptions],
+    ) -> Commit:
         """Add rows. A key that is taken raises `ExistsError`, and nothing is added.
 
-        `evolve` adds the columns and fields that the table lacks, and widens types.
+        With `on_conflict="skip"`, only the first row of each new key is added. `evolve` adds the
+        columns and fields that the table lacks, and widens types.
         """
-        return self._write(_INSERT, data, write_options(**write), evolve)
+        skips = on_conflict != "error" and choice("on_conflict", on_conflict, ("error", "skip"))
+        return self._write(_INSERT_NEW if skips else _INSERT, data, write_options(**write), evolve)
 
     def upsert(self, data: Data, *, evolve: bool = False, **write: Unpack[WriteOptions]) -> Commit:
         """Add rows, or change those with the same key, keeping the columns that are left out."""
@@ -226,6 +235,28 @@ class Table:
         if isinstance(rows, list):
             return Commit(*self._handle.write_rows(mode, rows, write, evolve))
         return Commit(*self._handle.write(mode, rows.source(), write, evolve))
+
+    def sync(
+        self,
+        data: Data,
+        where: str | None = None,
+        params: Params = None,
+        *,
+        evolve: bool = False,
+        **write: Unpack[WriteOptions],
+    ) -> Commit:
+        """Make the rows under `where`, by default all, equal `data`: add, change and delete.
+
+        Columns that `data` lacks are left alone, and equal rows are not written.
+        """
+        rows = _input.normalize(data)
+        source = rows if isinstance(rows, list) else rows.source()
+        scope = where, params, None
+        try:
+            return Commit(*self._handle.sync(source, scope, write_options(**write), evolve))
+        except InvalidError:
+            _input.refuse_columns(data, lambda: self.schema)
+            raise
 
     def update(
         self,

@@ -54,14 +54,22 @@ static void put_indexes(rt_buf *json, const rt_schema *schema) {
     rt_buf_release(&name);
 }
 
-/* Relative to the store's root, or absolute for the files of another store. */
-static void put_files(rt_buf *json, const rt_bases *bases, const rt_table *table) {
+/* Relative to the store's root, or absolute for the files of another store. Gives their bytes. Runs
+ * may share files. */
+static uint64_t put_files(rt_buf *json, const rt_bases *bases, const rt_table *table) {
     rt_buf path = {0};
+    rt_map listed = {0};
+    uint64_t bytes = 0;
     rt_json_open(json, "files", '[');
     for (size_t i = 0; i < table->runs.count; i++) {
         const rt_segment *segment = table->runs.items[i]->segment;
         for (size_t j = 0; segment && j < segment->file_count; j++) {
             const rt_file_ref *file = &segment->files[j].file;
+            bool added = false;
+            json->failed |=
+                !rt_map_insert(&listed, (rt_bytes){file->id.bytes, sizeof file->id}, &added);
+            if (!added) continue;
+            bytes += file->fingerprint.size;
             const char *base = rt_bases_find(bases, file->base);
             path.len = 0;
             rt_put_format(&path, "%s%s%s", base ? base : "", base ? "/" : "",
@@ -72,6 +80,8 @@ static void put_files(rt_buf *json, const rt_bases *bases, const rt_table *table
     rt_json_close(json, ']');
     json->failed = json->failed || path.failed;
     rt_buf_release(&path);
+    rt_map_release(&listed);
+    return bytes;
 }
 
 static void put_table(rt_buf *json, const char *member, const rt_bases *bases,
@@ -86,12 +96,11 @@ static void put_table(rt_buf *json, const char *member, const rt_bases *bases,
     rt_json_uint(json, "deleted_rows", totals.deleted_rows);
     rt_json_uint(json, "log_rows", totals.log_rows);
     rt_json_uint(json, "segments", totals.segments);
-    rt_json_uint(json, "bytes", totals.segment_bytes + totals.log_bytes);
     put_names(json, "key", schema, false);
     put_names(json, "blobs", schema, true);
     put_columns(json, schema);
     put_indexes(json, schema);
-    put_files(json, bases, table);
+    rt_json_uint(json, "bytes", put_files(json, bases, table) + totals.log_bytes);
     rt_json_close(json, '}');
 }
 
@@ -165,8 +174,10 @@ ramet_status ramet_store_tables(ramet_store *store, char **report, ramet_error *
 }
 
 static void put_capabilities(rt_buf *json, rt_capabilities needs) {
-    static const char *const NAMES[] = {"managed payloads", "external references", "bases",
-                                        "index records"};
+    static const char *const NAMES[] = {
+        "managed payloads",   "external references", "bases",
+        "index records",      [6] = "ranged files",  [7] = "derived columns",
+        [8] = "grown structs"};
     rt_json_open(json, "capabilities", '[');
     for (size_t bit = 0; bit < RT_COUNT(NAMES); bit++) {
         if ((needs.reader | needs.writer) >> bit & 1) rt_json_string(json, NULL, NAMES[bit]);

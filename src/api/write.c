@@ -1,10 +1,13 @@
 /* Writing rows. Input is checked and staged first, without a lock; a plan then settles its keys. */
 #include "api/handles.h"
 #include "arrow/lookahead.h"
+#include "maintain/cleanup/staged.h"
 #include "state/payloads.h"
-#include "write/edit.h"
+#include "write/complete.h"
 #include "write/intake.h"
 #include "write/ticket.h"
+
+enum { TICKET_TRIES = 16 }; /* Each cleanup that comes between has them checked again. */
 
 /* A write whose input is being staged. It must not be moved. */
 typedef struct {
@@ -12,6 +15,8 @@ typedef struct {
     rt_id id;
     bool stale; /* It was staged without asking for the newest head. */
     rt_put_plan plan;
+    const ramet_selection *scope; /* Set for a sync. */
+    rt_redeemed tickets;
     rt_snapshot *snapshot;
     const rt_table *table;
     uint64_t staged_at; /* The position of `snapshot`, or an older one from a ticket. */
@@ -29,13 +34,9 @@ typedef enum {
 static ramet_status begin(writing *job, ramet_table *handle, ramet_write_mode mode,
                           staging_style style, bool stale, ramet_error *err) {
     ramet_store *store = handle->store;
-    /* A transaction holds all that it logs in memory, and copies it to commit. */
-    size_t logged = store->transaction ? store->transaction->draft.encoded.len : 0;
-    bool may_log = style != STAGE_FILES &&
-                   logged <= RT_MIN(store->branch->repo->memory_bytes / 4, (uint64_t)1 << 30);
+    bool may_log = style != STAGE_FILES && rt_store_may_log(store);
     *job = (writing){.handle = handle, .id = rt_store_commit_id(store), .stale = stale};
-    if (mode != RAMET_INSERT && mode != RAMET_UPSERT)
-        return rt_fail(err, RAMET_INVALID, "unknown write mode");
+    if ((unsigned)mode > RAMET_INSERT_NEW) return rt_fail(err, RAMET_INVALID, "unknown write mode");
     ramet_status status = rt_store_check_writable(store, false, err);
     if (status == RAMET_OK) status = rt_store_snapshot(store, !job->stale, &job->snapshot, err);
     if (status == RAMET_OK) status = rt_capabilities_check(job->snapshot->needs, true, err);
@@ -87,24 +88,36 @@ static ramet_status plan_put(void *context, rt_draft *draft, ramet_error *err) {
     ramet_status status = check_schema(job, draft, err);
     if (status == RAMET_OK)
         status = rt_evolution_apply(&job->evolution, job->table->schema, draft, err);
-    return status == RAMET_OK ? rt_plan_put(&job->plan, draft, err) : status;
+    if (status != RAMET_OK) return status;
+    draft->tickets = job->tickets;
+    if (job->scope) return rt_plan_sync(&job->plan, job->scope, draft, err);
+    bool skips = job->plan.mode == RAMET_INSERT_NEW;
+    return (skips ? rt_plan_insert_new : rt_plan_rows)(&job->plan, draft, err);
 }
 
 static ramet_status put(writing *job, const ramet_write_options *options, ramet_commit *commit,
                         ramet_error *err) {
     ramet_store *store = job->handle->store;
     const rt_intake *intake = &job->intake;
+    const char *operation = job->scope                     ? "sync"
+                            : intake->mode == RAMET_UPSERT ? "upsert"
+                                                           : "insert";
     if (intake->mode == RAMET_UPSERT && intake->rows > 0 && !intake->given_keys) {
         return rt_fail(err, RAMET_INVALID,
-                       "table \"%s\" has no key to upsert by; insert the rows, or give their _id",
-                       job->table->schema->name);
+                       "table \"%s\" has no key to %s by; insert the rows, or give their _id",
+                       job->table->schema->name, operation);
     }
-    job->plan = (rt_put_plan){job->handle->id,    store->branch->repo->memory_bytes,
-                              intake->mode,       intake->runs.items,
-                              intake->runs.count, intake->given_keys};
-    bool quick =
-        intake->rows <= RT_SMALL_ROWS && (intake->runs.count == 0 || intake->runs.items[0]->logged);
-    rt_write write = {.operation = intake->mode == RAMET_INSERT ? "insert" : "upsert",
+    job->plan = (rt_put_plan){job->handle->id,
+                              store->branch->repo->memory_bytes,
+                              intake->mode,
+                              intake->runs.items,
+                              intake->runs.count,
+                              intake->given_keys,
+                              rt_store_may_log(store),
+                              0};
+    bool quick = !job->scope && intake->rows <= RT_SMALL_ROWS &&
+                 (intake->runs.count == 0 || intake->runs.items[0]->logged);
+    rt_write write = {.operation = operation,
                       .options = options,
                       .id = job->id,
                       .mode = quick ? RT_PLAN_LOCKED : RT_PLAN_AHEAD,
@@ -181,21 +194,47 @@ static ramet_status attempt_stream(writing *job, const request *asked, bool stal
     if (evolves(asked->options)) job->intake.evolution = &job->evolution;
     if (status == RAMET_OK)
         status = rt_intake_stream(&job->intake, rt_lookahead_start(asked->stream), err);
+    job->scope = asked->selection;
     status = end_staging(job, status, err);
     return status == RAMET_OK ? put(job, asked->options, asked->commit, err) : status;
+}
+
+static ramet_status write_stream(ramet_table *table, ramet_write_mode mode,
+                                 struct ArrowArrayStream *rows, const ramet_selection *scope,
+                                 const ramet_write_options *options, ramet_commit *commit,
+                                 ramet_error *err) {
+    rt_lookahead stream = {0};
+    ramet_status status = import_rows(rows, &stream.source, err);
+    if (status == RAMET_OK && (is_remote(table) || evolves(options)))
+        status = rt_lookahead_fill(&stream, RT_SMALL_ROWS, RT_SMALL_BYTES, err);
+    request asked = {table, mode, options, commit, .stream = &stream, .selection = scope};
+    if (status == RAMET_OK)
+        status = write_with(attempt_stream, &asked, stream.whole && stream.count > 0, err);
+    rt_lookahead_release(&stream);
+    return status;
 }
 
 ramet_status ramet_table_write(ramet_table *table, ramet_write_mode mode,
                                struct ArrowArrayStream *rows, const ramet_write_options *options,
                                ramet_commit *commit, ramet_error *err) {
-    rt_lookahead stream = {0};
-    ramet_status status = import_rows(rows, &stream.source, err);
-    if (status == RAMET_OK && (is_remote(table) || evolves(options)))
-        status = rt_lookahead_fill(&stream, RT_SMALL_ROWS, RT_SMALL_BYTES, err);
-    request asked = {table, mode, options, commit, .stream = &stream};
+    return write_stream(table, mode, rows, NULL, options, commit, err);
+}
+
+static ramet_status copy_scope(const ramet_selection *scope, ramet_selection *out,
+                               ramet_error *err) {
+    ramet_status status = rt_options(scope, out, err);
+    if (status != RAMET_OK || !out->where || !out->keys) return status;
+    return rt_fail(err, RAMET_INVALID, "a sync is limited by a filter or by keys, not both");
+}
+
+ramet_status ramet_table_sync(ramet_table *table, struct ArrowArrayStream *rows,
+                              const ramet_selection *scope, const ramet_write_options *options,
+                              ramet_commit *commit, ramet_error *err) {
+    ramet_selection given;
+    ramet_status status = copy_scope(scope, &given, err);
     if (status == RAMET_OK)
-        status = write_with(attempt_stream, &asked, stream.whole && stream.count > 0, err);
-    rt_lookahead_release(&stream);
+        return write_stream(table, RAMET_UPSERT, rows, &given, options, commit, err);
+    if (rows && rows->release) rows->release(rows);
     return status;
 }
 
@@ -214,6 +253,7 @@ static ramet_status attempt_rows(writing *job, const request *asked, bool stale,
     if (evolves(asked->options)) job->intake.evolution = &job->evolution;
     if (status == RAMET_OK)
         status = rt_intake_values(&job->intake, asked->values, asked->count, err);
+    job->scope = asked->selection;
     status = end_staging(job, status, err);
     return status == RAMET_OK ? put(job, asked->options, asked->commit, err) : status;
 }
@@ -225,6 +265,16 @@ ramet_status ramet_table_write_rows(ramet_table *table, ramet_write_mode mode,
     request asked = {table, mode, options, commit, .values = rows, .count = count};
     bool small = count > 0 && count <= RT_SMALL_ROWS;
     return write_with(attempt_rows, &asked, small && can_repeat(rows, count), err);
+}
+
+ramet_status ramet_table_sync_rows(ramet_table *table, const ramet_value *rows, size_t count,
+                                   const ramet_selection *scope, const ramet_write_options *options,
+                                   ramet_commit *commit, ramet_error *err) {
+    ramet_selection given;
+    ramet_status status = copy_scope(scope, &given, err);
+    request asked = {table,          RAMET_UPSERT,       options, commit, .values = rows,
+                     .count = count, .selection = &given};
+    return status == RAMET_OK ? write_with(attempt_rows, &asked, false, err) : status;
 }
 
 ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows, void **ticket,
@@ -258,25 +308,43 @@ ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows
     return status;
 }
 
+static ramet_status redeem(writing *job, const request *asked, ramet_error *err) {
+    rt_branch *branch = asked->table->store->branch;
+    ramet_status status = begin(job, asked->table, asked->mode, STAGE_FILES, false, err);
+    if (status == RAMET_OK) {
+        status = rt_tickets_redeem(asked->values, asked->count, branch->id, job->table,
+                                   &job->intake, &job->staging, &job->staged_at, err);
+    }
+    if (status == RAMET_OK) {
+        job->tickets = (rt_redeemed){true, job->staged_at, job->snapshot->barrier};
+        status = rt_staged_check(branch->repo, job->snapshot, job->staged_at, job->staging.bases,
+                                 &job->intake.runs, err);
+    }
+    return end_staging(job, status, err);
+}
+
+static bool barrier_has_moved(const writing *job) {
+    rt_snapshot *head = NULL;
+    bool moved = job->tickets.any &&
+                 rt_store_snapshot(job->handle->store, true, &head, NULL) == RAMET_OK &&
+                 head->barrier != job->tickets.barrier;
+    rt_unref(head);
+    return moved;
+}
+
 ramet_status ramet_table_commit_staged(ramet_table *table, ramet_write_mode mode,
                                        const ramet_value *tickets, size_t count,
                                        const ramet_write_options *options, ramet_commit *commit,
                                        ramet_error *err) {
-    writing job;
-    ramet_status status = begin(&job, table, mode, STAGE_FILES, false, err);
-    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
-        const ramet_value *ticket = &tickets[i];
-        rt_bytes bytes = {0};
-        if (ticket->kind == RAMET_VALUE_BINARY)
-            bytes = (rt_bytes){ticket->as.bytes.data, ticket->as.bytes.len};
-        status = rt_ticket_redeem(bytes, table->store->branch->id, job.snapshot->barrier, job.table,
-                                  &job.intake, &job.staging, &job.staged_at, err);
-        if (status != RAMET_OK) rt_error_prefix(err, "ticket %zu", i);
+    const request asked = {table, mode, .values = tickets, .count = count};
+    for (int tries = 1;; tries++) {
+        writing job;
+        ramet_status status = redeem(&job, &asked, err);
+        if (status == RAMET_OK) status = put(&job, options, commit, err);
+        bool again = status == RAMET_CONFLICT && tries < TICKET_TRIES && barrier_has_moved(&job);
+        release(&job);
+        if (!again) return status;
     }
-    status = end_staging(&job, status, err);
-    if (status == RAMET_OK) status = put(&job, options, commit, err);
-    release(&job);
-    return status;
 }
 
 typedef struct {
@@ -301,6 +369,7 @@ static ramet_status change(ramet_table *table, rt_write write, changing job,
     }
     job.plan.table = table->id;
     job.plan.memory_bytes = table->store->branch->repo->memory_bytes;
+    job.plan.may_log = rt_store_may_log(table->store);
     job.plan.selection = &given;
     write.mode = given.keys && given.key_count <= RT_SMALL_ROWS ? RT_PLAN_LOCKED : RT_PLAN_AHEAD;
     write.plan = plan_change;
@@ -349,7 +418,8 @@ static ramet_status attempt_update(writing *job, const request *asked, bool stal
                           .id = job->id,
                           .staging = &job->staging,
                           .staged_at = job->staged_at};
-        changing update = {{.columns = &columns, .values = stored}, job};
+        changing update = {
+            {.columns = &columns, .open_values = rt_constant_values, .context = stored}, job};
         status = change(asked->table, write, update, asked->selection, asked->commit, err);
     }
     rt_free(columns.items);

@@ -5,6 +5,7 @@
  * refer to a file only if one of these holds:
  * 1. The head refers to it. The head at the barrier was marked, and each commit since kept to this.
  * 2. The write made it, and named it no earlier than the newest grace cutoff.
+ *    A ticket's file must also never have been part of a state that a cleanup has expired.
  * 3. It is a payload that the write shares with a state of this branch. Either no barrier has come
  *    since that state, or the head is searched and found to refer to it still.
  * 4. It comes from the source of a merge or a restore, and the newest catalog retains that state.
@@ -78,6 +79,26 @@ static ramet_status check_borrowed(const rt_draft *draft, ramet_error *err) {
     return status;
 }
 
+ramet_status rt_expired_since(rt_repo *repo, rt_point point, bool *expired, ramet_error *err) {
+    rt_refs *refs = NULL;
+    ramet_status status = rt_catalog_read(repo->catalog, true, &refs, err);
+    const rt_branch_info *branch = refs ? rt_refs_branch_by_id(refs, point.branch) : NULL;
+    *expired = !branch || branch->horizon > point.position + 1;
+    rt_unref(refs);
+    return status;
+}
+
+static ramet_status check_tickets(rt_repo *repo, const rt_draft *draft, ramet_error *err) {
+    const rt_redeemed *tickets = &draft->tickets;
+    if (!tickets->any || tickets->barrier == draft->base->barrier) return RAMET_OK;
+    bool expired;
+    ramet_status status = rt_expired_since(
+        repo, (rt_point){draft->base->point.branch, tickets->staged_at}, &expired, err);
+    if (status != RAMET_OK || !expired) return status;
+    return rt_fail(err, RAMET_CONFLICT,
+                   "a cleanup began while the tickets were being committed; try again");
+}
+
 ramet_status rt_draft_check_barrier(rt_repo *repo, const rt_draft *draft, ramet_error *err) {
     const rt_snapshot *head = draft->base;
     rt_assert(rt_point_equal(draft->snapshot->point, head->point));
@@ -89,8 +110,8 @@ ramet_status rt_draft_check_barrier(rt_repo *repo, const rt_draft *draft, ramet_
                        "this write began before the grace period of a cleanup, which may have "
                        "removed its files; write again");
     }
-    ramet_status status = RAMET_OK;
-    if (head->barrier > draft->borrowed_at) {
+    ramet_status status = check_tickets(repo, draft, err);
+    if (status == RAMET_OK && head->barrier > draft->borrowed_at) {
         status = check_borrowed(draft, err);
     }
     /* If the source expires after this, the barrier comes after this commit too. */

@@ -59,6 +59,7 @@ typedef struct {
     /* Files written beforehand, or NULL. The write keeps or removes them, and releases this. */
     rt_staging *staging;
     uint64_t staged_at; /* The position of the snapshot that they were written against. */
+    bool calls_user;    /* Its plan, which is RT_PLAN_AHEAD, only runs on the caller's thread. */
     bool force_sync;    /* Even if the store was opened without syncs. */
 } rt_write;
 

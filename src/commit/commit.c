@@ -138,7 +138,8 @@ static ramet_status plan_locked(const rt_branch *branch, pending *commit, const 
     if (status == RAMET_CONFLICT && ahead && write->mode == RT_PLAN_AHEAD) {
         rt_draft_discard(draft);
         rt_draft_discard(&commit->ahead);
-        commit->overtaken = commit->wrote_files || commit->plan_us > QUICK_PLAN_US;
+        commit->overtaken =
+            write->calls_user || commit->wrote_files || commit->plan_us > QUICK_PLAN_US;
         if (commit->overtaken) return status;
         status = make_draft(write, NULL, head, commit->id, draft, commit->err);
     }

@@ -34,7 +34,7 @@ void rt_draft_discard(rt_draft *draft) {
 
 /* The capabilities that an operation's own bytes need, from whichever branch they come. */
 static uint64_t features_of(const rt_op *op, const rt_snapshot *before) {
-    uint64_t features = 0;
+    uint64_t features = op->schema && op->schema->derived.count ? RT_CAN_DERIVED : 0;
     const rt_table *altered =
         op->kind == RT_OP_ALTER ? rt_snapshot_table(before, op->schema->table_id) : NULL;
     if (altered && rt_schema_gains_fields(op->schema, altered->schema))
@@ -42,6 +42,7 @@ static uint64_t features_of(const rt_op *op, const rt_snapshot *before) {
     if (op->schema && rt_schema_has_index_records(op->schema)) features |= RT_CAN_INDEX_RECORDS;
     for (size_t i = 0; i < op->runs.count; i++) {
         const rt_segment *segment = op->runs.items[i]->segment;
+        if (segment && rt_segment_has_ranges(segment)) features |= RT_CAN_RANGED_FILES;
         if (segment && rt_segment_has_index_records(segment)) features |= RT_CAN_INDEX_RECORDS;
     }
     return features;
@@ -206,5 +207,10 @@ ramet_status rt_draft_extend(rt_draft *draft, rt_draft *later, ramet_error *err)
     draft->snapshot = rt_ref(later->snapshot);
     draft->borrowed_at = RT_MIN(draft->borrowed_at, later->borrowed_at);
     draft->rows += later->rows;
+    if (later->tickets.any &&
+        (!draft->tickets.any || later->tickets.staged_at < draft->tickets.staged_at)) {
+        draft->tickets = later->tickets;
+    }
+    draft->shares_files |= later->shares_files;
     return RAMET_OK;
 }

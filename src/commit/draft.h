@@ -9,6 +9,7 @@
 typedef struct {
     rt_op op;
     rt_run_list replaced; /* The inputs of RT_OP_REPLACE, as its maker saw them. */
+    bool edits;           /* That changes rows, so none may be deleted or written meanwhile. */
 } rt_draft_step;
 
 /* Adds to `rows` the live rows of `table` that a write is about. It must judge each row by itself.
@@ -23,6 +24,13 @@ typedef struct {
     uint64_t table;
 } rt_choice;
 
+/* Tickets may have been committed before. Their files then get no grace period. */
+typedef struct {
+    bool any;
+    uint64_t staged_at; /* The lowest position at which one was staged. */
+    uint64_t barrier;   /* No cleanup up to this one takes their files. */
+} rt_redeemed;
+
 typedef struct {
     rt_id id;
     const rt_snapshot *base;
@@ -34,6 +42,8 @@ typedef struct {
     uint64_t rows;        /* How many it reports. */
     bool strict;          /* It holds only while no other commit changes the tables that it does. */
     rt_choice choice;     /* It holds only while no other commit adds a row that this would take. */
+    rt_redeemed tickets;
+    bool shares_files; /* It appends runs with files of the rows that it deletes. */
     /* A merge or a restore takes files from the state `source`, which must still be retained when
      * it commits. A merge also names a branch and a version for the log. */
     bool has_source;

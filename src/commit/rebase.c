@@ -16,6 +16,7 @@
 #include "base/assert.h"
 #include "commit/draft.h"
 #include "read/lookup.h"
+#include "segment/derivation.h"
 #include "segment/read.h"
 
 /* One table, as the earlier draft found it and as the newer snapshot has it. */
@@ -25,7 +26,7 @@ typedef struct {
     const rt_table *before; /* Both are NULL if the earlier draft made the table itself. */
     const rt_table *after;
     rt_shift shift;
-    bool swept; /* A cleanup has run meanwhile, in a store with managed payloads. */
+    bool swept; /* A cleanup has run meanwhile, and new rows may refer to files of the old. */
 } carry;
 
 static ramet_status key_conflict(const rt_bases *bases, const rt_schema *schema, const rt_run *run,
@@ -199,6 +200,19 @@ static ramet_status carry_append(const carry *job, const rt_op *op, ramet_error 
     return rt_draft_append(job->draft, op->table, op->runs.items, op->runs.count, err);
 }
 
+static ramet_status carry_replace(const carry *job, const rt_draft_step *step, ramet_error *err) {
+    rt_draft *draft = job->draft;
+    const rt_run_list *runs = &step->op.runs;
+    ramet_status status =
+        rt_draft_replace_shifted(draft, step->op.table, job->shift, &step->replaced, runs, err);
+    for (size_t i = 0; step->edits && i < runs->count && status == RAMET_OK; i++) {
+        const rt_run *carried = draft->steps.items[draft->steps.count - 1].op.runs.items[i];
+        if (rt_run_live(carried) == rt_run_live(runs->items[i])) continue;
+        status = table_conflict(rt_snapshot_table(draft->snapshot, step->op.table), err);
+    }
+    return status;
+}
+
 static ramet_status carry_as_it_is(rt_draft *draft, const rt_op *op, ramet_error *err) {
     rt_draft_step step = {.op = {.kind = op->kind,
                                  .table = op->table,
@@ -218,13 +232,15 @@ static ramet_status carry_table_step(rt_draft *draft, const rt_draft *earlier,
                  rt_snapshot_table(draft->base, op->table),
                  {0},
                  draft->base->barrier != earlier->base->barrier &&
-                     draft->base->needs.reader & RT_CAN_MANAGED};
+                     (earlier->shares_files || draft->base->needs.reader & RT_CAN_MANAGED)};
     if (!now) return rt_fail(err, RAMET_CONFLICT, "another commit dropped the table");
     if (!job.after || job.after->epoch != now->epoch) {
         job.before = job.after = NULL;
     } else if (!job.before || job.before->epoch != job.after->epoch ||
                ((earlier->strict || op->kind == RT_OP_DROP) &&
                 job.before->changes != job.after->changes) ||
+               (op->kind == RT_OP_APPEND &&
+                rt_schema_outdates(job.after->schema, job.before->schema)) ||
                (op->kind == RT_OP_ALTER &&
                 job.before->schema->revision != job.after->schema->revision)) {
         return table_conflict(now, err);
@@ -236,9 +252,7 @@ static ramet_status carry_table_step(rt_draft *draft, const rt_draft *earlier,
     switch (op->kind) {
     case RT_OP_APPEND: return carry_append(&job, op, err);
     case RT_OP_DELETE: return carry_delete(&job, op, err);
-    case RT_OP_REPLACE:
-        return rt_draft_replace_shifted(draft, op->table, job.shift, &step->replaced, &op->runs,
-                                        err);
+    case RT_OP_REPLACE: return carry_replace(&job, step, err);
     default: return carry_as_it_is(draft, op, err);
     }
 }
@@ -322,6 +336,7 @@ ramet_status rt_draft_rebase(rt_draft *draft, const rt_draft *earlier, ramet_err
     rt_assert(draft->staging.created.count == 0);
     rt_draft_require(draft, earlier->snapshot->needs);
     draft->rows = earlier->rows;
+    draft->tickets = earlier->tickets;
     draft->has_source = earlier->has_source;
     draft->source = earlier->source;
     draft->merged = earlier->merged;

@@ -27,6 +27,7 @@ typedef struct {
     gathered *result;
     const rt_bases *bases;
     const rt_columns *columns;
+    rt_gather_bound *bound;
     rt_row_list rows;
     RT_VEC(piece) pieces;
     bool remote; /* Some piece is. */
@@ -107,10 +108,13 @@ static ramet_status take_part(void *context, size_t index, ramet_error *err) {
     size_t column = index % job->columns->count;
     size_t part = index / job->columns->count;
     const piece *wanted = &job->pieces.items[part];
+    if (job->bound->bytes > job->bound->limit) return RAMET_OK;
     rt_run_reader reader = rt_run_reader_of(job->bases, wanted->run);
-    ramet_status status = rt_run_take(
-        &reader, job->columns->items[column], job->rows.items + wanted->first, wanted->count,
-        &job->result->parts[column * job->result->part_count + part], err);
+    reader.once = job->bound->once;
+    rt_column **out = &job->result->parts[column * job->result->part_count + part];
+    ramet_status status = rt_run_take(&reader, job->columns->items[column],
+                                      job->rows.items + wanted->first, wanted->count, out, err);
+    if (status == RAMET_OK) job->bound->bytes += rt_column_bytes(*out);
     rt_run_reader_release(&reader);
     return status;
 }
@@ -182,16 +186,16 @@ static ramet_status allow_nulls(rt_field *schema, ramet_error *err) {
 /* Below this many values, waking another thread costs more than it saves. */
 enum { PARALLEL_VALUES = 128 };
 
-ramet_status rt_table_gather(const rt_bases *bases, const rt_table *table,
-                             const rt_columns *columns, const rt_pick *picks, size_t count,
-                             bool absent_is_null, rt_stream **out, ramet_error *err) {
+static ramet_status gather(const rt_bases *bases, const rt_table *table, const rt_columns *columns,
+                           const rt_pick *picks, size_t count, bool absent_is_null,
+                           rt_gather_bound *bound, rt_stream **out, ramet_error *err) {
     gathered *result = rt_object_new(sizeof *result, destroy_gathered);
     if (!result) return rt_no_memory(err);
     result->stream.next = next_batch;
     result->width = columns->count;
     result->count = count;
     result->picks = rt_malloc_array(count, sizeof *picks);
-    fetching job = {.result = result, .bases = bases, .columns = columns};
+    fetching job = {.result = result, .bases = bases, .columns = columns, .bound = bound};
     size_t absent = 0;
     ramet_status status =
         result->picks ? plan_pieces(&job, table, picks, &absent, err) : rt_no_memory(err);
@@ -211,9 +215,22 @@ ramet_status rt_table_gather(const rt_bases *bases, const rt_table *table,
                                         : RT_POOL_CPU,
                              job.pieces.count * columns->count, take_part, &job, err);
     }
-    if (status == RAMET_OK) *out = rt_ref(result);
+    if (status == RAMET_OK) *out = bound->bytes > bound->limit ? NULL : rt_ref(result);
     rt_free(job.pieces.items);
     rt_free(job.rows.items);
     rt_unref(result);
     return status;
+}
+
+ramet_status rt_table_gather(const rt_bases *bases, const rt_table *table,
+                             const rt_columns *columns, const rt_pick *picks, size_t count,
+                             bool absent_is_null, rt_stream **out, ramet_error *err) {
+    rt_gather_bound none = {.limit = SIZE_MAX};
+    return gather(bases, table, columns, picks, count, absent_is_null, &none, out, err);
+}
+
+ramet_status rt_table_gather_within(const rt_bases *bases, const rt_table *table,
+                                    const rt_columns *columns, const rt_pick *picks, size_t count,
+                                    rt_gather_bound *bound, rt_stream **out, ramet_error *err) {
+    return gather(bases, table, columns, picks, count, false, bound, out, err);
 }

@@ -38,4 +38,19 @@ ramet_status rt_table_gather(const rt_bases *bases, const rt_table *table,
                              const rt_columns *columns, const rt_pick *picks, size_t count,
                              bool absent_is_null, rt_stream **out, ramet_error *err);
 
+typedef struct {
+    size_t limit; /* It gives up, and sets `out` to NULL, once it has read more bytes than this. */
+    bool once;    /* As for an rt_run_reader. */
+    _Atomic size_t bytes; /* What it has read. */
+} rt_gather_bound;
+
+ramet_status rt_table_gather_within(const rt_bases *bases, const rt_table *table,
+                                    const rt_columns *columns, const rt_pick *picks, size_t count,
+                                    rt_gather_bound *bound, rt_stream **out, ramet_error *err);
+/* rt_table_gather() for any number of rows of any size: it reads as it is asked, in batches of
+ * about a group's bytes. It borrows `picks`, and the definitions of the columns. */
+ramet_status rt_table_gather_lazily(const rt_bases *bases, const rt_table *table,
+                                    const rt_columns *columns, const rt_pick *picks, size_t count,
+                                    rt_stream **out, ramet_error *err);
+
 #endif

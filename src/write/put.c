@@ -2,8 +2,7 @@
 #include "base/env.h"
 #include "read/lookup.h"
 #include "segment/read.h"
-#include "state/payloads.h"
-#include "write/edit.h"
+#include "write/complete.h"
 
 typedef struct {
     const rt_put_plan *plan;
@@ -107,14 +106,13 @@ static ramet_status find_old_rows(putting *job, ramet_error *err) {
     return status;
 }
 
-/* The columns that the run leaves out. A new row must be able to do without each. */
-static ramet_status find_missing(const putting *job, rt_columns *missing, ramet_error *err) {
+/* A new row must be able to do without each column that the run leaves out. */
+static ramet_status check_missing(const putting *job, ramet_error *err) {
     const rt_schema *schema = job->table->schema;
     for (const rt_column_def *column = schema->columns; column < schema->columns + schema->count;
          column++) {
-        if (rt_run_has_column(job->run, column->id)) continue;
-        if (job->any_old && !rt_vec_push(missing, column)) return rt_no_memory(err);
-        for (uint32_t row = 0; rt_column_is_required(column) && row < job->run->rows; row++) {
+        if (!rt_column_is_required(column) || rt_run_has_column(job->run, column->id)) continue;
+        for (uint32_t row = 0; row < job->run->rows; row++) {
             if (job->any_old && job->old.items[row].part != RT_NO_PART) continue;
             return refuse_row(job, row, RAMET_INVALID, "is new, so it needs a value for column ",
                               column->field.name, err);
@@ -123,54 +121,29 @@ static ramet_status find_missing(const putting *job, rt_columns *missing, ramet_
     return RAMET_OK;
 }
 
-/* Old values are fetched this many rows at a time, which bounds the memory that wide rows take. */
-enum { COMPLETED_ROWS = 8192 };
-
-/* A copy of the run with the old rows' values in the columns that it leaves out. */
-static ramet_status complete(const putting *job, const rt_columns *missing, rt_run_list *out,
-                             ramet_error *err) {
-    rt_table_writer to;
-    rt_run_writer *writer = NULL;
-    ramet_status status = rt_table_writer_start(&to, job->table, &job->draft->staging, 0,
-                                                job->plan->memory_bytes, err);
-    if (status == RAMET_OK)
-        status = rt_run_extender_new(&to.destination, job->run, missing, 0, &writer, err);
-    for (size_t first = 0; first < job->run->rows && status == RAMET_OK; first += COMPLETED_ROWS) {
-        rt_stream *values = NULL;
-        status = rt_table_gather(
-            job->draft->snapshot->bases, job->table, missing, job->old.items + first,
-            RT_MIN(job->run->rows - first, COMPLETED_ROWS), false, &values, err);
-        if (status == RAMET_OK) status = rt_run_writer_drain(writer, values, err);
-        rt_unref(values);
-    }
-    if (status == RAMET_OK) status = writer->finish(writer, out, err);
-    rt_unref(writer);
-    return rt_table_writer_end(&to, status, err);
-}
-
 static ramet_status put_run(putting *job, ramet_error *err) {
     uint64_t table = job->plan->table;
-    rt_columns missing = {0};
-    rt_run_list completed = {0};
+    rt_run_list runs = {0};
     ramet_status status = job->plan->mode == RAMET_INSERT ? check_no_repeats(job, err) : RAMET_OK;
     if (status == RAMET_OK) status = find_old_rows(job, err);
-    if (status == RAMET_OK) status = find_missing(job, &missing, err);
-    if (status == RAMET_OK && missing.count > 0) status = complete(job, &missing, &completed, err);
+    if (status == RAMET_OK) status = check_missing(job, err);
+    if (status == RAMET_OK) {
+        status = job->any_old ? rt_complete_run(job->plan, job->draft, job->table, job->run,
+                                                job->old.items, &runs, err)
+                              : rt_run_list_add(&runs, rt_ref(job->run), err);
+    }
     if (status == RAMET_OK && job->any_old) {
         status = rt_draft_delete(job->draft, table, job->old.items, job->run->rows, NULL, err);
     }
-    if (status == RAMET_OK) {
-        rt_run *run = completed.count ? completed.items[0] : (rt_run *)job->run;
-        status = rt_draft_append(job->draft, table, &run, 1, err);
-    }
-    rt_run_list_release(&completed);
-    rt_free(missing.items);
+    if (status == RAMET_OK)
+        status = rt_draft_append(job->draft, table, runs.items, runs.count, err);
+    rt_run_list_release(&runs);
     return status;
 }
 
 ramet_status rt_plan_put(void *put_plan, rt_draft *draft, ramet_error *err) {
     const rt_put_plan *plan = put_plan;
-    putting job = {.plan = plan, .draft = draft};
+    putting job = {.plan = plan, .draft = draft, .first_row = plan->first_row};
     ramet_status status = rt_snapshot_get(draft->snapshot, plan->table, &job.table, err);
     for (size_t i = 0; i < plan->run_count && status == RAMET_OK; i++) {
         job.table = rt_snapshot_table(draft->snapshot, plan->table);

@@ -9,6 +9,7 @@ enum {
     SMALL_ROWS = 1 << 20, /* A segment below both of these is worth merging. */
     SMALL_BYTES = 256 << 20,
     TINY_BYTES = 64 << 10, /* Below this, sizes say more about footers than about rows. */
+    SLIVER = 64, /* A run with no more than one live row in this many is not worth keeping. */
     CONFLICT_RETRIES = 8
 };
 
@@ -21,10 +22,10 @@ static bool is_small(const rt_run *run) {
 }
 
 /* Each policy gives how many runs, from the first of `runs` on, to rewrite together; or 0. */
-typedef size_t (*policy_fn)(const rt_schema *schema, rt_run *const *runs, size_t count);
+typedef size_t (*policy_fn)(const rt_table *table, rt_run *const *runs, size_t count);
 
-static size_t choose_logged(const rt_schema *schema, rt_run *const *runs, size_t count) {
-    (void)schema;
+static size_t choose_logged(const rt_table *table, rt_run *const *runs, size_t count) {
+    (void)table;
     size_t length = 0;
     while (length < count && runs[length]->logged) length++;
     return length;
@@ -57,14 +58,38 @@ static size_t balanced_stretch(rt_run *const *runs, size_t count, uint64_t share
     return best;
 }
 
-static size_t choose_tier(const rt_schema *schema, rt_run *const *runs, size_t count) {
-    (void)schema;
+/* A write by column leaves the rows of one segment in several runs. */
+static bool share_segment(const rt_run *a, const rt_run *b) {
+    return a->segment && b->segment && rt_id_equal(a->segment->id, b->segment->id);
+}
+
+static bool has_many_segments(rt_run *const *runs, size_t count) {
+    size_t segments = 0;
+    for (size_t i = 0; i < count && segments < TIER_WIDTH; i++) {
+        size_t first = 0;
+        while (!share_segment(runs[first], runs[i])) first++;
+        segments += first == i;
+    }
+    return segments == TIER_WIDTH;
+}
+
+static bool is_mostly_unused(const rt_table *table, const rt_run *run) {
+    if (rt_run_live(run) <= run->rows / SLIVER) return true;
+    uint64_t used = rt_run_live(run);
+    for (size_t i = 0; i < table->runs.count && used <= run->rows / 2; i++) {
+        const rt_run *other = table->runs.items[i];
+        if (other != run && share_segment(other, run)) used += rt_run_live(other);
+    }
+    return used <= run->rows / 2;
+}
+
+static size_t choose_tier(const rt_table *table, rt_run *const *runs, size_t count) {
     size_t length = 0;
     for (size_t small = small_stretch(runs, count); length < small && runs[length]->segment;)
         length++;
     length = balanced_stretch(runs, length, 3);
-    if (length >= TIER_WIDTH) return length;
-    return runs[0]->segment && rt_run_live(runs[0]) <= runs[0]->rows / 2;
+    if (has_many_segments(runs, length)) return length;
+    return runs[0]->segment && is_mostly_unused(table, runs[0]);
 }
 
 /* Whether a segment holds anything that no longer counts, or is spread over several files. */
@@ -82,19 +107,19 @@ static bool is_untidy(const rt_schema *schema, const rt_run *run) {
     return false;
 }
 
-static size_t choose_compaction(const rt_schema *schema, rt_run *const *runs, size_t count) {
+static size_t choose_compaction(const rt_table *table, rt_run *const *runs, size_t count) {
     size_t small = small_stretch(runs, count);
     size_t length = balanced_stretch(runs, small, 2);
-    if (length == 0 && !is_untidy(schema, runs[0])) return 0;
+    if (length == 0 && !is_untidy(table->schema, runs[0])) return 0;
     /* Once a run is being rewritten, the neighbours that need it too come along. */
     length = RT_MAX(length, 1);
-    while (length < small && is_untidy(schema, runs[length])) length++;
+    while (length < small && is_untidy(table->schema, runs[length])) length++;
     return length;
 }
 
-static size_t choose_unindexed(const rt_schema *schema, rt_run *const *runs, size_t count) {
+static size_t choose_unindexed(const rt_table *table, rt_run *const *runs, size_t count) {
     (void)count;
-    return rt_run_lacks_index(runs[0], schema);
+    return rt_run_lacks_index(runs[0], table->schema);
 }
 
 static const policy_fn POLICIES[] = {[RT_POLICY_FLUSH] = choose_logged,
@@ -159,7 +184,7 @@ static ramet_status rewrite_table(rt_branch *branch, const rt_snapshot *snapshot
     const rt_run_list *runs = &table->runs;
     for (size_t first = 0; first < runs->count;) {
         replacement job = {table, runs->items + first, 0, {0}};
-        job.input_count = POLICIES[policy](table->schema, job.inputs, runs->count - first);
+        job.input_count = POLICIES[policy](table, job.inputs, runs->count - first);
         uint64_t bytes = 0;
         for (size_t i = 0; i < job.input_count; i++) bytes += live_bytes(job.inputs[i]);
         if (job.input_count == 0 || bytes > max_bytes) {

@@ -26,6 +26,12 @@ static ramet_status blame_file(rt_verify *job, const rt_bases *bases, const rt_f
 
 static rt_mark all_rows(const rt_segment *segment, const rt_file_ref *ref) {
     rt_mark rows = {.column = RT_ALL_COLUMNS, .count = segment->rows};
+    for (const rt_segment_file *file = segment->files; file < segment->files + segment->file_count;
+         file++) {
+        if (!file->rows || !rt_id_equal(file->file.id, ref->id)) continue;
+        rows.first = file->first;
+        rows.count = file->rows;
+    }
     for (size_t i = 0; i < segment->sidecar_count; i++) {
         const rt_column_sidecar *sidecar = &segment->sidecars[i];
         if (sidecar->written && rt_id_equal(sidecar->sidecar.file.id, ref->id)) {
@@ -51,6 +57,13 @@ typedef struct {
     uint64_t sum;
 } column_check;
 
+/* A later file may have replaced a range of the column. */
+static bool supplies(const column_check *column, uint32_t row) {
+    const rt_listed_file *file = column->file;
+    return rt_segment_relies_on(file->blobs[column->place], file->ref->id,
+                                file->data->column_ids[column->place], row, 1);
+}
+
 static ramet_status check_descriptors(column_check *column, const rt_column *values,
                                       ramet_error *err) {
     const rt_listed_file *file = column->file;
@@ -60,7 +73,7 @@ static ramet_status check_descriptors(column_check *column, const rt_column *val
     ramet_status status = RAMET_OK;
     for (uint32_t i = 0; i < values->length && status == RAMET_OK; i++) {
         rt_listed_payload payload = {.bases = file->bases, .row = column->first + i};
-        if (!rt_column_valid(values, i)) continue;
+        if (!rt_column_valid(values, i) || !supplies(column, payload.row)) continue;
         status = rt_descriptor_at(values, i, &payload.blob, err);
         if (status != RAMET_OK || payload.blob.kind == RT_BLOB_INLINE) continue;
         column->sum += entry_hash(&payload.blob, payload.row);
@@ -100,6 +113,7 @@ static ramet_status check_chunk(column_check *column, size_t group, size_t rows,
 }
 
 typedef struct {
+    const column_check *column;
     uint64_t first_row;
     uint32_t rows;
     uint64_t sum;
@@ -109,7 +123,9 @@ static ramet_status add_entry(void *context, const rt_descriptor *blob, uint64_t
                               ramet_error *err) {
     (void)err;
     list_sum *list = context;
-    if (row - list->first_row < list->rows) list->sum += entry_hash(blob, row - list->first_row);
+    row -= list->first_row;
+    if (row < list->rows && supplies(list->column, (uint32_t)row))
+        list->sum += entry_hash(blob, row);
     return RAMET_OK;
 }
 
@@ -119,7 +135,7 @@ static ramet_status compare_list(const column_check *column, ramet_error *err) {
     uint64_t id = file->data->column_ids[column->place];
     const rt_column_sidecar *list = rt_segment_sidecar(segment, id, RT_FILE_PAYLOADS);
     const rt_file_ref *blamed = file->ref;
-    list_sum listed = {.rows = segment->rows};
+    list_sum listed = {column, .rows = segment->rows};
     ramet_status status = RAMET_OK;
     if (list && list->written) {
         blamed = &list->sidecar.file;
@@ -151,7 +167,7 @@ static ramet_status check_column(void *context, size_t place, ramet_error *err) 
     bool sound = true;
     ramet_status status = RAMET_OK;
     for (size_t group = 0; group < data->reader->group_count && status == RAMET_OK; group++) {
-        column.first = (uint32_t)starts[group];
+        column.first = file->data->first + (uint32_t)starts[group];
         rt_mark rows = {.column = file->data->column_ids[place],
                         .first = column.first,
                         .count = (uint32_t)(starts[group + 1] - starts[group])};
@@ -177,7 +193,8 @@ static ramet_status check_data(rt_verify *job, const rt_listed_file *listed, ram
     }
     if (status == RAMET_OK &&
         (size != ref->fingerprint.size || data.reader->schema.type->child_count != columns ||
-         data.reader->group_starts[data.reader->group_count] != listed->segment->rows)) {
+         data.reader->group_starts[data.reader->group_count] !=
+             rt_segment_file_end(listed->segment, listed->data) - listed->data->first)) {
         status = rt_fail(err, RAMET_CORRUPT, "%s does not have the size that the log gives it",
                          file->name);
     }

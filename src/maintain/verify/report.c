@@ -41,9 +41,9 @@ static ramet_status search_file(void *context, const rt_file_ref *file, ramet_er
         const rt_mark *rows = &job->marks.items[next - 1];
         next = rows->next;
         if (rows->first + rows->count > self->run->rows) continue;
-        size_t place;
-        const rt_segment_file *supplier = rt_segment_find(self->run->segment, rows->column, &place);
-        bool outdated = file->kind <= RT_FILE_ARROW && supplier && &supplier->file != file;
+        bool outdated = file->kind <= RT_FILE_ARROW && rows->column != RT_ALL_COLUMNS &&
+                        !rt_segment_relies_on(self->run->segment, file->id, rows->column,
+                                              rows->first, rows->count);
         /* Nothing keeps the payloads of a column that a later file has replaced. */
         if (!outdated || !rows->payload) status = offer(self, rows, !outdated, err);
     }

@@ -25,10 +25,11 @@ static ramet_status list_blob_columns(const listing *from, rt_listed_file *file,
     for (size_t i = 0; i < from->schema->count; i++) {
         const rt_column_def *column = &from->schema->columns[i];
         size_t place;
-        const rt_segment_file *data =
-            column->blob ? rt_segment_find(segment, column->id, &place) : NULL;
-        if (!data || !rt_id_equal(data->file.id, file->ref->id)) continue;
-        if (!file->data || place >= file->data->column_count) {
+        if (!column->blob ||
+            !rt_segment_relies_on(segment, file->ref->id, column->id, 0, segment->rows)) {
+            continue;
+        }
+        if (!rt_segment_file_has(file->data, column->id, &place)) {
             return rt_fail(err, RAMET_CORRUPT, "the log describes %s in two ways",
                            rt_file_path_of(file->ref->kind, file->ref->id).text);
         }
