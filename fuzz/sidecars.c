@@ -4,6 +4,7 @@
 
 #include "arrow/value.h"
 #include "index/keys.h"
+#include "index/sections.h"
 #include "index/text.h"
 #include "support/harness.h"
 #include "support/sim_storage.h"
@@ -11,10 +12,10 @@
 #define ROOT "/store"
 
 enum { ROWS = 1500, PROBES = 4 };
-typedef enum { ASCENDING, SCATTERED, BTREE, TEXT, PAYLOADS, KIND_COUNT } sidecar_kind;
+typedef enum { ASCENDING, SCATTERED, BTREE, TEXT, PAYLOADS, SPAN, KIND_COUNT } sidecar_kind;
 
-static const rt_file_kind FILE_KINDS[] = {RT_FILE_KEYS, RT_FILE_KEYS, RT_FILE_SECONDARY,
-                                          RT_FILE_TEXT, RT_FILE_PAYLOADS};
+static const rt_file_kind FILE_KINDS[] = {RT_FILE_KEYS, RT_FILE_KEYS,     RT_FILE_SECONDARY,
+                                          RT_FILE_TEXT, RT_FILE_PAYLOADS, RT_FILE_SPAN};
 
 static sim_storage *sim;
 static rt_bases *bases;
@@ -63,8 +64,28 @@ static rt_column *column_of(sidecar_kind kind, size_t rows) {
     return column;
 }
 
+static rt_sidecar build_sections(rt_column *column, rt_staging *staging) {
+    enum { SECTION_KEYS = 400 };
+    rt_keys keys = {0};
+    rt_sections_writer writer;
+    rt_sidecar sidecar;
+    CHECK_OK(rt_keys_add(&keys, &column, 1, &test_err));
+    CHECK_OK(rt_sections_start(&writer, staging, 2, &test_err));
+    for (size_t row = 0; row < column->length; row++) {
+        if (row % SECTION_KEYS == 0) CHECK_OK(rt_sorted_filter(&writer.entries, 8, &test_err));
+        CHECK_OK(rt_sorted_add_row(&writer.entries, rt_keys_at(&keys, row), row, &test_err));
+        if ((row + 1) % SECTION_KEYS == 0 || row + 1 == column->length)
+            CHECK_OK(rt_sections_cut(&writer, &test_err));
+    }
+    CHECK_OK(rt_sections_finish(&writer, (rt_bytes){0}, &sidecar, &test_err));
+    rt_sections_release(&writer);
+    rt_keys_release(&keys);
+    return sidecar;
+}
+
 static rt_sidecar build(sidecar_kind kind, rt_column *column, rt_staging *staging) {
     rt_sidecar sidecar;
+    if (kind == SPAN) return build_sections(column, staging);
     if (kind <= SCATTERED) {
         rt_key_builder *builder;
         rt_key_index index;
@@ -90,7 +111,7 @@ static rt_sidecar build(sidecar_kind kind, rt_column *column, rt_staging *stagin
 }
 
 static void seed_sidecar(sidecar_kind kind, size_t rows) {
-    rt_column *column = column_of(kind, rows);
+    rt_column *column = column_of(kind == SPAN ? ASCENDING : kind, rows);
     rt_staging staging = rt_staging_start(bases);
     rt_file_ref ref = build(kind, column, &staging).file;
     char path[128];
@@ -201,7 +222,7 @@ void fuzz_one(rt_bytes input) {
     path_of(&sidecar.file, path);
     sim_set(sim, path, (rt_bytes){in.data, in.len});
     if (kind == ASCENDING) use_keys(&sidecar, RT_KEYS_ASCENDING);
-    if (kind == SCATTERED) use_keys(&sidecar, RT_KEYS_SCATTERED);
+    if (kind == SCATTERED || kind == SPAN) use_keys(&sidecar, RT_KEYS_SCATTERED);
     if (kind == BTREE) use_btree(&sidecar);
     if (kind == TEXT) use_text(&sidecar, 10), use_text(&sidecar, ROWS);
     if (kind == PAYLOADS) use_payloads(&sidecar);

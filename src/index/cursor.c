@@ -59,6 +59,15 @@ void rt_cursor_start(rt_cursor *cursor, const rt_sorted *sorted) {
     cursor->key.data = cursor->key_room;
 }
 
+void rt_cursor_enter(rt_cursor *cursor, const rt_sorted *sorted) {
+    rt_unref(cursor->page);
+    cursor->sorted = sorted;
+    cursor->page = NULL;
+    cursor->page_index = SIZE_MAX;
+    cursor->rest = (rt_in){0};
+    cursor->valid = false;
+}
+
 void rt_cursor_release(rt_cursor *cursor) {
     rt_unref(cursor->page);
     rt_buffer_release(&cursor->window.bytes);
@@ -102,7 +111,7 @@ ramet_status rt_cursor_seek_in(rt_cursor *cursor, size_t page, rt_bytes key, ram
     const rt_footer *footer = cursor->sorted->footer;
     cursor->valid = false;
     if (page >= footer->page_count) return RAMET_OK;
-    ramet_status status = turn_to(cursor, page, NULL, err);
+    ramet_status status = turn_to(cursor, page, cursor->window.ahead ? &cursor->window : NULL, err);
     if (status != RAMET_OK) return status;
     /* No key is put together on the way. An entry that keeps more of its predecessor than that had
      * in common with `key` comes before `key` for the same reason. */

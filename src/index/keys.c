@@ -41,9 +41,10 @@ ramet_status rt_key_index_decode(rt_in *in, rt_key_index *out, ramet_error *err)
         index.sidecar.file = rt_file_ref_decode(in);
         index.sidecar.first_row = rt_get_varint(in);
     }
-    if (index.order > RT_KEYS_SCATTERED ||
+    bool spans = index.order == RT_KEYS_SCATTERED && rt_key_index_spans(&index);
+    if (index.order > RT_KEYS_SCATTERED || index.sidecar.first_row >> RT_SPAN_ROW_BITS ||
         (index.order == RT_KEYS_SCATTERED && !index.has_sidecar) ||
-        (index.has_sidecar && index.sidecar.file.kind != RT_FILE_KEYS)) {
+        (index.has_sidecar && index.sidecar.file.kind != RT_FILE_KEYS && !spans)) {
         rt_in_fail(in);
     }
     ramet_status status = rt_in_status(in, "a key index", err);

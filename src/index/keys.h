@@ -3,13 +3,14 @@
 #define RT_INDEX_KEYS_H
 
 #include "index/index.h"
+#include "index/sort.h"
 
 /* These numbers are stored. */
 typedef enum {
     RT_KEYS_COUNTING,  /* Consecutive integers: a row is its key minus the least. No sidecar. */
     RT_KEYS_ASCENDING, /* A sidecar, unless the segment is small, has the key of every so many rows,
                           and the key columns have the rest. */
-    RT_KEYS_SCATTERED  /* A sidecar has every key, behind a Bloom filter. */
+    RT_KEYS_SCATTERED  /* A sidecar has every key, behind a Bloom filter. It may span segments. */
 } rt_key_order;
 
 enum { RT_KEY_FENCE_ROWS = 256 }; /* Stored: the rows of a block of ascending keys. */
@@ -28,6 +29,21 @@ typedef struct {
     bool has_sidecar;
     rt_sidecar sidecar;
 } rt_key_index;
+
+/* The rows that a spanning index numbers are below 2 to the power of this. */
+enum { RT_SPAN_ROW_BITS = 40 };
+
+static inline bool rt_key_index_spans(const rt_key_index *index) {
+    return index->has_sidecar && index->sidecar.file.kind == RT_FILE_SPAN;
+}
+
+static inline bool rt_key_index_covers(const rt_key_index *index, rt_bytes key) {
+    uint64_t rank = rt_bytes_rank(key, 0);
+    uint64_t least = rt_bytes_rank(index->min, 0);
+    uint64_t most = rt_bytes_rank(index->max, 0);
+    if (rank != least && rank != most) return rank > least && rank < most;
+    return rt_bytes_compare(key, index->min) >= 0 && rt_bytes_compare(key, index->max) <= 0;
+}
 
 ramet_status rt_key_index_copy(const rt_key_index *index, rt_key_index *out, ramet_error *err);
 void rt_key_index_release(rt_key_index *index);

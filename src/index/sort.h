@@ -30,6 +30,13 @@ static inline rt_bytes rt_sorted_key(const rt_keys *keys, const rt_ranked *order
     return rt_keys_at(keys, order[at].index);
 }
 
+/* Appends a key that is known to be within the limit. */
+static inline ramet_status rt_keys_push(rt_keys *keys, rt_bytes key, ramet_error *err) {
+    rt_put(&keys->bytes, key.data, key.len);
+    return !keys->bytes.failed && rt_vec_push(&keys->ends, keys->bytes.len) ? RAMET_OK
+                                                                            : rt_no_memory(err);
+}
+
 /* The eight bytes from `skip` on, padded with zeros, as a number that orders as they do. */
 static inline uint64_t rt_bytes_rank(rt_bytes bytes, size_t skip) {
     if (skip + 8 <= bytes.len) return __builtin_bswap64(rt_load64(bytes.data + skip));

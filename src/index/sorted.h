@@ -42,6 +42,12 @@ ramet_status rt_sorted_add(rt_sorted_writer *writer, rt_bytes key, rt_bytes valu
 /* `header` is for the file's reader. */
 ramet_status rt_sorted_finish(rt_sorted_writer *writer, rt_bytes header, rt_sidecar *out,
                               ramet_error *err);
+/* For a file of several sections (index/sections.h). The first gives the entries that follow a
+ * filter. The second writes the pages so far, appends their footer to `footer`, and starts afresh.
+ */
+ramet_status rt_sorted_filter(rt_sorted_writer *writer, size_t bloom_keys, ramet_error *err);
+ramet_status rt_sorted_cut(rt_sorted_writer *writer, rt_file_kind kind, rt_bytes header,
+                           rt_buf *footer, ramet_error *err);
 void rt_sorted_release(rt_sorted_writer *writer);
 
 /* Rows as values: the `value_bytes` that hold any number below `rows`. */
@@ -76,18 +82,39 @@ typedef struct {
     uint64_t *ranks;    /* Of each fence, after the prefix. */
 } rt_footer;
 
-/* An open file. Threads may share it. It borrows `bases` and `file`. */
+/* An open file, or a section of one. Threads may share it. It borrows `bases` and `file`. */
 typedef struct {
     const rt_bases *bases;
     const rt_file_ref *file;
     rt_footer *footer;
+    uint64_t offset; /* Of its first page. */
 } rt_sorted;
+
+/* Bytes of a file that were read ahead. All zero is empty, and reads further with each miss. */
+typedef struct {
+    rt_buffer bytes;
+    uint64_t offset;
+    size_t ahead; /* If set, a miss reads this much, */
+    uint64_t end; /* but not past here, or if that is 0 past the pages. */
+    bool once;    /* What is read through it passes the cache by, and footers lose their filters. */
+} rt_window;
+
+/* Where a section lies. */
+typedef struct {
+    uint64_t offset;    /* Of its first page. */
+    rt_fingerprint end; /* As if the file ended with its footer. */
+} rt_section;
 
 /* RAMET_CORRUPT if it is not of that kind. Close it whatever the result. */
 ramet_status rt_sorted_open(const rt_bases *bases, const rt_sidecar *sidecar, rt_file_kind kind,
                             rt_sorted *out, ramet_error *err);
+/* The same for a section, or if that is NULL for the whole file. `window` may be NULL. */
+ramet_status rt_sorted_open_at(const rt_bases *bases, const rt_file_ref *file,
+                               const rt_section *section, rt_file_kind kind, rt_window *window,
+                               rt_sorted *out, ramet_error *err);
 static inline void rt_sorted_close(rt_sorted *sorted) { rt_unref(sorted->footer); }
-/* RAMET_CORRUPT, naming the file. */
+/* Both give RAMET_CORRUPT, naming the file. */
+ramet_status rt_sorted_damaged(const rt_sorted *sorted, const char *how, ramet_error *err);
 ramet_status rt_sorted_malformed(const rt_sorted *sorted, ramet_error *err);
 /* The first page that may hold a key that is at least `key`; `page_count` if none does. */
 size_t rt_sorted_page_of(const rt_sorted *sorted, rt_bytes key);
@@ -100,13 +127,7 @@ typedef struct {
     uint8_t data[];
 } rt_page;
 
-/* Bytes that were read ahead. All zero is empty. */
-typedef struct {
-    rt_buffer bytes;
-    uint64_t offset;
-} rt_window;
-
-/* With a `window`, a miss reads further ahead each time. */
+/* `window` may be NULL. */
 ramet_status rt_sorted_page(const rt_sorted *sorted, size_t index, rt_window *window, rt_page **out,
                             ramet_error *err);
 
@@ -114,15 +135,17 @@ typedef struct {
     const rt_sorted *sorted;
     rt_page *page;
     size_t page_index;
-    rt_in rest; /* The page's entries after this one. */
-    rt_window window;
-    bool valid; /* False after the last entry. */
+    rt_in rest;       /* The page's entries after this one. */
+    rt_window window; /* For walking; for seeking too, if it has `ahead`. */
+    bool valid;       /* False after the last entry. */
     rt_bytes key;
     rt_bytes value;
     uint8_t key_room[RT_MAX_KEY_BYTES];
 } rt_cursor;
 
 void rt_cursor_start(rt_cursor *cursor, const rt_sorted *sorted);
+/* Puts a started cursor before the first entry of another section, keeping its window. */
+void rt_cursor_enter(rt_cursor *cursor, const rt_sorted *sorted);
 /* Moves to the first entry whose key is at least `key`, which is not the cursor's own. */
 ramet_status rt_cursor_seek(rt_cursor *cursor, rt_bytes key, ramet_error *err);
 /* The same, given rt_sorted_page_of(). */

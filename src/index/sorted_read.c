@@ -10,13 +10,56 @@ enum {
     MAX_WINDOW_BYTES = 4 << 20
 };
 
-static ramet_status damaged(const rt_sorted *sorted, const char *how, ramet_error *err) {
+ramet_status rt_sorted_damaged(const rt_sorted *sorted, const char *how, ramet_error *err) {
     return rt_fail(err, RAMET_CORRUPT, "%s is damaged: %s",
                    rt_file_path_of(sorted->file->kind, sorted->file->id).text, how);
 }
 
 ramet_status rt_sorted_malformed(const rt_sorted *sorted, ramet_error *err) {
-    return damaged(sorted, "its content is malformed", err);
+    return rt_sorted_damaged(sorted, "its content is malformed", err);
+}
+
+static ramet_status read_bytes(const rt_sorted *sorted, uint64_t offset, size_t len, void *dst,
+                               ramet_error *err) {
+    rt_file *file;
+    ramet_status status = rt_file_ref_open(sorted->bases, sorted->file, &file, err);
+    if (status != RAMET_OK) return status;
+    status = file->ops->read(file, offset, len, dst, err);
+    rt_unref(file);
+    return status;
+}
+
+static ramet_status fill_window(const rt_sorted *sorted, rt_window *window, uint64_t offset,
+                                size_t len, ramet_error *err) {
+    const rt_footer *footer = sorted->footer;
+    uint64_t end =
+        window->end ? window->end : sorted->offset + footer->pages[footer->page_count].offset;
+    size_t ahead = window->ahead
+                       ? window->ahead
+                       : RT_MIN(4 * window->bytes.len + FIRST_WINDOW_BYTES, MAX_WINDOW_BYTES);
+    /* A small file takes one read, although its footer is wanted first. */
+    window->offset = sorted->file->fingerprint.size <= window->ahead && window->once ? 0 : offset;
+    end = RT_MAX(RT_MIN(end, window->offset + ahead), offset + len);
+    window->bytes.len = 0;
+    ramet_status status = rt_buffer_resize(&window->bytes, end - window->offset, err);
+    if (status == RAMET_OK)
+        status = read_bytes(sorted, window->offset, window->bytes.len, window->bytes.data, err);
+    if (status != RAMET_OK) rt_buffer_release(&window->bytes);
+    return status;
+}
+
+static ramet_status read_through(const rt_sorted *sorted, rt_window *window, uint64_t offset,
+                                 size_t len, void *dst, ramet_error *err) {
+    uint64_t size = sorted->file->fingerprint.size;
+    if (len == 0 || len > size || offset > size - len) return rt_sorted_malformed(sorted, err);
+    if (!window || (window->ahead && len > window->ahead))
+        return read_bytes(sorted, offset, len, dst, err);
+    if (offset < window->offset || offset + len > window->offset + window->bytes.len) {
+        ramet_status status = fill_window(sorted, window, offset, len, err);
+        if (status != RAMET_OK) return status;
+    }
+    memcpy(dst, window->bytes.data + (offset - window->offset), len);
+    return RAMET_OK;
 }
 
 static void destroy_footer(void *object) {
@@ -40,11 +83,7 @@ static ramet_status parse_pages(const rt_sorted *sorted, rt_in *in, rt_footer *f
         page->checksum = rt_get_u64(in);
         page->fence = rt_get_bytes(in);
     }
-    const rt_fingerprint *fingerprint = &sorted->file->fingerprint;
-    if (in->failed || in->len ||
-        footer->pages[count].offset != fingerprint->size - fingerprint->footer_bytes) {
-        return rt_sorted_malformed(sorted, err);
-    }
+    if (in->failed || in->len) return rt_sorted_malformed(sorted, err);
     footer->prefix = footer->pages[0].fence;
     if (count) footer->prefix.len = rt_bytes_shared(footer->prefix, footer->pages[count - 1].fence);
     for (size_t i = 0; i < count; i++) {
@@ -53,7 +92,20 @@ static ramet_status parse_pages(const rt_sorted *sorted, rt_in *in, rt_footer *f
     return RAMET_OK;
 }
 
-static ramet_status parse_footer(const rt_sorted *sorted, rt_footer *footer, ramet_error *err) {
+static ramet_status drop_filter(rt_footer *footer, rt_in *rest, ramet_error *err) {
+    rt_buffer copy;
+    ramet_status status = rt_buffer_new(rest->len, &copy, err);
+    if (status != RAMET_OK) return status;
+    rt_copy(copy.data, rest->data, rest->len);
+    rt_buffer_release(&footer->bytes);
+    footer->bytes = copy;
+    footer->bloom = (rt_bloom){0};
+    rest->data = copy.data;
+    return RAMET_OK;
+}
+
+static ramet_status parse_footer(const rt_sorted *sorted, rt_footer *footer, bool filtered,
+                                 ramet_error *err) {
     if (footer->bytes.len < TRAILER_BYTES) return rt_sorted_malformed(sorted, err);
     rt_in in = {footer->bytes.data, footer->bytes.len - TRAILER_BYTES, false};
     rt_in trailer = {in.data + in.len, TRAILER_BYTES, false};
@@ -65,21 +117,39 @@ static ramet_status parse_footer(const rt_sorted *sorted, rt_footer *footer, ram
                        rt_file_path_of(sorted->file->kind, sorted->file->id).text, version);
     }
     rt_get(&in, (uint64_t)footer->bloom.count * RT_BLOOM_LINE_BYTES);
+    ramet_status status = filtered ? RAMET_OK : drop_filter(footer, &in, err);
+    if (status != RAMET_OK) return status;
     footer->value_bytes = rt_get_varint(&in);
     footer->header = rt_get_bytes(&in);
     return parse_pages(sorted, &in, footer, err);
 }
 
+typedef struct {
+    const rt_sorted *sorted;
+    const rt_fingerprint *end;
+    rt_window *window;
+} footer_request;
+
+static ramet_status read_footer(const footer_request *request, rt_buffer *out, ramet_error *err) {
+    const rt_fingerprint *end = request->end;
+    if (end->footer_bytes > end->size) return rt_sorted_malformed(request->sorted, err);
+    ramet_status status = rt_buffer_new(end->footer_bytes, out, err);
+    if (status == RAMET_OK)
+        status = read_through(request->sorted, request->window, end->size - out->len, out->len,
+                              out->data, err);
+    if (status != RAMET_OK || rt_digest_equal(rt_hash128(out->data, out->len), end->digest))
+        return status;
+    return rt_sorted_damaged(request->sorted, "a footer fails its checksum", err);
+}
+
 static ramet_status load_footer(void *context, void **out, size_t *bytes, ramet_error *err) {
-    const rt_sorted *sorted = context;
+    const footer_request *request = context;
     rt_footer *footer = rt_object_new(sizeof *footer, destroy_footer);
     if (!footer) return rt_no_memory(err);
-    rt_file *file = NULL;
-    ramet_status status = rt_file_ref_open(sorted->bases, sorted->file, &file, err);
+    ramet_status status = read_footer(request, &footer->bytes, err);
     if (status == RAMET_OK)
-        status = rt_file_read_footer(file, &sorted->file->fingerprint, &footer->bytes, err);
-    if (status == RAMET_OK) status = parse_footer(sorted, footer, err);
-    rt_unref(file);
+        status =
+            parse_footer(request->sorted, footer, !request->window || !request->window->once, err);
     if (status != RAMET_OK) {
         rt_unref(footer);
         return status;
@@ -90,20 +160,45 @@ static ramet_status load_footer(void *context, void **out, size_t *bytes, ramet_
     return RAMET_OK;
 }
 
-ramet_status rt_sorted_open(const rt_bases *bases, const rt_sidecar *sidecar, rt_file_kind kind,
-                            rt_sorted *out, ramet_error *err) {
-    *out = (rt_sorted){bases, &sidecar->file, NULL};
-    const rt_fingerprint *fingerprint = &sidecar->file.fingerprint;
-    /* Every search needs the footer, so it must not depend on a cache that is off or too small. */
+/* The pages of a whole file end at its footer, and only sections may come before them. */
+static ramet_status place_pages(rt_sorted *sorted, ramet_error *err) {
+    const rt_footer *footer = sorted->footer;
+    uint64_t end = sorted->file->fingerprint.size - sorted->file->fingerprint.footer_bytes;
+    uint64_t len = footer->pages[footer->page_count].offset;
+    sorted->offset = end - len;
+    return len == end || (len < end && footer->kind == RT_FILE_SPAN)
+               ? RAMET_OK
+               : rt_sorted_malformed(sorted, err);
+}
+
+ramet_status rt_sorted_open_at(const rt_bases *bases, const rt_file_ref *file,
+                               const rt_section *section, rt_file_kind kind, rt_window *window,
+                               rt_sorted *out, ramet_error *err) {
+    *out = (rt_sorted){bases, file, NULL, section ? section->offset : 0};
+    footer_request request = {out, section ? &section->end : &file->fingerprint, window};
+    /* Every search needs a file's footer, so it must not depend on a cache that is off or small. */
     rt_cache *cache = rt_content_cache();
-    if (rt_cache_budget(cache) / 8 <= fingerprint->footer_bytes) cache = rt_file_cache();
+    if (!section && rt_cache_budget(cache) / 8 <= file->fingerprint.footer_bytes)
+        cache = rt_file_cache();
     void *footer;
-    ramet_status status = rt_cache_get(cache, rt_file_ref_key(bases, &sidecar->file, 0, 0),
-                                       load_footer, out, &footer, err);
+    size_t bytes;
+    ramet_status status =
+        window && window->once
+            ? load_footer(&request, &footer, &bytes, err)
+            : rt_cache_get(cache,
+                           rt_file_ref_key(bases, file, section ? section->end.size + 1 : 0, 0),
+                           load_footer, &request, &footer, err);
     if (status != RAMET_OK) return status;
     out->footer = footer;
-    if (sidecar->file.kind == RT_FILE_INDEX) kind = RT_FILE_INDEX;
-    return out->footer->kind == kind ? RAMET_OK : damaged(out, "it is another kind of index", err);
+    if (file->kind == RT_FILE_INDEX) kind = RT_FILE_INDEX;
+    if (out->footer->kind != kind)
+        return rt_sorted_damaged(out, "it is another kind of index", err);
+    return section ? RAMET_OK : place_pages(out, err);
+}
+
+ramet_status rt_sorted_open(const rt_bases *bases, const rt_sidecar *sidecar, rt_file_kind kind,
+                            rt_sorted *out, ramet_error *err) {
+    return rt_sorted_open_at(bases, &sidecar->file, NULL, kind, NULL, out, err);
 }
 
 size_t rt_sorted_page_of(const rt_sorted *sorted, rt_bytes key) {
@@ -130,42 +225,10 @@ typedef struct {
     rt_window *window;
 } page_request;
 
-static ramet_status read_bytes(const rt_sorted *sorted, uint64_t offset, size_t len, void *dst,
-                               ramet_error *err) {
-    rt_file *file;
-    ramet_status status = rt_file_ref_open(sorted->bases, sorted->file, &file, err);
-    if (status != RAMET_OK) return status;
-    status = file->ops->read(file, offset, len, dst, err);
-    rt_unref(file);
-    return status;
-}
-
-static ramet_status read_ahead(const page_request *request, uint64_t offset, size_t len, void *dst,
-                               ramet_error *err) {
-    rt_window *window = request->window;
-    if (offset < window->offset || offset + len > window->offset + window->bytes.len) {
-        const rt_footer *footer = request->sorted->footer;
-        size_t wanted = RT_MIN(4 * window->bytes.len + FIRST_WINDOW_BYTES, MAX_WINDOW_BYTES);
-        wanted = RT_MIN(RT_MAX(wanted, len), footer->pages[footer->page_count].offset - offset);
-        window->offset = offset;
-        window->bytes.len = 0;
-        ramet_status status = rt_buffer_resize(&window->bytes, wanted, err);
-        if (status == RAMET_OK) {
-            status = read_bytes(request->sorted, offset, wanted, window->bytes.data, err);
-        }
-        if (status != RAMET_OK) {
-            rt_buffer_release(&window->bytes);
-            return status;
-        }
-    }
-    memcpy(dst, window->bytes.data + (offset - window->offset), len);
-    return RAMET_OK;
-}
-
 static ramet_status parse_page(const page_request *request, rt_page *page, size_t len,
                                ramet_error *err) {
     if (rt_hash64(page->data, len, 0) != request->sorted->footer->pages[request->index].checksum) {
-        return damaged(request->sorted, "a page fails its checksum", err);
+        return rt_sorted_damaged(request->sorted, "a page fails its checksum", err);
     }
     rt_in in = {page->data, len, false};
     rt_get_into(&in, &page->restart_count, sizeof page->restart_count);
@@ -180,9 +243,8 @@ static ramet_status load_page(void *context, void **out, size_t *bytes, ramet_er
     size_t len = ref[1].offset - ref->offset;
     rt_page *page = rt_object_new(sizeof *page + len, NULL);
     if (!page) return rt_no_memory(err);
-    ramet_status status = request->window
-                              ? read_ahead(request, ref->offset, len, page->data, err)
-                              : read_bytes(request->sorted, ref->offset, len, page->data, err);
+    ramet_status status = read_through(request->sorted, request->window,
+                                       request->sorted->offset + ref->offset, len, page->data, err);
     if (status == RAMET_OK) status = parse_page(request, page, len, err);
     if (status != RAMET_OK) {
         rt_unref(page);
@@ -196,55 +258,13 @@ static ramet_status load_page(void *context, void **out, size_t *bytes, ramet_er
 ramet_status rt_sorted_page(const rt_sorted *sorted, size_t index, rt_window *window, rt_page **out,
                             ramet_error *err) {
     page_request request = {sorted, index, window};
-    rt_cache_key key = rt_file_ref_key(sorted->bases, sorted->file, index, 1);
+    rt_cache_key key = rt_file_ref_key(sorted->bases, sorted->file,
+                                       sorted->offset + sorted->footer->pages[index].offset, 1);
     void *page;
-    ramet_status status = rt_cache_get(rt_content_cache(), key, load_page, &request, &page, err);
-    if (status == RAMET_OK) *out = page;
-    return status;
-}
-
-static ramet_status check_size(const rt_sorted *sorted, ramet_error *err) {
-    rt_file *file = NULL;
-    uint64_t size = 0;
-    ramet_status status = rt_file_ref_open(sorted->bases, sorted->file, &file, err);
-    if (status == RAMET_OK) status = file->ops->size(file, &size, err);
-    rt_unref(file);
-    if (status != RAMET_OK || size == sorted->file->fingerprint.size) return status;
-    return damaged(sorted, "its size has changed", err);
-}
-
-/* All that is known of the file of an index record is that it ends with a footer. */
-static ramet_status check_footer(const rt_sorted *sorted, ramet_error *err) {
-    rt_file *file = NULL;
-    rt_buffer footer = {0};
-    ramet_status status = rt_file_ref_open(sorted->bases, sorted->file, &file, err);
-    if (status == RAMET_OK)
-        status = rt_file_read_footer(file, &sorted->file->fingerprint, &footer, err);
-    rt_buffer_release(&footer);
-    rt_unref(file);
-    return status;
-}
-
-ramet_status rt_sidecar_check(const rt_bases *bases, const rt_sidecar *sidecar, ramet_error *err) {
-    rt_sorted sorted = {bases, &sidecar->file, NULL};
-    rt_window window = {0};
-    void *footer = NULL;
     size_t bytes;
-    ramet_status status = check_size(&sorted, err);
-    if (status == RAMET_OK) status = load_footer(&sorted, &footer, &bytes, err);
-    /* A newer kind of index may have a layout of its own. */
-    if (sidecar->file.kind == RT_FILE_INDEX &&
-        (status == RAMET_CORRUPT || status == RAMET_UNSUPPORTED)) {
-        status = check_size(&sorted, err);
-        return status == RAMET_OK ? check_footer(&sorted, err) : status;
-    }
-    sorted.footer = footer;
-    for (size_t i = 0; status == RAMET_OK && i < sorted.footer->page_count; i++) {
-        void *page = NULL;
-        status = load_page(&(page_request){&sorted, i, &window}, &page, &bytes, err);
-        rt_unref(page);
-    }
-    rt_buffer_release(&window.bytes);
-    rt_sorted_close(&sorted);
+    ramet_status status = window && window->once ? load_page(&request, &page, &bytes, err)
+                                                 : rt_cache_get(rt_content_cache(), key, load_page,
+                                                                &request, &page, err);
+    if (status == RAMET_OK) *out = page;
     return status;
 }

@@ -3,14 +3,18 @@
 
 enum { WRITE_BYTES = 256 << 10, VARINT_BYTES = 10 };
 
+ramet_status rt_sorted_filter(rt_sorted_writer *writer, size_t bloom_keys, ramet_error *err) {
+    if (bloom_keys == 0) return RAMET_OK;
+    size_t lines = bloom_keys * RT_BLOOM_BITS_PER_KEY / (8 * RT_BLOOM_LINE_BYTES) + 1;
+    writer->bloom = (rt_bloom){rt_calloc(lines, RT_BLOOM_LINE_BYTES), (uint32_t)lines};
+    return writer->bloom.lines ? RAMET_OK : rt_no_memory(err);
+}
+
 ramet_status rt_sorted_start(rt_sorted_writer *writer, rt_staging *staging, rt_file_kind kind,
                              size_t value_bytes, size_t bloom_keys, ramet_error *err) {
     *writer = (rt_sorted_writer){.value_bytes = value_bytes};
-    if (bloom_keys) {
-        size_t lines = bloom_keys * RT_BLOOM_BITS_PER_KEY / (8 * RT_BLOOM_LINE_BYTES) + 1;
-        writer->bloom = (rt_bloom){rt_calloc(lines, RT_BLOOM_LINE_BYTES), (uint32_t)lines};
-        if (!writer->bloom.lines) return rt_no_memory(err);
-    }
+    ramet_status status = rt_sorted_filter(writer, bloom_keys, err);
+    if (status != RAMET_OK) return status;
     return rt_staging_create(staging, kind, &writer->file, &writer->sink, err);
 }
 
@@ -82,22 +86,31 @@ ramet_status rt_sorted_add(rt_sorted_writer *writer, rt_bytes key, rt_bytes valu
     return RAMET_OK;
 }
 
-ramet_status rt_sorted_finish(rt_sorted_writer *writer, rt_bytes header, rt_sidecar *out,
-                              ramet_error *err) {
+ramet_status rt_sorted_cut(rt_sorted_writer *writer, rt_file_kind kind, rt_bytes header,
+                           rt_buf *footer, ramet_error *err) {
     ramet_status status = writer->page_entries ? close_page(writer, writer->last, err) : RAMET_OK;
     if (status == RAMET_OK) status = flush(writer, err);
     if (status != RAMET_OK) return status;
     add_hashes(writer);
-    rt_buf *footer = &writer->out;
     rt_put(footer, writer->bloom.lines, (size_t)writer->bloom.count * RT_BLOOM_LINE_BYTES);
     rt_put_varint(footer, writer->value_bytes);
     rt_put_bytes(footer, header);
     rt_put_varint(footer, writer->page_count);
     rt_put(footer, writer->directory.data, writer->directory.len);
     rt_put_u32(footer, writer->bloom.count);
-    rt_put_u8(footer, (uint8_t)writer->file.kind);
+    rt_put_u8(footer, (uint8_t)kind);
     rt_put_u8(footer, RT_SORTED_VERSION);
-    if (footer->failed || writer->directory.failed) return rt_no_memory(err);
+    rt_free(writer->bloom.lines);
+    writer->bloom = (rt_bloom){0};
+    writer->page_count = writer->directory.len = writer->last.len = 0;
+    return footer->failed || writer->directory.failed ? rt_no_memory(err) : RAMET_OK;
+}
+
+ramet_status rt_sorted_finish(rt_sorted_writer *writer, rt_bytes header, rt_sidecar *out,
+                              ramet_error *err) {
+    rt_buf *footer = &writer->out;
+    ramet_status status = rt_sorted_cut(writer, writer->file.kind, header, footer, err);
+    if (status != RAMET_OK) return status;
     if (footer->len > UINT32_MAX) return rt_fail(err, RAMET_INVALID, "an index is too large");
     writer->file.fingerprint =
         (rt_fingerprint){writer->sink->size + footer->len, (uint32_t)footer->len,

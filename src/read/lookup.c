@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "segment/key_groups.h"
 #include "segment/read.h"
 
 static const rt_pick NOWHERE = {RT_NO_PART, 0};
@@ -26,19 +27,59 @@ static bool is_live(const rt_run *run, uint32_t row) {
     return row < run->rows && !rt_bitmap_has(run->deleted, row);
 }
 
+/* A key is live only once, so the order of the search is free. The runs that have an index of their
+ * own come first, being newer and smaller, and then each index that spans others. */
+
+static ramet_status locate_in_spans(const rt_bases *bases, const rt_run_list *runs, rt_bytes key,
+                                    rt_pick *out, ramet_error *err) {
+    rt_key_groups groups;
+    ramet_status status = rt_key_groups_spanned(runs->items, runs->count, &groups, err);
+    for (size_t i = groups.list.count; i-- > 0 && out->part == RT_NO_PART && status == RAMET_OK;) {
+        status = rt_key_group_find_one(bases, &groups.list.items[i], key, out, err);
+    }
+    rt_key_groups_release(&groups);
+    return status;
+}
+
 ramet_status rt_table_locate(const rt_bases *bases, const rt_table *table, rt_bytes key,
                              rt_pick *out, ramet_error *err) {
+    bool spans = false;
     *out = NOWHERE;
     for (size_t i = table->runs.count; i-- > 0;) {
         const rt_run *run = table->runs.items[i];
+        if (rt_run_is_spanned(run)) {
+            spans = true;
+            continue;
+        }
         uint32_t row;
         ramet_status status = rt_run_find(bases, table->schema, run, key, &row, err);
         if (status != RAMET_OK) return status;
         if (!is_live(run, row)) continue;
         *out = (rt_pick){(uint32_t)i, row};
-        break;
+        return RAMET_OK;
     }
-    return RAMET_OK;
+    return spans ? locate_in_spans(bases, &table->runs, key, out, err) : RAMET_OK;
+}
+
+static size_t keep_unresolved(uint32_t *which, size_t count, const rt_pick *out) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (out[which[i]].part == RT_NO_PART) which[kept++] = which[i];
+    }
+    return kept;
+}
+
+static ramet_status locate_many_in_spans(const rt_bases *bases, rt_run *const *runs,
+                                         size_t run_count, const rt_keys *keys, uint32_t *which,
+                                         size_t left, rt_pick *out, ramet_error *err) {
+    rt_key_groups groups;
+    ramet_status status = rt_key_groups_spanned(runs, run_count, &groups, err);
+    for (size_t i = groups.list.count; i-- > 0 && left > 0 && status == RAMET_OK;) {
+        status = rt_key_group_find(bases, &groups.list.items[i], keys, which, left, out, err);
+        left = keep_unresolved(which, left, out);
+    }
+    rt_key_groups_release(&groups);
+    return status;
 }
 
 ramet_status rt_runs_locate(const rt_bases *bases, const rt_schema *schema, rt_run *const *runs,
@@ -51,10 +92,12 @@ ramet_status rt_runs_locate(const rt_bases *bases, const rt_schema *schema, rt_r
         which[i] = (uint32_t)i;
         out[i] = NOWHERE;
     }
+    bool spans = false;
     ramet_status status = RAMET_OK;
     for (size_t r = run_count; r-- > 0 && left > 0 && status == RAMET_OK;) {
         const rt_run *run = runs[r];
-        if (rt_run_live(run) == 0) continue;
+        spans = spans || rt_run_is_spanned(run);
+        if (rt_run_live(run) == 0 || rt_run_is_spanned(run)) continue;
         status = left == 1 ? rt_run_find(bases, schema, run, rt_keys_at(keys, *which), rows, err)
                            : rt_run_find_many(bases, schema, run, keys, which, left, rows, err);
         size_t unresolved = 0;
@@ -67,6 +110,8 @@ ramet_status rt_runs_locate(const rt_bases *bases, const rt_schema *schema, rt_r
         }
         left = unresolved;
     }
+    if (status == RAMET_OK && spans && left > 0)
+        status = locate_many_in_spans(bases, runs, run_count, keys, which, left, out, err);
     rt_free(which);
     return status;
 }

@@ -1,8 +1,8 @@
 /* Inserting and upserting runs. */
-#include "base/env.h"
 #include "read/lookup.h"
 #include "segment/read.h"
 #include "write/complete.h"
+#include "write/replaced.h"
 
 typedef struct {
     const rt_put_plan *plan;
@@ -10,8 +10,8 @@ typedef struct {
     const rt_table *table;
     const rt_run *run;
     uint64_t first_row; /* Of the run, in the user's input. */
-    rt_pick_list old;   /* For each row of the run, the table's row with its key. */
-    bool any_old;
+    rt_replaced replaced;
+    rt_pick *old; /* For each row of the run, the table's row with its key; NULL if none has one. */
 } putting;
 
 static ramet_status refuse_row(const putting *job, uint32_t row, ramet_status status,
@@ -32,78 +32,15 @@ static ramet_status check_no_repeats(const putting *job, ramet_error *err) {
                       "", err);
 }
 
-/* Judging by their key ranges alone, which spares a load in key order every lookup. */
-static bool may_share_keys(const rt_table *table, const rt_run *run) {
-    for (size_t i = 0; i < table->runs.count; i++) {
-        const rt_segment *other = table->runs.items[i]->segment;
-        if (!run->segment || !other ||
-            (rt_bytes_compare(run->segment->keys.min, other->keys.max) <= 0 &&
-             rt_bytes_compare(other->keys.min, run->segment->keys.max) <= 0)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Stretches of the run whose keys are looked up side by side. */
-enum { WAVE_STRETCHES = 8 };
-
-typedef struct {
-    putting *job;
-    uint32_t starts[WAVE_STRETCHES + 1];
-} wave;
-
-static ramet_status locate_stretch(void *context, size_t index, ramet_error *err) {
-    const wave *stretches = context;
-    const putting *job = stretches->job;
-    const rt_bases *bases = job->draft->snapshot->bases;
-    rt_run_reader reader = rt_run_reader_of(bases, job->run);
-    reader.once = true;
-    rt_keys keys = {0};
-    uint32_t first = stretches->starts[index];
-    uint32_t end;
-    ramet_status status = rt_run_keys(&reader, job->table->schema, first, &end, &keys, err);
-    if (status == RAMET_OK)
-        status = rt_table_locate_many(bases, job->table, &keys, job->old.items + first, err);
-    rt_keys_release(&keys);
-    rt_run_reader_release(&reader);
-    return status;
-}
-
-static ramet_status locate_wave(putting *job, uint32_t first, uint32_t *end, ramet_error *err) {
-    const rt_columns key = rt_schema_key(job->table->schema);
-    rt_run_reader reader = rt_run_reader_of(job->draft->snapshot->bases, job->run);
-    wave stretches = {job, {first}};
-    size_t count = 0;
-    ramet_status status = RAMET_OK;
-    for (*end = first; status == RAMET_OK && *end < job->run->rows && count < WAVE_STRETCHES;) {
-        *end = job->run->rows;
-        status = rt_run_stretch(&reader, &key, stretches.starts[count], end, err);
-        stretches.starts[++count] = *end;
-    }
-    rt_run_reader_release(&reader);
-    if (status != RAMET_OK) return status;
-    return rt_parallel(RT_POOL_CPU, count, locate_stretch, &stretches, err);
-}
-
 static ramet_status find_old_rows(putting *job, ramet_error *err) {
-    const rt_run *run = job->run;
-    if (!job->plan->given_keys || !may_share_keys(job->table, run)) return RAMET_OK;
-    if (!rt_vec_reserve(&job->old, run->rows)) return rt_no_memory(err);
-    ramet_status status = RAMET_OK;
-    for (uint32_t first = 0, end; first < run->rows && status == RAMET_OK; first = end) {
-        status = locate_wave(job, first, &end, err);
-        for (uint32_t row = first; row < end && status == RAMET_OK; row++) {
-            if (job->old.items[row].part == RT_NO_PART) continue;
-            job->any_old = true;
-            if (job->plan->mode == RAMET_UPSERT) break;
-            status = refuse_row(job, row, RAMET_EXISTS, "is a duplicate: it exists already",
-                                "; upsert replaces a row", err);
-        }
-        if (status == RAMET_OK && end < run->rows)
-            status = rt_progress("keys", end, run->rows, err);
-    }
-    return status;
+    if (!job->plan->given_keys) return RAMET_OK;
+    ramet_status status =
+        rt_replaced_next(&job->replaced, job->draft->snapshot->bases, job->table, &job->old, err);
+    if (status != RAMET_OK || !job->old || job->plan->mode == RAMET_UPSERT) return status;
+    uint32_t row = 0;
+    while (job->old[row].part == RT_NO_PART) row++;
+    return refuse_row(job, row, RAMET_EXISTS, "is a duplicate: it exists already",
+                      "; upsert replaces a row", err);
 }
 
 /* A new row must be able to do without each column that the run leaves out. */
@@ -113,7 +50,7 @@ static ramet_status check_missing(const putting *job, ramet_error *err) {
          column++) {
         if (!rt_column_is_required(column) || rt_run_has_column(job->run, column->id)) continue;
         for (uint32_t row = 0; row < job->run->rows; row++) {
-            if (job->any_old && job->old.items[row].part != RT_NO_PART) continue;
+            if (job->old && job->old[row].part != RT_NO_PART) continue;
             return refuse_row(job, row, RAMET_INVALID, "is new, so it needs a value for column ",
                               column->field.name, err);
         }
@@ -128,12 +65,12 @@ static ramet_status put_run(putting *job, ramet_error *err) {
     if (status == RAMET_OK) status = find_old_rows(job, err);
     if (status == RAMET_OK) status = check_missing(job, err);
     if (status == RAMET_OK) {
-        status = job->any_old ? rt_complete_run(job->plan, job->draft, job->table, job->run,
-                                                job->old.items, &runs, err)
+        status = job->old ? rt_complete_run(job->plan, job->draft, job->table, job->run,
+                                                job->old, &runs, err)
                               : rt_run_list_add(&runs, rt_ref(job->run), err);
     }
-    if (status == RAMET_OK && job->any_old) {
-        status = rt_draft_delete(job->draft, table, job->old.items, job->run->rows, NULL, err);
+    if (status == RAMET_OK && job->old) {
+        status = rt_draft_delete(job->draft, table, job->old, job->run->rows, NULL, err);
     }
     if (status == RAMET_OK)
         status = rt_draft_append(job->draft, table, runs.items, runs.count, err);
@@ -143,16 +80,15 @@ static ramet_status put_run(putting *job, ramet_error *err) {
 
 ramet_status rt_plan_put(void *put_plan, rt_draft *draft, ramet_error *err) {
     const rt_put_plan *plan = put_plan;
-    putting job = {.plan = plan, .draft = draft, .first_row = plan->first_row};
+    putting job = {.plan = plan, .draft = draft, .first_row = plan->first_row, .replaced = {plan->runs, plan->run_count, plan->memory_bytes}};
     ramet_status status = rt_snapshot_get(draft->snapshot, plan->table, &job.table, err);
     for (size_t i = 0; i < plan->run_count && status == RAMET_OK; i++) {
         job.table = rt_snapshot_table(draft->snapshot, plan->table);
         job.run = plan->runs[i];
-        job.any_old = false;
         status = put_run(&job, err);
         job.first_row += job.run->rows;
         draft->rows += rt_run_live(job.run);
     }
-    rt_free(job.old.items);
+    rt_replaced_release(&job.replaced);
     return status;
 }

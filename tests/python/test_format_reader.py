@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from format_columns import Corrupt
 from format_reader import OPERATIONS, PAYLOADS, UNREADABLE, Reader
+from new_features import FEATURES
 from test_compatibility import BLOB, KEPT, LICENCES, document, every_type, write_store
 
 import ramet
@@ -70,6 +71,11 @@ def test_a_store_with_every_feature(tmp_path):
     path = tmp_path / "store"
     write_store(path, tmp_path)
     assert check(path) >= {*FORMATS, *PAYLOADS, "part", "group", "several files", "dense bitmap"}
+
+
+def test_segments_that_share_a_key_index(store, tmp_path):
+    FEATURES["spanning_key_index"][0](store)
+    assert "parquet" in check(tmp_path / "store")
 
 
 def test_the_log_alone_gives_every_state(store, tmp_path):
