@@ -2,6 +2,7 @@
 #include "api/handles.h"
 #include "arrow/lookahead.h"
 #include "maintain/cleanup/staged.h"
+#include "segment/span.h"
 #include "state/payloads.h"
 #include "write/complete.h"
 #include "write/intake.h"
@@ -107,6 +108,8 @@ static ramet_status put(writing *job, const ramet_write_options *options, ramet_
                        "table \"%s\" has no key to %s by; insert the rows, or give their _id",
                        job->table->schema->name, operation);
     }
+    ramet_status status = rt_runs_span(&job->staging, job->table->schema, &job->intake.runs, err);
+    if (status != RAMET_OK) return status == RAMET_IN_DOUBT ? RAMET_IO : status;
     job->plan = (rt_put_plan){job->handle->id,
                               store->branch->repo->memory_bytes,
                               intake->mode,

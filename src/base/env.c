@@ -58,6 +58,7 @@ rt_environment rt_env = {
                     .flush_rows = 1024,
                     .flush_bytes = 256 << 10},
     .checkpoint_part_bytes = 16 << 10,
+    .span_segments = 32,
     .digest_mask = UINT64_MAX,
     .reader_mask = UINT64_MAX,
     .writer_mask = UINT64_MAX,

@@ -30,6 +30,7 @@ typedef struct {
 
     rt_maintenance_limits maintenance;
     size_t checkpoint_part_bytes; /* A smaller group of runs stays in its checkpoint. */
+    size_t span_segments;         /* So many small segments whose keys overlap get one key index. */
     uint64_t digest_mask;         /* The bits that deduplication goes by. Fewer force collisions. */
     uint64_t reader_mask; /* The capabilities to admit to. Fewer stand in for an older build. */
     uint64_t writer_mask;

@@ -68,6 +68,7 @@ typedef enum {
     RT_FILE_PART,     /* Shared by checkpoints. */
     RT_FILE_BLOB,
     RT_FILE_INDEX, /* The sidecar of any index that is stored as a record. */
+    RT_FILE_SPAN,  /* A key index that spans segments. */
     RT_FILE_KIND_COUNT
 } rt_file_kind;
 

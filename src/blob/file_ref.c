@@ -9,7 +9,7 @@ static const struct {
     [RT_FILE_KEYS] = {"index/", ".keys"},      [RT_FILE_SECONDARY] = {"index/", ".btree"},
     [RT_FILE_TEXT] = {"index/", ".text"},      [RT_FILE_PAYLOADS] = {"index/", ".payloads"},
     [RT_FILE_PART] = {"index/", ".part"},      [RT_FILE_BLOB] = {"_blobs/", ".blob"},
-    [RT_FILE_INDEX] = {"index/", ".index"},
+    [RT_FILE_INDEX] = {"index/", ".index"},    [RT_FILE_SPAN] = {"index/", ".span"},
 };
 
 rt_file_path rt_file_path_of(rt_file_kind kind, rt_id id) {

@@ -44,6 +44,7 @@ static uint64_t features_of(const rt_op *op, const rt_snapshot *before) {
         const rt_segment *segment = op->runs.items[i]->segment;
         if (segment && rt_segment_has_ranges(segment)) features |= RT_CAN_RANGED_FILES;
         if (segment && rt_segment_has_index_records(segment)) features |= RT_CAN_INDEX_RECORDS;
+        if (segment && rt_key_index_spans(&segment->keys)) features |= RT_CAN_SPANS;
     }
     return features;
 }

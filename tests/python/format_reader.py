@@ -146,7 +146,7 @@ def read_spans(source):
 
 def read_capabilities(source):
     readers, _writers = source.varint(), source.varint()
-    require(readers & ~0b1_0000_1111 == 0, "an unknown capability")
+    require(readers & ~0b1_0001_1111 == 0, "an unknown capability")
 
 
 def read_header(source, id):

@@ -20,6 +20,12 @@ def contents(store):
     return {place: table.scan(table.schema.names).to_pylist() for place, table in tables.items()}
 
 
+@feature("capability 4")
+def spanning_key_index(store):
+    table = store.create_table("t", pa.schema([("id", pa.int64())]), key="id")
+    table.commit_staged([table.stage(pa.table({"id": [99 - n, n]})) for n in range(32)])
+
+
 @feature()
 def field_ids(store):
     own = pa.field("own", pa.int8(), metadata={"PARQUET:field_id": "7"})

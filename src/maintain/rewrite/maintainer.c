@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "maintain/rewrite/compact.h"
+#include "maintain/rewrite/spans.h"
 
 enum {
     URGENT = 16,   /* Times the flush limits: a round is due at once, not at the next checkpoint. */
@@ -115,6 +116,7 @@ static void run_round(rt_maintainer *self, bool own_thread) {
     if (status == RAMET_OK && !self->paused) {
         status = rewrite(self, RT_POLICY_INDEX, UINT64_MAX, &counts, &error);
     }
+    if (status == RAMET_OK && !self->paused) status = rt_branch_span_keys(self->branch, &error);
     if (own_thread) rt_progress_set(NULL, NULL);
     if (status != RAMET_OK && status != RAMET_CANCELLED) set_status(self, status, &error);
 }

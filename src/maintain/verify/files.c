@@ -3,6 +3,7 @@
 #include "maintain/verify/job.h"
 #include "maintain/verify/lanes.h"
 #include "segment/read.h"
+#include "segment/span.h"
 
 static ramet_status add_mark(rt_verify *job, rt_id file, rt_mark mark, ramet_error *err) {
     rt_lock_take(&job->lock);
@@ -244,15 +245,19 @@ static ramet_status stop_if_marked(void *context, const rt_file_ref *file, ramet
                                                                                     : RAMET_OK;
 }
 
+static bool is_marked(rt_verify *job, const rt_segment *segment) {
+    rt_lock_take(&job->lock);
+    bool marked = rt_segment_each_file(segment, stop_if_marked, job, NULL) != RAMET_OK;
+    rt_lock_drop(&job->lock);
+    return marked;
+}
+
 /* This reads as a lookup does, through the caches, which is sound once the bytes are checked. */
 static ramet_status check_keys(void *context, size_t index, ramet_error *err) {
     rt_verify *job = context;
     const rt_listed_segment *listed = &job->segments.items[index];
     const rt_segment *segment = listed->run->segment;
-    rt_lock_take(&job->lock);
-    bool marked = rt_segment_each_file(segment, stop_if_marked, job, NULL) != RAMET_OK;
-    rt_lock_drop(&job->lock);
-    if (marked || segment->file_count == 0) return RAMET_OK;
+    if (rt_run_is_spanned(listed->run) || is_marked(job, segment)) return RAMET_OK;
     rt_run_reader reader = rt_run_reader_of(listed->bases, listed->run);
     reader.once = true;
     rt_keys keys = {0};
@@ -268,6 +273,35 @@ static ramet_status check_keys(void *context, size_t index, ramet_error *err) {
     return blame_file(job, listed->bases, blamed, all_rows(segment, blamed), status, err);
 }
 
+/* An index that spans segments is checked once for all of them. */
+static ramet_status check_spans(rt_verify *job, ramet_error *err) {
+    const rt_listed_segment **listed = rt_calloc(job->segments.count, sizeof *listed);
+    const rt_schema **schemas = rt_calloc(job->segments.count, sizeof *schemas);
+    rt_run **runs = rt_calloc(job->segments.count, sizeof *runs);
+    rt_key_groups groups = {0};
+    size_t count = 0;
+    ramet_status status = listed && schemas && runs ? RAMET_OK : rt_no_memory(err);
+    for (size_t i = 0; i < job->segments.count && status == RAMET_OK; i++) {
+        listed[count] = &job->segments.items[i];
+        schemas[count] = listed[count]->schema;
+        runs[count] = (rt_run *)listed[count]->run;
+        count += !is_marked(job, runs[count]->segment);
+    }
+    if (status == RAMET_OK) status = rt_key_groups_spanned(runs, count, &groups, err);
+    for (size_t i = 0; i < groups.list.count && status == RAMET_OK; i++) {
+        const rt_key_group *group = &groups.list.items[i];
+        const rt_listed_segment *one = listed[group->members->place];
+        const rt_file_ref *file = &group->keys.sidecar.file;
+        status = blame_file(job, one->bases, file, all_rows(one->run->segment, file),
+                            rt_span_check(one->bases, group, schemas, err), err);
+    }
+    rt_key_groups_release(&groups);
+    rt_free(runs);
+    rt_free(schemas);
+    rt_free(listed);
+    return status;
+}
+
 ramet_status rt_verify_listed(rt_verify *job, ramet_error *err) {
     rt_pool pool = rt_storage_pool(job->repo->storage);
     job->counts.files = job->files.count;
@@ -278,6 +312,7 @@ ramet_status rt_verify_listed(rt_verify *job, ramet_error *err) {
     if (status == RAMET_OK) {
         status = rt_verify_payloads(job, "payloads", job->logged.items, job->logged.count, err);
     }
+    if (status == RAMET_OK) status = check_spans(job, err);
     if (status != RAMET_OK) return status;
     return rt_in_lanes("keys", pool, job->segments.count, check_keys, job, err);
 }

@@ -38,8 +38,10 @@ static ramet_status search_file(void *context, const rt_file_ref *file, ramet_er
         rt_map_find(&job->marks_of, (rt_bytes){file->id.bytes, sizeof file->id});
     ramet_status status = RAMET_OK;
     for (size_t next = first ? *first : 0; next && status == RAMET_OK;) {
-        const rt_mark *rows = &job->marks.items[next - 1];
+        rt_mark mark = job->marks.items[next - 1];
+        const rt_mark *rows = &mark;
         next = rows->next;
+        if (file->kind == RT_FILE_SPAN) mark.count = self->run->rows;
         if (rows->first + rows->count > self->run->rows) continue;
         bool outdated = file->kind <= RT_FILE_ARROW && rows->column != RT_ALL_COLUMNS &&
                         !rt_segment_relies_on(self->run->segment, file->id, rows->column,

@@ -80,7 +80,10 @@ static ramet_status list_payload(void *context, const rt_descriptor *blob, uint6
 static ramet_status list_run(listing *from, const rt_run *run, ramet_error *err) {
     if (run->logged) return rt_run_each_object(from->bases, run, list_payload, from, err);
     bool added;
-    if (!enlist(from->job, 's', &run->segment->id, &added) ||
+    /* A segment is listed again for each key index that it has had. */
+    const rt_id parts[] = {run->segment->id, run->segment->keys.sidecar.file.id};
+    rt_digest name = rt_hash128(parts, sizeof parts);
+    if (!enlist(from->job, 's', &name, &added) ||
         (added &&
          !rt_vec_push(&from->job->segments, (rt_listed_segment){rt_ref(run), rt_ref(from->schema),
                                                                 rt_ref(from->bases)}))) {

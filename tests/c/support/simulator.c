@@ -135,6 +135,7 @@ static void play(sim_run *run) {
                                 .remote_checkpoint_records = 2 + sim_below(run, 12),
                                 .flush_rows = 1 + sim_below(run, 24),
                                 .flush_bytes = 256 << sim_below(run, 6)};
+    if (sim_one_in(run, 2)) rt_env.span_segments = 3;
     if (sim_one_in(run, 2)) rt_env.checkpoint_part_bytes = 64 << sim_below(run, 3);
     for (int i = 0; i < SIM_ACTORS; i++) {
         run->actors[i] = (sim_actor){.run = run, .process = i, .caches = rt_caches_new()};
