@@ -137,7 +137,7 @@ def files(request, tmp_path_factory):
     assert told.to_pydict() == rows.to_pydict()
     # pyarrow cannot write every fixed-size type, and we tell others of plain ones in their place.
     fixed = "fixed_size" in str(rows.schema.types)
-    pq.write_table(told if fixed else rows, folder / "pyarrow.parquet")
+    pq.write_table(told if fixed else rows, folder / "pyarrow.parquet", data_page_version="1.0")
     return rows.to_pydict(), folder / "pyarrow.parquet", folder / "export.parquet", segment
 
 
