@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 from urllib.parse import unquote, urlsplit
 
+from . import _payloads
 from ._arguments import blob_columns, require
 from ._calls import explained, warn
 from ._errors import InvalidError, UnsupportedError
@@ -17,6 +19,7 @@ from ._types import Blob, Location, WriteOptions
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from ._payloads import Steps
     from ._store import Store
     from ._table import Table
 
@@ -69,23 +72,26 @@ def to_lance(table: Table, dest: Location, **options: Any) -> Any:
 
     table = table.snapshot()
     blobs = set(table.info()["blobs"])
-    schema = table.schema
-    for index, field in enumerate(schema):
-        if field.name in blobs:
-            schema = schema.set(index, lance.blob_field(field.name, nullable=field.nullable))
 
-    def convert(column: pa.Array, field: pa.Field) -> pa.Array:
-        if field.name not in blobs:
-            return column
+    def as_blob(field: pa.Field, path: str) -> pa.Field | None:
+        is_leaf = path in blobs and not field.type.num_fields
+        return lance.blob_field(field.name, nullable=field.nullable) if is_leaf else None
+
+    def wrap(payloads: pa.Array, kind: pa.DataType, *_place: object) -> pa.Array:
         parts = [
-            column.cast(part.type) if part.name == "data" else pa.nulls(len(column), part.type)
-            for part in field.type.storage_type
+            payloads.cast(part.type) if part.name == "data" else pa.nulls(len(payloads), part.type)
+            for part in kind.storage_type
         ]
         storage = pa.StructArray.from_arrays(
-            parts, fields=list(field.type.storage_type), mask=column.is_null()
+            parts, fields=list(kind.storage_type), mask=payloads.is_null()
         )
-        return pa.ExtensionArray.from_storage(field.type, storage)
+        return pa.ExtensionArray.from_storage(kind, storage)
 
+    def convert(column: pa.Array, field: pa.Field) -> pa.Array:
+        return _payloads.rebuild(column, field.type, _is_blob_v2, wrap)
+
+    declared = table.schema
+    schema = pa.schema([_payloads.retype(field, as_blob) for field in declared], declared.metadata)
     batches = (
         pa.record_batch(list(map(convert, batch.columns, schema)), schema=schema)
         for batch in table.scan(columns=schema.names)
@@ -96,12 +102,12 @@ def to_lance(table: Table, dest: Location, **options: Any) -> Any:
     return lance.write_dataset(rows, os.fspath(dest), **options)
 
 
-def _is_blob_v2(field: pa.Field) -> bool:
-    return getattr(field.type, "extension_name", None) == "lance.blob.v2"
+def _is_blob_v2(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) == "lance.blob.v2"
 
 
 def _is_blob(field: pa.Field) -> bool:
-    return _is_blob_v2(field) or (field.metadata or {}).get(b"lance-encoding:blob") == b"true"
+    return _is_blob_v2(field.type) or (field.metadata or {}).get(b"lance-encoding:blob") == b"true"
 
 
 def _holds_blob(kind: pa.DataType) -> bool:
@@ -139,20 +145,25 @@ class _Import:
         )
         self.adopted: dict[str, int] = {}
         """The link count that each adopted sidecar had before."""
-        self.blob_names = [field.name for field in dataset.schema if _is_blob(field)]
-        fields = []
-        for field in dataset.schema:
+        self.blob_names: list[str] = []
+        fields = [_payloads.retype(field, self._as_blob) for field in dataset.schema]
+        self._schema = pa.schema(fields, dataset.schema.metadata)
+        for field in fields:
             if _holds_blob(field.type):
                 raise UnsupportedError(
-                    f"column {field.name!r} has blobs inside it, but only a whole column can hold "
-                    "blobs; move them to a column of their own"
+                    f"column {field.name!r} has blobs inside a map or a fixed-size list; move them "
+                    "to a struct or a list"
                 )
-            if field.name in self.blob_names:
-                kept = (field.metadata or {}).items()
-                metadata = {name: value for name, value in kept if not name.startswith(b"lance-")}
-                field = pa.field(field.name, self._type, field.nullable, metadata or None)
-            fields.append(field)
-        self._schema = pa.schema(fields, dataset.schema.metadata)
+
+    def _as_blob(self, field: pa.Field, path: str) -> pa.Field | None:
+        import pyarrow as pa
+
+        if not _is_blob(field):
+            return None
+        self.blob_names.append(path)
+        kept = (field.metadata or {}).items()
+        metadata = {name: value for name, value in kept if not name.startswith(b"lance-")}
+        return pa.field(field.name, self._type, field.nullable, metadata or None)
 
     def open(self) -> pa.RecordBatchReader:
         """Start reading."""
@@ -174,40 +185,84 @@ class _Import:
             for whole in scanner.to_batches():
                 for batch in self._split(whole):
                     columns = [
-                        self._blobs(fragment, name, batch)
-                        if name in self.blob_names
-                        else batch[name]
-                        for name in self._schema.names
+                        _payloads.rebuild(
+                            batch[field.name],
+                            field.type,
+                            self._type.equals,
+                            functools.partial(self._blobs, fragment, field.name, batch),
+                        )
+                        for field in self._schema
                     ]
                     yield pa.record_batch(columns, schema=self._schema)
 
+    def _leaves(self, name: str, column: pa.Array) -> dict[Steps, tuple[pa.Array, Sequence[int]]]:
+        """Give the items at each blob leaf of a column, and the row of each."""
+        import pyarrow as pa
+
+        found = {}
+
+        def note(items: pa.Array, kind: pa.DataType, steps: Steps, rows: Sequence[int]) -> pa.Array:
+            found[steps] = items, rows
+            return pa.nulls(len(items), kind)
+
+        _payloads.rebuild(column, self._schema.field(name).type, self._type.equals, note)
+        return found
+
     def _split(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         """Cut a batch of descriptors so that the payloads of each piece fit in memory."""
-        sizes = [batch[name].field("size").fill_null(0).to_pylist() for name in self.blob_names]
+        sizes = [0] * len(batch)
+        for name in self._schema.names:
+            for items, rows in self._leaves(name, batch[name]).values():
+                for row, size in zip(rows, items.field("size").to_pylist(), strict=True):
+                    sizes[row] += size or 0
         first = held = 0
-        for row, row_sizes in enumerate(zip(*sizes, strict=True)):
-            held += sum(row_sizes)
+        for row, size in enumerate(sizes):
+            held += size
             if held >= _BATCH_BYTES:
                 yield batch[first : row + 1]
                 first, held = row + 1, 0
         if first < len(batch):
             yield batch[first:]
 
-    def _blobs(self, fragment: Any, name: str, batch: pa.RecordBatch) -> pa.Array:
+    def _blobs(
+        self,
+        fragment: Any,
+        name: str,
+        batch: pa.RecordBatch,
+        items: pa.Array,
+        kind: pa.DataType,
+        steps: Steps,
+        rows: Sequence[int],
+    ) -> pa.Array:
         import pyarrow as pa
 
-        descriptors = batch[name].to_pylist()
+        descriptors = items.to_pylist()
         kinds = [found and found.get("kind", _INLINE) for found in descriptors]
         stored = not {_PACKED, _DEDICATED, _MANAGED}.isdisjoint(kinds)
-        sidecars = self._sidecar_folder(fragment, name) if stored else ("", "")
+        sidecars = self._sidecar_folder(fragment, name, steps) if stored else ("", "")
         values = [found and self._reference(found, *sidecars) for found in descriptors]
-        rows = [row for row, found in enumerate(descriptors) if found and not values[row]]
-        addresses = batch["_rowaddr"].to_pylist()
-        if rows:
-            files = self._dataset.take_blobs(name, addresses=[addresses[row] for row in rows])
-            for row, file in zip(rows, files, strict=True):
-                values[row] = None if file is None else {"data": file.readall()}
-        return pa.array(values, self._type)
+        unread = {rows[i] for i, found in enumerate(descriptors) if found and not values[i]}
+        if unread:
+            addresses = batch["_rowaddr"].take(sorted(unread)).to_pylist()
+            places = [i for i, row in enumerate(rows) if row in unread]
+            for i, data in zip(places, self._read(fragment, name, steps, addresses), strict=True):
+                values[i] = values[i] or (None if data is None else {"data": data})
+        return pa.array(values, kind)
+
+    def _read(self, fragment: Any, name: str, steps: Steps, addresses: list[int]) -> list[Any]:
+        """Read through Lance all that some rows have at one leaf."""
+        if not steps:
+            files = self._dataset.take_blobs(name, addresses=addresses)
+            return [None if file is None else file.readall() for file in files]
+        # Lance cannot take blobs out of lists.
+        rows = self._dataset.scanner(
+            columns=[name],
+            filter=f"_rowaddr IN ({', '.join(map(str, addresses))})",
+            fragments=[fragment],
+            blob_handling="all_binary",
+        )
+        parts = (self._leaves(name, batch[name])[steps][0] for batch in rows.to_batches())
+        return [data for part in parts for data in part.to_pylist()]
 
     def _reference(self, found: dict[str, Any], root: str, folder: str) -> dict[str, Any] | None:
         """Say where a payload lies, or give None if its bytes are to be read through Lance."""
@@ -236,9 +291,11 @@ class _Import:
             self.adopted[path] = _link_count(path)
         return value | {"adopt": root}
 
-    def _sidecar_folder(self, fragment: Any, name: str) -> tuple[str, str]:
+    def _sidecar_folder(self, fragment: Any, name: str, steps: Steps) -> tuple[str, str]:
         """Give the root that holds a column's data file, and the folder of that file's sidecars."""
         field = next(field for field in self._dataset.lance_schema.fields() if field.name() == name)
+        for step in steps:
+            field = field.children()[step]
         for file in fragment.data_files():
             if field.id() not in file.fields:
                 continue

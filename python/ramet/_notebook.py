@@ -8,6 +8,7 @@ import io
 import re
 from typing import TYPE_CHECKING, Any
 
+from . import _payloads
 from ._errors import Error
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from ._table import Table
 
 _ROWS = 10
+_ITEMS = 3
 _CELL_CHARACTERS = 80
 _THUMBNAIL_PIXELS = 96
 _MOST_EMBEDDED_BYTES = 256 << 10
@@ -31,15 +33,23 @@ _SIGNATURES = {
 def render(table: Table, name: str) -> str:
     """Render a table that is fixed to one version."""
     info, schema = table.info(), table.schema
-    key, blobs = info["key"], info["blobs"]
-    plain = [column for column in dict.fromkeys([*schema.names, *key]) if column not in blobs]
+    key, blobs = info["key"], set(info["blobs"])
+    leaves = {
+        field.name: [leaf for leaf in _payloads.leaves(field.type, field.name) if leaf[0] in blobs]
+        for field in schema
+    }
+    plain = [column for column in dict.fromkeys([*schema.names, *key]) if not leaves.get(column)]
     rows = table.scan(plain, limit=_ROWS).to_arrow()
 
     def cell(row: int, column: str) -> str:
-        if column not in blobs:
+        if not leaves[column]:
             return _value(rows[column][row])
         parts = [rows[part][row] for part in key]
-        return _blob(table, parts if len(parts) > 1 else parts[0], column)
+        return "<br>".join(
+            (_text(path[len(column) + 1 :]) + ": " if path != column else "")
+            + _blobs(table, parts if len(parts) > 1 else parts[0], path, lists, ())
+            for path, lists in leaves[column][:_ITEMS]
+        )
 
     head = "".join(
         f"<th>{_text(field.name)}<br><small>{_text(field.type)}</small></th>" for field in schema
@@ -70,19 +80,29 @@ def _value(scalar: pa.Scalar) -> str:
     return (isinstance(value, bytes) and _image(value)) or _text(value)
 
 
-def _blob(table: Table, key: Any, column: str) -> str:
+def _blobs(table: Table, key: Any, path: str, lists: int, index: tuple[int, ...]) -> str:
+    """Show the first payloads within the lists that `index` leaves open."""
     try:
-        file = table.open_blob(key, column)
-        if file is None:
-            return "<i>null</i>"
-        with file:
-            is_image = _image_format(file.read(16)) is not None
-            size = file.seek(0, io.SEEK_END)
-            file.seek(0)
-            image = is_image and size <= _MOST_DECODED_BYTES and _image(file.read())
-            return image or f"<i>{size:,} bytes</i>"
+        if len(index) == lists:
+            return _blob(table.open_blob(key, path, index))
+        count = table.count_blobs(key, path, index)
     except Error as error:
         return f"<i>{_text(error)}</i>"
+    if count is None:
+        return "<i>null</i>"
+    shown = [_blobs(table, key, path, lists, (*index, i)) for i in range(min(count, _ITEMS))]
+    return f"[{', '.join(shown + [f'<i>{count - _ITEMS:,} more</i>'] * (count > _ITEMS))}]"
+
+
+def _blob(file: io.BufferedReader | None) -> str:
+    if file is None:
+        return "<i>null</i>"
+    with file:
+        is_image = _image_format(file.read(16)) is not None
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        image = is_image and size <= _MOST_DECODED_BYTES and _image(file.read())
+        return image or f"<i>{size:,} bytes</i>"
 
 
 def _image_format(data: bytes) -> str | None:

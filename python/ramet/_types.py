@@ -10,6 +10,7 @@ Data: TypeAlias = Any
 """A dict, dicts, record batches, or anything with `__arrow_c_stream__` or `__arrow_c_array__`."""
 
 Columns: TypeAlias = Sequence[str] | None
+Index: TypeAlias = int | Sequence[int] | None
 Params: TypeAlias = Sequence[Any] | None
 Location: TypeAlias = str | os.PathLike[str]
 Ref: TypeAlias = int | str | datetime

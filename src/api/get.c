@@ -52,6 +52,21 @@ static ramet_status read_payload(const rt_bases *bases, const rt_column_def *col
     return rt_expired_if_gone(status, err);
 }
 
+/* Replaces `*holder` by its one row `index`, with the payloads inside it. */
+static ramet_status read_nested(const rt_bases *bases, const rt_column_def *column,
+                                rt_column **holder, size_t *index, ramet_error *err) {
+    rt_column *all = *holder;
+    rt_column *stored = NULL;
+    ramet_status status = rt_column_slice(all, *index, 1, &stored, err);
+    if (status == RAMET_OK)
+        status = rt_blob_resolve(bases, stored, column->field.type, holder, err);
+    if (status == RAMET_OK) rt_unref(all);
+    if (status != RAMET_OK) rt_error_prefix(err, "column \"%s\"", column->field.name);
+    rt_unref(stored);
+    *index = 0;
+    return rt_expired_if_gone(status, err);
+}
+
 static ramet_status read_cells(ramet_row *row, rt_run_reader *reader, const rt_columns *columns,
                                uint32_t at, ramet_error *err) {
     ramet_status status = RAMET_OK;
@@ -61,9 +76,13 @@ static ramet_status read_cells(ramet_row *row, rt_run_reader *reader, const rt_c
         size_t index;
         status = rt_run_cell(reader, column, at, &holder, &index, err);
         if (status != RAMET_OK) break;
+        bool is_leaf = column->blob && rt_is_descriptor(holder->type);
+        if (column->blob && !is_leaf)
+            status = read_nested(reader->bases, column, &holder, &index, err);
         row->holders[i] = holder;
+        if (status != RAMET_OK) break;
         status =
-            column->blob && rt_column_valid(holder, index)
+            is_leaf && rt_column_valid(holder, index)
                 ? read_payload(reader->bases, column, &row->holders[i], index, &row->items[i], err)
                 : rt_column_value(holder, index, &row->arena, &row->items[i], err);
         row->items[i].name = column->field.name;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/assert.h"
 #include "blob/bases.h"
 
 /* Each holds one reference for good. */
@@ -15,7 +16,9 @@ static rt_type descriptor_type = {.object = {.refs = 1},
                                   .id = RT_STRUCT,
                                   .layout = RT_LAYOUT_STRUCT,
                                   .child_count = RT_DESCRIPTOR_FIELDS,
-                                  .children = fields};
+                                  .children = fields,
+                                  .depth = 1,
+                                  .field_count = RT_DESCRIPTOR_FIELDS};
 
 static void init_fields(void) {
     const rt_field made[RT_DESCRIPTOR_FIELDS] = {
@@ -78,6 +81,7 @@ static uint8_t *cell(const rt_column *column, size_t field, size_t row) {
 
 ramet_status rt_descriptor_at(const rt_column *column, size_t row, rt_descriptor *out,
                               ramet_error *err) {
+    rt_assert(rt_is_descriptor(column->type));
     rt_descriptor blob = {.kind = *cell(column, RT_DESCRIPTOR_KIND, row),
                           .size = rt_load64(cell(column, RT_DESCRIPTOR_SIZE, row))};
     if (blob.kind == RT_BLOB_INLINE) {

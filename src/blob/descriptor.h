@@ -27,9 +27,14 @@ static inline bool rt_blob_is_managed(rt_blob_kind kind) {
     return kind == RT_BLOB_PACKED || kind == RT_BLOB_DEDICATED;
 }
 
-/* The stored type of every blob column: a struct of the fields above, in which `data` also holds
+/* The stored type of every blob leaf: a struct of the fields above, in which `data` also holds
  * `sums`. It is static. */
 const rt_type *rt_descriptor_type(void);
+
+static inline bool rt_is_descriptor(const rt_type *type) {
+    const rt_type *own = type->id == RT_STRUCT ? rt_descriptor_type() : NULL;
+    return own && type->child_count == own->child_count && rt_type_equal(type, own);
+}
 
 /* The positions of its fields. */
 enum {
@@ -45,15 +50,15 @@ enum {
 
 /* The checks of rt_descriptor_at(), for a descriptor from anywhere else. */
 ramet_status rt_descriptor_check(const rt_descriptor *blob, ramet_error *err);
-/* Reads a row that is not null. RAMET_CORRUPT for an unknown kind, a range that overflows, or a
- * path that is not canonical. */
+/* Reads a row that is not null, of one leaf. RAMET_CORRUPT for an unknown kind, a range that
+ * overflows, or a path that is not canonical. */
 ramet_status rt_descriptor_at(const rt_column *column, size_t row, rt_descriptor *out,
                               ramet_error *err);
 /* A column of `descriptors[0..count)`; a NULL pointer is a null. */
 ramet_status rt_descriptor_column(const rt_descriptor *const *descriptors, size_t count,
                                   rt_column **out, ramet_error *err);
 
-/* How one column places its payloads. */
+/* How one leaf places its payloads. */
 typedef struct {
     uint64_t inline_bytes;
     uint64_t packed_bytes;

@@ -167,16 +167,29 @@ done:
     return status;
 }
 
-static uint64_t size_at(const rt_column *descriptors, size_t row) {
-    if (!rt_column_valid(descriptors, row)) return 0;
-    return rt_load64(descriptors->children[RT_DESCRIPTOR_SIZE]->values.data + row * 8);
+/* Takes the payloads of some rows from `room`. False if it is too small. */
+static bool fit(const rt_column *stored, size_t first, size_t end, uint64_t *room) {
+    if (!rt_is_descriptor(stored->type)) {
+        bool fits = true;
+        for (size_t i = 0;
+             stored->type->id != RT_DICTIONARY && i < stored->type->child_count && fits; i++) {
+            fits = fit(stored->children[i], rt_column_start(stored, first),
+                       rt_column_start(stored, end), room);
+        }
+        return fits;
+    }
+    const uint8_t *sizes = stored->children[RT_DESCRIPTOR_SIZE]->values.data;
+    for (size_t row = first; row < end; row++) {
+        uint64_t size = rt_column_valid(stored, row) ? rt_load64(sizes + row * 8) : 0;
+        if (size > *room) return false;
+        *room -= size;
+    }
+    return true;
 }
 
-size_t rt_blob_rows_within(const rt_column *descriptors, size_t first, uint64_t bytes) {
+size_t rt_blob_rows_within(const rt_column *stored, size_t first, uint64_t bytes) {
     size_t row = first;
-    for (; row < descriptors->length && size_at(descriptors, row) <= bytes; row++) {
-        bytes -= size_at(descriptors, row);
-    }
+    while (row < stored->length && fit(stored, row, row + 1, &bytes)) row++;
     return RT_MAX(row - first, 1);
 }
 
@@ -234,13 +247,12 @@ static ramet_status check_text(const rt_column *column, ramet_error *err) {
     return RAMET_OK;
 }
 
-ramet_status rt_blob_resolve(const rt_bases *bases, const rt_column *descriptors,
-                             const rt_type *type, rt_column **out, ramet_error *err) {
+static ramet_status resolve_leaf(void *bases, const rt_leaf_items *leaf, rt_column **out,
+                                 ramet_error *err) {
+    const rt_column *descriptors = leaf->values;
     rt_column *result;
-    ramet_status status = rt_column_new(type, descriptors->length, &result, err);
+    ramet_status status = rt_column_like(descriptors, leaf->to, &result, err);
     if (status != RAMET_OK) return status;
-    result->null_count = descriptors->null_count;
-    result->validity = rt_buffer_slice(&descriptors->validity, 0, descriptors->validity.len);
     bool all_inline;
     status = lay_out(descriptors, result, &all_inline, err);
     if (status == RAMET_OK && all_inline) {
@@ -249,13 +261,13 @@ ramet_status rt_blob_resolve(const rt_bases *bases, const rt_column *descriptors
     } else if (status == RAMET_OK) {
         status = fetch(bases, descriptors, result, err);
     }
-    if (status == RAMET_OK && rt_is_string(type->id)) status = check_text(result, err);
-    if (status == RAMET_OK) {
-        *out = result;
-    } else {
-        rt_unref(result);
-    }
-    return status;
+    if (status == RAMET_OK && rt_is_string(leaf->to->id)) status = check_text(result, err);
+    return rt_column_finish(result, status, out);
+}
+
+ramet_status rt_blob_resolve(const rt_bases *bases, const rt_column *stored, const rt_type *type,
+                             rt_column **out, ramet_error *err) {
+    return rt_blob_map(stored, type, resolve_leaf, (void *)bases, out, err);
 }
 
 ramet_status rt_blob_equal(const rt_bases *a_bases, const rt_descriptor *a, const rt_bases *b_bases,
@@ -278,6 +290,16 @@ ramet_status rt_blob_equal(const rt_bases *a_bases, const rt_descriptor *a, cons
     rt_unref(left.file);
     rt_unref(right.file);
     return status;
+}
+
+static ramet_status same_bytes(void *bases, const rt_descriptor *a, const rt_descriptor *b,
+                               bool *same, ramet_error *err) {
+    return rt_blob_equal(bases, a, bases, b, same, err);
+}
+
+ramet_status rt_blob_rows_equal(const rt_bases *bases, const rt_column *a, size_t a_row,
+                                const rt_column *b, size_t b_row, bool *equal, ramet_error *err) {
+    return rt_blob_rows_match(a, a_row, b, b_row, same_bytes, (void *)bases, equal, err);
 }
 
 ramet_status rt_blob_check(const rt_bases *bases, const rt_descriptor *blob, ramet_error *err) {

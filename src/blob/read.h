@@ -3,7 +3,7 @@
 #define RT_BLOB_READ_H
 
 #include "blob/bases.h"
-#include "blob/descriptor.h"
+#include "blob/nested.h"
 
 /* Reads a range of a payload. What it reads of a managed one is checked. */
 ramet_status rt_blob_read(const rt_bases *bases, const rt_descriptor *blob, uint64_t offset,
@@ -18,12 +18,17 @@ typedef struct {
 /* Reads whole payloads straight into place, in parallel, joining remote neighbours. */
 ramet_status rt_blob_read_many(const rt_blob_request *requests, size_t count, ramet_error *err);
 
-/* How many rows of `descriptors`, from `first` on, have payloads within `bytes`; at least one. */
-size_t rt_blob_rows_within(const rt_column *descriptors, size_t first, uint64_t bytes);
-/* The payloads as a column of `type`, which is binary or string. RAMET_INVALID if they overflow its
+/* These take a stored column, with descriptors at any depth. */
+
+/* How many rows, from `first` on, have payloads within `bytes`; at least one. */
+size_t rt_blob_rows_within(const rt_column *stored, size_t first, uint64_t bytes);
+/* The column in its declared `type`, with the payloads. RAMET_INVALID if they overflow a leaf's
  * offsets, with a pointer to reading them as files. */
-ramet_status rt_blob_resolve(const rt_bases *bases, const rt_column *descriptors,
-                             const rt_type *type, rt_column **out, ramet_error *err);
+ramet_status rt_blob_resolve(const rt_bases *bases, const rt_column *stored, const rt_type *type,
+                             rt_column **out, ramet_error *err);
+/* Whether two rows of one type are equal, with payloads compared as by rt_blob_equal(). */
+ramet_status rt_blob_rows_equal(const rt_bases *bases, const rt_column *a, size_t a_row,
+                                const rt_column *b, size_t b_row, bool *equal, ramet_error *err);
 
 /* Whether two payloads have the same bytes. Reads them, in bounded memory, only if their locations,
  * sizes and digests leave it open. */

@@ -5,8 +5,9 @@
 
 static void prepare_rows(sample_session *session) {
     session->value = sample_value(session, "[{\"id\": 1, \"x\": 12, \"v\": \"a new payload\"},"
-                                           " {\"id\": 7, \"x\": 70, \"v\": \"packed\"}]");
-    session->schema = test_schema("+s(id=l! x=i v=u)");
+                                           " {\"id\": 7, \"x\": 70, \"v\": \"packed\","
+                                           " \"c\": [null, {\"f\": [null, \"packed frame\"]}]}]");
+    session->schema = test_schema("+s(id=l! x=i v=u c=+l(+s(f=+l(u))))");
     session->rows = test_stream_of(&session->schema, session->value.as.list.items, 2, 2);
 }
 
@@ -111,6 +112,16 @@ static ramet_status add_column(sample_session *session) {
                                   NULL, NULL, NULL, &test_err);
 }
 
+static void prepare_blob_field(sample_session *session) {
+    session->schema = test_schema("+s(y.z=+s(n=l f=+l(u)))");
+    session->value = sample_value(session, "{\"f\": [\"default\", null]}");
+}
+
+static ramet_status add_blob_column(sample_session *session) {
+    return ramet_table_add_column(session->table, session->schema.children[0], &session->value,
+                                  &(ramet_blob_column){.column = "y.z.f"}, NULL, NULL, &test_err);
+}
+
 static ramet_status drop_column(sample_session *session) {
     return ramet_table_drop_column(session->table, "e", NULL, NULL, &test_err);
 }
@@ -168,6 +179,7 @@ static void schemas(void **state) {
                                {"drop a table", drop_table, NULL},
                                {"rename a table", rename_table, NULL},
                                {"add a column", add_column, prepare_field},
+                               {"add a column with blobs", add_blob_column, prepare_blob_field},
                                {"drop a column", drop_column, NULL},
                                {"rename a column", rename_column, NULL},
                                {"widen a column", widen_column, prepare_field},

@@ -168,12 +168,28 @@ def test_a_failed_import_leaves_no_table(tmp_path):
         assert store.tables() == []
 
 
-def test_nested_blobs_are_refused(open_store, tmp_path):
-    kind = pa.struct([lance.blob_field("data")])
-    column = pa.StructArray.from_arrays([lance.blob_array([b"x"])], fields=list(kind))
-    lance.write_dataset(pa.table({"s": column}), tmp_path / "source", data_storage_version="2.2")
-    with pytest.raises(ramet.UnsupportedError, match="'s' has blobs inside"):
-        ramet.from_lance(tmp_path / "source", open_store(), "t")
+NESTED = {
+    "image": [{"bytes": data, "n": key} if key % 5 else None for key, data in enumerate(PAYLOADS)],
+    "frames": [None, [], *([data, None, b"small"] for data in PAYLOADS[2:])],
+    "clips": [[None, {"parts": [data], "n": 1}, {"parts": None, "n": 2}] for data in PAYLOADS],
+}
+NESTED_BLOBS = ["image.bytes", "frames", "clips.parts"]
+
+
+@pytest.mark.parametrize("adopt", [False, True])
+def test_nested_blobs_go_to_lance_and_back(open_store, tmp_path, adopt):
+    rows = pa.table({"id": KEYS, **NESTED})
+    store = open_store()
+    store.create_table("t", rows, key="id", blobs=NESTED_BLOBS).to_lance(tmp_path / "out")
+    dataset = lance.dataset(tmp_path / "out")
+    assert dataset.schema.field("frames").type.value_type.extension_name == "lance.blob.v2"
+    assert dataset.scanner(blob_handling="all_binary").to_table().to_pylist() == rows.to_pylist()
+    dataset.delete("id = 3")
+    with warnings.catch_warnings(action="ignore"):  # A bucket cannot link to the files.
+        ramet.from_lance(dataset, store, "back", adopt, key="id")
+    back = open_store(allow_external=[tmp_path / "out"])["back"]
+    assert back.info()["blobs"] == NESTED_BLOBS
+    assert back.scan(rows.column_names).to_pylist() == [r for r in rows.to_pylist() if r["id"] != 3]
 
 
 def test_a_table_goes_to_lance_and_back(open_store, tmp_path):

@@ -22,6 +22,8 @@ TYPES = {name: pa.type_for_alias(name) for name in INTEGERS} | {
     "text": pa.string(),
     "list": pa.list_(pa.int64()),
     "blob": pa.binary(),
+    "image": pa.struct({"bytes": pa.binary(), "path": pa.string()}),
+    "clips": pa.list_(pa.struct({"frames": pa.large_list(pa.binary()), "n": pa.int8()})),
     "hidden": pa.binary(16),
 }
 VALUES = dict.fromkeys(INTEGERS, (0, 1, 2, -7, 100)) | {
@@ -29,6 +31,17 @@ VALUES = dict.fromkeys(INTEGERS, (0, 1, 2, -7, 100)) | {
     "list": ([], [1], [1, None, 3]),
     "blob": (b"", b"tiny", b"p" * 40, b"q" * 40, b"big" * 100),
 }
+VALUES["image"] = tuple(
+    {"bytes": b, "path": p} for b in (None, *VALUES["blob"]) for p in ("a", None)
+)
+VALUES["clips"] = (
+    [],
+    [None, {"frames": [b"tiny", None, b""], "n": 1}],
+    [{"frames": None, "n": None}, {"frames": [], "n": 2}, {"frames": [None], "n": 3}],
+    [{"frames": list(VALUES["blob"]), "n": 4}, None, {"frames": [b"p" * 40], "n": 5}],
+    [{"frames": list(VALUES["blob"]), "n": 4}, None, {"frames": [b"q" * 40], "n": 5}],
+)
+WITH_BLOBS = ("blob", "image", "clips")
 BLOB = ramet.Blob(inline_bytes=8, packed_bytes=100)
 
 
@@ -352,9 +365,8 @@ class Edits:
         keys = self.rng.choice(
             [[], [Column("k", "int32")], [Column("k", "int32"), Column("s", "text")]]
         )
-        values = [
-            Column(f"c{i}", type_) for i, type_ in enumerate(["int8", "text", "blob", "int16"])
-        ]
+        types = ["int8", "text", self.rng.choice(WITH_BLOBS), "int16"]
+        values = [Column(f"c{i}", type_) for i, type_ in enumerate(types)]
         name = self.free_name("t", [table.name for table in self.tables.values()])
         self.store.create_table(
             name,
@@ -380,7 +392,9 @@ class Edits:
         type_ = self.rng.choice(list(VALUES))
         default = self.rng.choice([None, VALUES[type_][1]])
         column = Column(self.free_name("c", self.table.names()), type_, default)
-        self.handle.add_column(column.name, TYPES[type_], default, blob=type_ == "blob" and BLOB)
+        self.handle.add_column(
+            column.name, TYPES[type_], default, blob=type_ in WITH_BLOBS and BLOB
+        )
         self.table.columns[next(self.ids)] = column
 
     def drop_column(self):

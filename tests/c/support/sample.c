@@ -43,22 +43,31 @@ static void upsert(sample_session *session, ramet_table *table, const char *json
                                     NULL, NULL, &test_err));
 }
 
+/* Nulls and empties at every level, around payloads that are inline, packed and on their own. */
+#define CLIPS                                                                                      \
+    "[null, {\"n\": 1}, {\"f\": []}, {\"f\": [null, \"\", \"in\", \"packed frame\"]},"             \
+    " {\"n\": 2, \"f\": [\"a frame with an object of its own\"]}]"
+
 static void fill(sample_session *session) {
-    const ramet_blob_column blob = {"v", true, 4, 24, .no_dedup = false};
+    const ramet_blob_column blobs[] = {{"v", true, 4, 24, .no_dedup = false},
+                                       {"c.f", true, 4, 24, .no_dedup = false}};
     ramet_store *store = session->store;
     ramet_table *table = session->table =
-        create(store, "t", "+s(id=l! x=i s=u e=+w:2(f) v=u)",
-               (ramet_table_options){.blobs = &blob, .blob_count = 1});
+        create(store, "t", "+s(id=l! x=i s=u e=+w:2(f) v=u c=+l(+s(n=l f=+l(u))))",
+               (ramet_table_options){.blobs = blobs, .blob_count = 2});
     CHECK_OK(ramet_table_create_index(table, "x", RAMET_INDEX_BTREE, NULL, NULL, &test_err));
     CHECK_OK(ramet_table_create_index(table, "s", RAMET_INDEX_TEXT, NULL, NULL, &test_err));
     upsert(session, table,
-           "[{\"id\": 3, \"x\": 30, \"s\": \"red fox\", \"e\": [1, 0], \"v\": \"in\"},"
-           " {\"id\": 1, \"x\": 10, \"s\": \"red hen\", \"e\": [0, 1], \"v\": \"packed\"},"
+           "[{\"id\": 3, \"x\": 30, \"s\": \"red fox\", \"e\": [1, 0], \"v\": \"in\","
+           " \"c\": " CLIPS "},"
+           " {\"id\": 1, \"x\": 10, \"s\": \"red hen\", \"e\": [0, 1], \"v\": \"packed\","
+           " \"c\": []},"
            " {\"id\": 2, \"x\": 20, \"s\": \"old dog\", \"e\": [1, 1], \"v\": \"packed, to die\"},"
            " {\"id\": 5, \"x\": 50, \"e\": [2, 2], \"v\": \"enough for an object of its own\"}]");
-    ramet_table *arrow =
-        create(store, "a", "+s(id=l! s=u)", (ramet_table_options){.format = RAMET_FORMAT_ARROW});
-    upsert(session, arrow, "[{\"id\": 1, \"s\": \"one\"}, {\"id\": 2}]");
+    ramet_table *arrow = create(
+        store, "a", "+s(id=l! s=u c=+l(+s(n=l f=+l(u))))",
+        (ramet_table_options){.blobs = blobs + 1, .blob_count = 1, .format = RAMET_FORMAT_ARROW});
+    upsert(session, arrow, "[{\"id\": 1, \"s\": \"one\", \"c\": " CLIPS "}, {\"id\": 2}]");
     ramet_table_close(arrow);
     CHECK_OK(ramet_store_compact(store, NULL, &test_err));
     CHECK_OK(ramet_store_tag(store, "old", NULL, &test_err));
@@ -74,7 +83,8 @@ static void fill(sample_session *session) {
     CHECK_OK(ramet_table_delete(table, RAMET_OPTIONS(ramet_selection, .where = "id = 2"), NULL,
                                 NULL, &test_err));
     upsert(session, table,
-           "[{\"id\": 4, \"x\": 40, \"s\": \"red ant\", \"e\": [3, 1], \"v\": \"in the log\"}]");
+           "[{\"id\": 4, \"x\": 40, \"s\": \"red ant\", \"e\": [3, 1], \"v\": \"in the log\","
+           " \"c\": " CLIPS "}]");
 }
 
 sample sample_make(const char *uri) {

@@ -1,9 +1,10 @@
 /* A small store with every kind of file, on simulated storage, for tests that go through it again
  * and again. While one exists, the clock and the randomness are fixed, and no thread starts.
  *
- * Table "t" (Parquet) has the key `id`, an indexed number `x`, an indexed text `s`, a vector `e`
- * and a blob `v`. Its keys 1, 3 and 5 are in a segment, 2 is deleted and 4 is in the log. Table "a"
- * is in Arrow IPC. The tag "old" is from before 2 and 4 changed, as is the branch "side". */
+ * Table "t" (Parquet) has the key `id`, an indexed number `x`, an indexed text `s`, a vector `e`,
+ * a blob `v`, and blobs `c.f` in lists of structs of lists. Its keys 1, 3 and 5 are in a segment, 2
+ * is deleted and 4 is in the log. Table "a" is in Arrow IPC. The tag "old" is from before 2 and 4
+ * changed, as is the branch "side". */
 #ifndef RT_TEST_SAMPLE_H
 #define RT_TEST_SAMPLE_H
 

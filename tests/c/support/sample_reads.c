@@ -5,7 +5,7 @@
 #define INTEGER(number)                                                                            \
     { .kind = RAMET_VALUE_INT, .as.integer = (number) }
 
-static const char *const COLUMNS[] = {"x", "s", "e", "v"};
+static const char *const COLUMNS[] = {"x", "s", "e", "v", "c"};
 static const ramet_read_options ALL = {
     .size = sizeof ALL, .columns = COLUMNS, .column_count = RT_COUNT(COLUMNS)};
 static const ramet_value KEYS[] = {INTEGER(5), INTEGER(1), INTEGER(4), INTEGER(3)};
@@ -50,7 +50,8 @@ static ramet_status pull_batches(sample_session *session) {
 static ramet_status count(sample_session *session) {
     uint64_t rows = 0;
     ramet_status status = ramet_table_count(
-        session->table, RAMET_OPTIONS(ramet_read_options, .where = "s LIKE 'red%' AND x > 10"),
+        session->table,
+        RAMET_OPTIONS(ramet_read_options, .where = "s LIKE 'red%' AND x > 10 OR c[4].f[4] = ''"),
         &rows, &test_err);
     digest_number(session, rows);
     return status;
@@ -111,6 +112,25 @@ static ramet_status read_ranges(sample_session *session) {
             status = ramet_blob_read(blobs[i], 1, bytes[i], size - 2, &test_err);
         ramet_blob_close(blobs[i]);
     }
+    sample_digest_value(session,
+                        &(ramet_value){RAMET_VALUE_BINARY, .as.bytes = {bytes, sizeof bytes}});
+    return status;
+}
+
+static ramet_status read_nested_blob(sample_session *session) {
+    static const int64_t PLACE[] = {3, -1};
+    int64_t length = 0;
+    ramet_blob *blob = NULL;
+    uint8_t bytes[64] = {0};
+    ramet_status status =
+        ramet_table_count_blobs(session->table, &KEYS[2], "c.f", PLACE, 1, &length, &test_err);
+    if (status == RAMET_OK)
+        status = ramet_table_open_blobs_at(session->table, &KEYS[3], 1, "c.f", PLACE, 2, &blob,
+                                           &test_err);
+    if (status == RAMET_OK)
+        status = ramet_blob_read(blob, 0, bytes, ramet_blob_size(blob), &test_err);
+    ramet_blob_close(blob);
+    digest_number(session, (uint64_t)length);
     sample_digest_value(session,
                         &(ramet_value){RAMET_VALUE_BINARY, .as.bytes = {bytes, sizeof bytes}});
     return status;
@@ -209,6 +229,7 @@ const sample_operation SAMPLE_READS[] = {{"scan", scan, NULL},
                                          {"take", take, NULL},
                                          {"read blobs", read_blobs, NULL},
                                          {"read ranges of blobs", read_ranges, NULL},
+                                         {"read a nested blob", read_nested_blob, NULL},
                                          {"search", search, NULL},
                                          {"diff", diff, NULL},
                                          {"history", history, NULL},
