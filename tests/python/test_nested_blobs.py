@@ -279,6 +279,7 @@ def test_equal_payloads_are_stored_once_and_are_no_change(open_store, io_delta):
     store.tag("before")
     big = next(f for row in wanted for f in row["frames"] or () if f and len(f) > 100)
     with io_delta() as used:
+        assert table.sync(wanted).rows == 0
         table.upsert(wanted)
         table.update({"image": {"bytes": big, "path": "copy"}}, keys=[0])
         store.compact()
