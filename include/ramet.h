@@ -443,7 +443,9 @@ RAMET_API ramet_status ramet_store_unpin(ramet_store *store, const char *name, r
 typedef struct ramet_table ramet_table;
 
 typedef struct {
-    const char *column;    /* Of a binary or string type. */
+    /* A column or a path, such as "image.bytes", of a binary or string type. Lists stand for their
+     * items, maps for their values, and a struct for all its binary fields. */
+    const char *column;
     bool set_limits;       /* Otherwise 4 KiB and 4 MiB. */
     uint64_t inline_bytes; /* Payloads up to this size lie in the segment. */
     uint64_t packed_bytes; /* Those up to this size share a pack; larger ones get an object each. */
@@ -555,11 +557,10 @@ typedef enum {
     RAMET_INSERT_NEW /* Skips the rows whose keys are taken. Of a repeated key, the first wins. */
 } ramet_write_mode;
 
-/* Columns match by name. A blob column takes binary or string values, or a struct with any of these
- * fields, of which one of the first three is set in each row:
- *   data: the bytes       file: a local file to stream in       uri: an external object
- *   position, size: the range of `file` or `uri`
- *   adopt: a folder that holds `file`, a payload object to take over without copying it */
+/* Columns match by name. A blob, at any depth, takes binary or string values, or a struct with any
+ * of these fields, of which one of the first three is set in each row: data: the bytes       file:
+ * a local file to stream in       uri: an external object position, size: the range of `file` or
+ * `uri` adopt: a folder that holds `file`, a payload object to take over without copying it */
 RAMET_API ramet_status ramet_table_write(ramet_table *table, ramet_write_mode mode,
                                          struct ArrowArrayStream *rows,
                                          const ramet_write_options *options, ramet_commit *commit,
@@ -687,10 +688,21 @@ RAMET_API ramet_status ramet_table_search(ramet_table *table, const ramet_search
 /* One payload. Opening reads its descriptor only. */
 typedef struct ramet_blob ramet_blob;
 
-/* Fills `out[0..count)`, with NULL for a null. RAMET_NOT_FOUND if a key is absent. */
+/* Fills `out[0..count)`, with NULL for a null. RAMET_NOT_FOUND if a key is absent. `column` may be
+ * a path, such as "image.bytes", or name a struct that has one blob. */
 RAMET_API ramet_status ramet_table_open_blobs(ramet_table *table, const ramet_value *keys,
                                               size_t count, const char *column, ramet_blob **out,
                                               ramet_error *err);
+/* The same within lists. `indexes` has one for each list or map on the path, from the outside in,
+ * and a negative one counts from the end. RAMET_NOT_FOUND if a row lacks that item. */
+RAMET_API ramet_status ramet_table_open_blobs_at(ramet_table *table, const ramet_value *keys,
+                                                 size_t count, const char *column,
+                                                 const int64_t *indexes, size_t index_count,
+                                                 ramet_blob **out, ramet_error *err);
+/* The length of the next list on the path after those `indexes`, or -1 for a null. */
+RAMET_API ramet_status ramet_table_count_blobs(ramet_table *table, const ramet_value *key,
+                                               const char *column, const int64_t *indexes,
+                                               size_t index_count, int64_t *out, ramet_error *err);
 RAMET_API uint64_t ramet_blob_size(const ramet_blob *blob);
 /* Reads exactly that range. To check it, a managed payload is read in blocks of 128 KiB. */
 RAMET_API ramet_status ramet_blob_read(ramet_blob *blob, uint64_t offset, void *dst, size_t len,

@@ -17,6 +17,7 @@ PyObject *rt_py_finish_stream(rt_py_call *call, bool ok, struct ArrowArrayStream
 /* Methods of Table, from blob.c, table_write.c and table_alter.c. */
 PyObject *rt_py_table_get_blob(PyObject *self, PyObject *const *args, Py_ssize_t count);
 PyObject *rt_py_table_get_blobs(PyObject *self, PyObject *args);
+PyObject *rt_py_table_count_blobs(PyObject *self, PyObject *const *args, Py_ssize_t count);
 PyObject *rt_py_table_open_blob(PyObject *self, PyObject *args);
 PyObject *rt_py_table_write_rows(PyObject *self, PyObject *args);
 PyObject *rt_py_table_write(PyObject *self, PyObject *args);

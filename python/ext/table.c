@@ -197,6 +197,7 @@ PyMethodDef rt_py_table_methods[] = {
     {"search", table_search, METH_VARARGS, NULL},
     {"get_blob", RT_PY_FASTCALL(rt_py_table_get_blob), METH_FASTCALL, NULL},
     {"get_blobs", rt_py_table_get_blobs, METH_VARARGS, NULL},
+    {"count_blobs", RT_PY_FASTCALL(rt_py_table_count_blobs), METH_FASTCALL, NULL},
     {"open_blob", rt_py_table_open_blob, METH_VARARGS, NULL},
     {"write_rows", rt_py_table_write_rows, METH_VARARGS, NULL},
     {"write", rt_py_table_write, METH_VARARGS, NULL},

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from . import _payloads
 from ._arguments import is_instance
 from ._errors import InvalidError
-from ._types import Data, External
+from ._types import Data
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -71,8 +71,8 @@ def to_batches(data: Data, schema: pa.Schema | None = None) -> Batches:
 
     types = dict(zip(schema.names, schema.types, strict=True)) if schema is not None else {}
     columns = {
-        name: _payload_array(values)
-        if any(map(_is_payload_source, values))
+        name: _payloads.to_array(values)
+        if any(map(_payloads.is_source, values))
         else _array(name, values, types.get(name))
         for name, values in _columns(rows).items()
     }
@@ -80,27 +80,29 @@ def to_batches(data: Data, schema: pa.Schema | None = None) -> Batches:
 
 
 def infer_schema(data: Rows | Batches, blobs: Iterable[str]) -> tuple[pa.Schema, list[str]]:
-    """Give the schema of a new table, and the columns whose values only a blob column takes."""
+    """Give the schema of a new table, and the paths of the values that only a blob takes."""
     import pyarrow as pa
 
-    blobs = set(blobs)
+    blobs, sources = set(blobs), []
+
+    def as_blob(field: pa.Field, path: str) -> pa.Field | None:
+        if field.type == _payloads.source_type():
+            sources.append(path)
+        elif path not in blobs or not _payloads.is_untyped(field.type):
+            return None
+        return field.with_type(pa.large_binary())
+
     if isinstance(data, Batches):
         schema = data.schema
-        sources = [field.name for field in schema if field.type == _payload_type()]
     elif not data:
         raise InvalidError("there are no rows to take the columns from; pass a pyarrow.Schema")
     else:
-        columns = _columns(data)
-        sources = [name for name in columns if any(map(_is_payload_source, columns[name]))]
         schema = pa.schema(
-            (name, pa.null() if name in sources else _infer_type(name, values))
-            for name, values in columns.items()
+            (name, _infer_type(name, values)) for name, values in _columns(data).items()
         )
-    for index, field in enumerate(schema):
-        untyped = pa.types.is_struct(field.type) or pa.types.is_null(field.type)
-        if untyped and (field.name in blobs or field.name in sources):
-            schema = schema.set(index, field.with_type(pa.large_binary()))
-    return schema, sources
+    return pa.schema(
+        [_payloads.retype(field, as_blob) for field in schema], schema.metadata
+    ), sources
 
 
 def to_array(name: str, values: Any, kind: pa.DataType | None) -> pa.Array:
@@ -117,8 +119,8 @@ def to_array(name: str, values: Any, kind: pa.DataType | None) -> pa.Array:
         values = values.to_arrow()
     array = values
     if isinstance(values, list | tuple):
-        refers = kind is not None and any(map(_is_payload_source, values))
-        array = _payload_array(values) if refers else _array(name, values, kind)
+        refers = kind is not None and any(map(_payloads.is_source, values))
+        array = _payloads.to_array(values) if refers else _array(name, values, kind)
     elif not isinstance(values, pa.Array | pa.ChunkedArray):
         array = _array(name, values, None)
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
@@ -214,7 +216,7 @@ def _is_struct(data: Data) -> bool:
     return bool(pa.types.is_struct(pa.array(data).type))
 
 
-def _from_pandas(frame: Any) -> pa.Table:
+def _from_pandas(frame: Any, is_source: Callable[[Any], bool] = _payloads.is_source) -> pa.Table:
     """Convert a frame. The levels of its index become columns only if they have names."""
     import pyarrow as pa
 
@@ -225,16 +227,22 @@ def _from_pandas(frame: Any) -> pa.Table:
         position: name
         for position, (name, column) in enumerate(frame.items())
         if column.dtype == object
-        and (any(map(_is_payload_source, column)) or _tensor_type(column) is not None)
+        and (any(map(is_source, column)) or _tensor_type(column) is not None)
     }
     try:
         plain = frame.drop(columns=list(sources.values())) if sources else frame
         table = pa.Table.from_pandas(plain, preserve_index=False)
     except (pa.ArrowException, ValueError) as error:
+        if (
+            is_source is _payloads.is_source
+        ):  # Looking inside every value is slow, so it comes last.
+            return _from_pandas(frame, _payloads.holds_source)
         raise InvalidError(f"cannot convert the frame: {error}") from error
     for position, name in sources.items():
         given = list(frame[name].where(frame[name].notna(), None))
-        values = _payload_array(given) if _tensor_type(given) is None else _array(name, given, None)
+        values = (
+            _payloads.to_array(given) if _tensor_type(given) is None else _array(name, given, None)
+        )
         table = (
             table.add_column(position, name, values)
             if table.num_columns
@@ -251,14 +259,21 @@ def _columns(rows: Rows) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def _array(name: str, values: Sequence[Any], kind: pa.DataType | None) -> pa.Array:
+def _array(
+    name: str, values: Sequence[Any], kind: pa.DataType | None, read: bool = True
+) -> pa.Array:
     import pyarrow as pa
 
     try:
         if (tensor := _tensor_type(values)) is not None:
             flat = [None if value is None else value.reshape(-1) for value in values]
             return pa.ExtensionArray.from_storage(tensor, pa.array(flat, tensor.storage_type))
-        return pa.array(values, kind)
+        try:
+            return pa.array(values, kind)
+        except pa.ArrowException:
+            if not _payloads.holds_source(values):
+                raise
+            return _payloads.to_array(values, read)
     except (pa.ArrowException, OverflowError) as error:
         raise InvalidError(f"cannot convert the values of column {name!r}: {error}") from error
 
@@ -285,6 +300,8 @@ def _infer_type(name: str, values: list[Any]) -> pa.DataType:
     """Infer as pyarrow does, but take NumPy floats of one length for vectors."""
     import pyarrow as pa
 
+    if any(map(_payloads.is_source, values)):
+        return _payloads.source_type()
     present = [value for value in values if value is not None and not _is_pandas_null(value)]
     if present and all(is_instance(value, "numpy", "ndarray") for value in present):
         shapes = {(value.dtype, value.shape) for value in present}
@@ -293,39 +310,8 @@ def _infer_type(name: str, values: list[Any]) -> pa.DataType:
             return pa.list_(pa.from_numpy_dtype(dtype), shape[0])
     if present and is_instance(present[0], "pandas", "Timestamp", "Timedelta"):
         return _array(name, __import__("pandas").Series(present), None).type
-    return _array(name, present, None).type
+    return _array(name, present, None, read=False).type
 
 
 def _is_pandas_null(value: object) -> bool:
     return type(value).__name__ in ("NAType", "NaTType")
-
-
-def _is_payload_source(value: object) -> bool:
-    return hasattr(value, "__fspath__") or hasattr(value, "read") or isinstance(value, External)
-
-
-def _payload_type() -> pa.DataType:
-    import pyarrow as pa
-
-    text, number = pa.string(), pa.uint64()
-    return pa.struct(
-        {"data": pa.large_binary(), "file": text, "uri": text, "position": number, "size": number}
-    )
-
-
-def _payload_array(values: Iterable[Any]) -> pa.Array:
-    """Spell blob values as the struct that a blob column takes in an Arrow stream."""
-    import pyarrow as pa
-
-    def fields() -> Iterator[dict[str, Any] | None]:
-        for value in values:
-            if isinstance(value, External):
-                yield {"uri": value.uri, "position": value.position, "size": value.size}
-            elif isinstance(value, os.PathLike):
-                yield {"file": os.fspath(value)}
-            elif value is None:
-                yield None
-            else:
-                yield {"data": value.read() if hasattr(value, "read") else value}
-
-    return pa.array(list(fields()), _payload_type())

@@ -206,7 +206,8 @@ class Store:
         """Make a table from a schema, or make and fill one from data, in one commit.
 
         `key` names the key's columns; without it the table gets the hidden key `_id`. `blobs`
-        names the blob columns. A column that holds a path, a file or an `External` is one too.
+        names the blobs: columns, or paths such as "image.bytes".
+        Whatever holds a `Path`, a file or an `External` is one too.
         """
         if blobs is None and isinstance(data_or_schema, Table):
             blobs = data_or_schema.info()["blobs"]

@@ -20,7 +20,7 @@ from ._arguments import (
 from ._calls import SYMPTOMS, explain, explained, explains_itself
 from ._errors import InvalidError
 from ._scan import Query, Scan
-from ._types import Blob, Columns, Commit, Data, Location, Params, Ref, Report, WriteOptions
+from ._types import Blob, Columns, Commit, Data, Index, Location, Params, Ref, Report, WriteOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -156,17 +156,26 @@ class Table:
         """Count the rows, or those that match."""
         return self._handle.count((None, where, params))
 
-    def get_blob(self, key: Any, column: str) -> bytes | None:
-        """Read one payload, or None for a null. An absent key raises `NotFoundError`."""
-        return self._handle.get_blob(key, column)
+    def get_blob(self, key: Any, column: str, index: Index = None) -> bytes | None:
+        """Read one payload, or None for a null. An absent key raises `NotFoundError`.
 
-    def get_blobs(self, keys: Iterable[Any], column: str) -> list[bytes | None]:
+        `column` may be a path, such as "image.bytes". `index` chooses an item of each list on it.
+        """
+        return self._handle.get_blob(key, column, index)
+
+    def get_blobs(
+        self, keys: Iterable[Any], column: str, index: Index = None
+    ) -> list[bytes | None]:
         """Read payloads in parallel, one result for each key."""
-        return self._handle.get_blobs(keys, column)
+        return self._handle.get_blobs(keys, column, index)
 
-    def open_blob(self, key: Any, column: str) -> io.BufferedReader | None:
+    def count_blobs(self, key: Any, column: str, index: Index = None) -> int | None:
+        """Give the length of a list of payloads without reading them, or None for a null."""
+        return self._handle.count_blobs(key, column, index)
+
+    def open_blob(self, key: Any, column: str, index: Index = None) -> io.BufferedReader | None:
         """Open one payload as a seekable binary file, or give None for a null."""
-        opened = self._handle.open_blob(key, column)
+        opened = self._handle.open_blob(key, column, index)
         return opened and io.BufferedReader(_output.PayloadFile(*opened), 64 << 10)
 
     def search(
@@ -307,7 +316,7 @@ class Table:
         default: Any = None,
         *,
         nullable: bool = True,
-        blob: bool | Blob = False,
+        blob: bool | str | Blob = False,
         **write: Unpack[WriteOptions],
     ) -> Commit:
         """Add a column without touching the rows, which read as `default`."""
@@ -316,7 +325,8 @@ class Table:
         field = pa.field(name, _input.to_type(type), nullable).__arrow_c_schema__()
         if not blob:
             return Commit(*self._handle.add_column(field, default, write_options(**write)))
-        limits = blob_column(name, blob if isinstance(blob, Blob) else Blob())
+        path = blob if isinstance(blob, str) else name
+        limits = blob_column(path, blob if isinstance(blob, Blob) else Blob())
         return Commit(*self._handle.add_column(field, default, write_options(**write), limits))
 
     def drop_column(self, name: str, **write: Unpack[WriteOptions]) -> Commit:

@@ -4,13 +4,27 @@
 #include "api/handles.h"
 #include "base/json.h"
 
-static void put_names(rt_buf *json, const char *member, const rt_schema *schema, bool blobs) {
-    rt_json_open(json, member, '[');
-    for (size_t i = 0; i < (blobs ? schema->count : schema->key_count); i++) {
-        const rt_column_def *column = blobs ? &schema->columns[i] : schema->key[i];
-        if (column->blob == blobs) rt_json_string(json, NULL, column->field.name);
+static void put_key(rt_buf *json, const rt_schema *schema) {
+    rt_json_open(json, "key", '[');
+    for (size_t i = 0; i < schema->key_count; i++)
+        rt_json_string(json, NULL, schema->key[i]->field.name);
+    rt_json_close(json, ']');
+}
+
+static void put_blobs(rt_buf *json, const rt_schema *schema) {
+    rt_buf name = {0};
+    rt_json_open(json, "blobs", '[');
+    for (const rt_column_def *column = schema->columns; column < schema->columns + schema->count;
+         column++) {
+        for (size_t i = 0; column->blob && i < column->leaves->policies.count; i++) {
+            name.len = 0;
+            rt_blob_leaf_name(column->leaves, i, column->field.name, &name);
+            rt_json_text(json, NULL, rt_buf_bytes(&name));
+        }
     }
     rt_json_close(json, ']');
+    json->failed = json->failed || name.failed;
+    rt_buf_release(&name);
 }
 
 static void put_columns(rt_buf *json, const rt_schema *schema) {
@@ -96,8 +110,8 @@ static void put_table(rt_buf *json, const char *member, const rt_bases *bases,
     rt_json_uint(json, "deleted_rows", totals.deleted_rows);
     rt_json_uint(json, "log_rows", totals.log_rows);
     rt_json_uint(json, "segments", totals.segments);
-    put_names(json, "key", schema, false);
-    put_names(json, "blobs", schema, true);
+    put_key(json, schema);
+    put_blobs(json, schema);
     put_columns(json, schema);
     put_indexes(json, schema);
     rt_json_uint(json, "bytes", put_files(json, bases, table) + totals.log_bytes);
@@ -175,12 +189,13 @@ ramet_status ramet_store_tables(ramet_store *store, char **report, ramet_error *
 
 static void put_capabilities(rt_buf *json, rt_capabilities needs) {
     static const char *const NAMES[] = {
-        "managed payloads",   "external references", "bases",
-        "index records",      [6] = "ranged files",  [7] = "derived columns",
-        [8] = "grown structs"};
+        "managed payloads",   "external references",        "bases",
+        "index records",      [4] = "spanning key indexes", [5] = "blob leaves",
+        [6] = "ranged files", [7] = "derived columns",      [8] = "grown structs"};
     rt_json_open(json, "capabilities", '[');
     for (size_t bit = 0; bit < RT_COUNT(NAMES); bit++) {
-        if ((needs.reader | needs.writer) >> bit & 1) rt_json_string(json, NULL, NAMES[bit]);
+        if (NAMES[bit] && (needs.reader | needs.writer) >> bit & 1)
+            rt_json_string(json, NULL, NAMES[bit]);
     }
     rt_json_close(json, ']');
 }

@@ -40,6 +40,7 @@ static uint64_t features_of(const rt_op *op, const rt_snapshot *before) {
     if (altered && rt_schema_gains_fields(op->schema, altered->schema))
         features |= RT_CAN_GROWN_STRUCTS;
     if (op->schema && rt_schema_has_index_records(op->schema)) features |= RT_CAN_INDEX_RECORDS;
+    if (op->schema && rt_schema_has_blob_leaves(op->schema)) features |= RT_CAN_BLOB_LEAVES;
     for (size_t i = 0; i < op->runs.count; i++) {
         const rt_segment *segment = op->runs.items[i]->segment;
         if (segment && rt_segment_has_ranges(segment)) features |= RT_CAN_RANGED_FILES;

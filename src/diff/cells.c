@@ -139,17 +139,6 @@ static void close_cursor(cursor *cells) {
     rt_unref(cells->stream);
 }
 
-static ramet_status payloads_equal(const rt_bases *bases, const cursor *a, const cursor *b,
-                                   bool *equal, ramet_error *err) {
-    if (!rt_column_valid(a->values, a->row) || !rt_column_valid(b->values, b->row)) return RAMET_OK;
-    rt_descriptor left;
-    rt_descriptor right;
-    ramet_status status = rt_descriptor_at(a->values, a->row, &left, err);
-    if (status == RAMET_OK) status = rt_descriptor_at(b->values, b->row, &right, err);
-    if (status == RAMET_OK) status = rt_blob_equal(bases, &left, bases, &right, equal, err);
-    return rt_expired_if_gone(status, err);
-}
-
 static ramet_status compare_cells(rt_side_rows a, const rt_column_def *a_column, rt_side_rows b,
                                   const rt_column_def *b_column, const rt_row_list *pairs,
                                   bool *differs, size_t stride, ramet_error *err) {
@@ -162,9 +151,13 @@ static ramet_status compare_cells(rt_side_rows a, const rt_column_def *a_column,
         status = step(&left, err);
         if (status == RAMET_OK) status = step(&right, err);
         if (status != RAMET_OK) break;
-        bool equal = rt_rows_equal(left.values, left.row, right.values, right.row);
-        if (!equal && a_column->blob) {
-            status = payloads_equal(a.side->bases, &left, &right, &equal, err);
+        bool equal = false;
+        if (a_column->blob) {
+            status = rt_blob_rows_equal(a.side->bases, left.values, left.row, right.values,
+                                        right.row, &equal, err);
+            status = rt_expired_if_gone(status, err);
+        } else {
+            equal = rt_rows_equal(left.values, left.row, right.values, right.row);
         }
         differs[pairs->items[i] * stride] = !equal;
     }

@@ -4,6 +4,7 @@
 #define RT_INDEX_INDEX_H
 
 #include "arrow/key.h"
+#include "blob/nested.h"
 #include "blob/write.h"
 
 /* A sidecar as one segment uses it. A file may cover many segments. */
@@ -43,8 +44,6 @@ ramet_status rt_payloads_builder_new(rt_index_builder **out, ramet_error *err);
 ramet_status rt_payloads_find(const rt_bases *bases, const rt_sidecar *sidecar, rt_digest digest,
                               rt_candidate_fn offer, void *context, bool *done, ramet_error *err);
 
-typedef ramet_status (*rt_payload_fn)(void *context, const rt_descriptor *blob, uint64_t row,
-                                      ramet_error *err);
 /* Visits every entry, with its row in the file's numbering. */
 ramet_status rt_payloads_each(const rt_bases *bases, const rt_sidecar *sidecar, rt_payload_fn visit,
                               void *context, ramet_error *err);

@@ -35,7 +35,9 @@ typedef struct {
     size_t row_count;
 } list_builder;
 
-static ramet_status add_payload(list_builder *self, const rt_descriptor *blob, ramet_error *err) {
+static ramet_status add_payload(void *context, const rt_descriptor *blob, uint64_t row,
+                                ramet_error *err) {
+    list_builder *self = context;
     self->name.len = 0;
     rt_put_u8(&self->name, blob->kind == RT_BLOB_EXTERNAL);
     rt_put_id(&self->name, blob->base);
@@ -51,8 +53,8 @@ static ramet_status add_payload(list_builder *self, const rt_descriptor *blob, r
         rt_put_id(&self->objects, blob->base);
         rt_put_bytes(&self->objects, blob->path);
     }
-    payload entry = {blob->position, blob->size, (uint32_t)self->row_count, (uint32_t)*number,
-                     blob->kind};
+    payload entry = {blob->position, blob->size, (uint32_t)(self->row_count + row),
+                     (uint32_t)*number, blob->kind};
     if (self->starts.failed || self->objects.failed || !rt_vec_push(&self->payloads, entry)) {
         return rt_no_memory(err);
     }
@@ -63,12 +65,8 @@ static ramet_status add_payload(list_builder *self, const rt_descriptor *blob, r
 
 static ramet_status add_rows(rt_index_builder *builder, const rt_column *rows, ramet_error *err) {
     list_builder *self = (list_builder *)builder;
-    ramet_status status = RAMET_OK;
-    for (size_t row = 0; status == RAMET_OK && row < rows->length; row++, self->row_count++) {
-        rt_descriptor blob = {.kind = RT_BLOB_INLINE};
-        if (rt_column_valid(rows, row)) status = rt_descriptor_at(rows, row, &blob, err);
-        if (blob.kind != RT_BLOB_INLINE) status = add_payload(self, &blob, err);
-    }
+    ramet_status status = rt_descriptors_each(rows, 0, rows->length, add_payload, self, err);
+    self->row_count += rows->length;
     builder->memory =
         3 * self->objects.len + self->payloads.count * (sizeof(payload) + sizeof(digest_key) +
                                                         sizeof(size_t) + RT_SORT_ITEM_BYTES);

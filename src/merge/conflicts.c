@@ -45,15 +45,10 @@ static void put_size(uint64_t bytes, const char *name, rt_buf *json) {
 /* A payload, or a value of more than `limit` bytes, shows only its size. */
 static ramet_status put_value(const rt_column_def *column, const rt_column *values, size_t row,
                               size_t limit, const char *name, rt_buf *json, ramet_error *err) {
-    if (column->blob && rt_column_valid(values, row)) {
-        rt_descriptor blob;
-        ramet_status status = rt_descriptor_at(values, row, &blob, err);
-        if (status == RAMET_OK) put_size(blob.size, name, json);
-        return status;
-    }
     rt_arena arena = {0};
     ramet_value value;
     ramet_status status = rt_column_value(values, row, &arena, &value, err);
+    if (status == RAMET_OK && column->blob) rt_blob_outline(values->type, &value);
     if (status == RAMET_OK && rt_value_bytes(&value) > limit) {
         put_size(rt_value_bytes(&value), name, json);
     } else if (status == RAMET_OK) {

@@ -24,8 +24,8 @@ static void destroy_resolver(void *object) {
 
 /* A blob column is the only kind whose two types differ. */
 static bool holds_blobs(const resolver *self, size_t column) {
-    return self->stream.schema.type->children[column].type->id !=
-           self->stored->schema.type->children[column].type->id;
+    return !rt_type_equal(self->stream.schema.type->children[column].type,
+                          self->stored->schema.type->children[column].type);
 }
 
 static ramet_status resolve_rows(const resolver *self, rt_column *result, ramet_error *err) {

@@ -1,5 +1,6 @@
 /* Views: the fields of a schema's columns, described as columns. Each is made when it is first
  * named, and lasts as long as the schema. */
+#include "blob/nested.h"
 #include "segment/schema.h"
 
 typedef struct rt_view {
@@ -10,6 +11,7 @@ typedef struct rt_view {
 
 static void free_view(view *field) {
     rt_field_release(&field->column.field);
+    rt_unref(field->column.stored);
     rt_unref(field->column.fallback);
     rt_free((void *)field->column.names.data);
     rt_free(field);
@@ -20,6 +22,18 @@ void rt_schema_release_views(rt_schema *schema) {
         next = field->next;
         free_view(field);
     }
+}
+
+/* A view has blobs if a leaf lies at its path or below. */
+static ramet_status find_blobs(view *field, ramet_error *err) {
+    rt_column_def *column = &field->column;
+    const rt_field whole = rt_stored_field(column->whole);
+    rt_field stored = {0};
+    ramet_status status = rt_field_follow(&whole, &field->path, &stored, err);
+    column->blob = status == RAMET_OK && rt_descriptor_leaves(stored.type) > 0;
+    if (column->blob) column->stored = rt_ref(stored.type);
+    rt_field_release(&stored);
+    return status;
 }
 
 static ramet_status describe(view *field, ramet_error *err) {
@@ -37,6 +51,7 @@ static ramet_status describe(view *field, ramet_error *err) {
                               ? rt_no_memory(err)
                               : rt_field_follow(&named, &field->path, &column->field, err);
     rt_buf_release(&name);
+    if (status == RAMET_OK && whole->blob) status = find_blobs(field, err);
     if (status != RAMET_OK || !whole->fallback) return status;
     return rt_column_follow(whole->fallback, &field->path, (rt_column **)&column->fallback, err);
 }
@@ -69,7 +84,6 @@ ramet_status rt_schema_field_at(const rt_schema *schema, const rt_field_path *pa
     view *field = rt_malloc(sizeof *field);
     if (!field) return rt_no_memory(err);
     *field = (view){.column = {.id = whole->id,
-                               .policy = whole->policy,
                                .indexes = whole->indexes,
                                .whole = whole,
                                .path = &field->path},

@@ -1,6 +1,7 @@
 #include "segment/file.h"
 
 #include "arrow/select.h"
+#include "blob/store.h"
 
 static ramet_status start_entry(rt_indexer *indexer, rt_indexer_entry entry,
                                 ramet_status (*builder_new)(rt_index_builder **, ramet_error *),
@@ -95,8 +96,8 @@ ramet_status rt_file_writer_batch(rt_file_writer *writer, rt_column *const *valu
     for (size_t i = 0; i < writer->columns->count && status == RAMET_OK; i++) {
         const rt_column_def *column = writer->columns->items[i];
         if (column->blob) {
-            status = rt_blob_settle(writer->destination->blobs, &column->policy, values[i],
-                                    &batch->children[i], err);
+            status = rt_blob_store_settle(writer->destination->blobs, column->leaves, values[i],
+                                          &batch->children[i], err);
         } else {
             batch->children[i] = rt_ref(values[i]);
         }

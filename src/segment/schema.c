@@ -6,6 +6,7 @@
 #include "arrow/shape.h"
 #include "arrow/value.h"
 #include "base/text.h"
+#include "blob/nested.h"
 #include "segment/derivation.h"
 
 static rt_column_def stamp_column = {.field.name = "_stamp", .hidden = true};
@@ -84,6 +85,7 @@ static void release_columns(const rt_column_def *columns, size_t count) {
     for (size_t i = 0; i < count; i++) {
         rt_field_release((rt_field *)&columns[i].field);
         rt_unref(columns[i].fallback);
+        rt_unref(columns[i].leaves);
         rt_unref(columns[i].indexes);
         rt_unref(columns[i].derivation);
     }
@@ -129,6 +131,13 @@ static ramet_status check_index(const rt_column_def *column, const rt_index *ind
     if (!rt_field_path_decode(column->field.type, index->path, &path)) {
         return wrong_type(column, "be indexed", "it lacks the field", err);
     }
+    const rt_field stored = rt_stored_field(column);
+    if (column->blob &&
+        rt_descriptor_leaves(path.count ? rt_field_path_field(stored.type, &path)->type
+                                        : stored.type)) {
+        return wrong_type(column, path.count ? "be indexed by that field" : "be indexed",
+                          "it holds blobs", err);
+    }
     rt_field field = {0};
     ramet_status status = rt_field_follow(&column->field, &path, &field, err);
     if (status == RAMET_OK && !kind->supports(field.type)) {
@@ -144,15 +153,8 @@ static ramet_status check_index(const rt_column_def *column, const rt_index *ind
 }
 
 static ramet_status check_column(const rt_column_def *column, ramet_error *err) {
-    const rt_type *type = column->field.type;
     if (column->id == 0 || strcmp(column->field.name, stamp_column.field.name) == 0) {
         return rt_fail(err, RAMET_INVALID, "the column name \"_stamp\" is reserved; rename it");
-    }
-    if (column->blob && !rt_is_binary(type->id) && !rt_is_string(type->id)) {
-        return wrong_type(column, "hold blobs", "that takes a binary or string type", err);
-    }
-    if (column->blob && column->indexes) {
-        return wrong_type(column, "be indexed", "it holds blobs", err);
     }
     for (size_t i = 0; i < rt_indexes_count(column->indexes); i++) {
         ramet_status status = check_index(column, &column->indexes->items[i], err);
@@ -163,16 +165,20 @@ static ramet_status check_column(const rt_column_def *column, ramet_error *err) 
 
 /* The default is kept in the column's present type, which is how it is stored. */
 static ramet_status add_column(rt_schema *schema, const rt_column_def *given, ramet_error *err) {
-    ramet_status status = check_column(given, err);
-    if (status != RAMET_OK) return status;
     size_t index = schema->count++;
     rt_column_def *column = (rt_column_def *)&schema->columns[index];
     *column = *given;
     column->field = (rt_field){0};
     column->fallback = NULL;
+    column->leaves = NULL;
     column->indexes = rt_ref(given->indexes);
     column->derivation = rt_ref(given->derivation);
-    status = rt_field_copy(&given->field, &column->field, err);
+    ramet_status status = rt_field_copy(&given->field, &column->field, err);
+    if (status == RAMET_OK && given->blob) {
+        status = rt_blob_leaves_bind(given->leaves, &column->field, &column->leaves, err);
+        if (status == RAMET_OK) column->stored = column->leaves->stored;
+    }
+    if (status == RAMET_OK) status = check_column(column, err);
     if (status == RAMET_OK && given->fallback) {
         rt_field stored = rt_stored_field(column);
         status = rt_shape(given->fallback, 1, &stored, NULL, (rt_column **)&column->fallback, err);
@@ -257,7 +263,18 @@ ramet_status rt_schema_new(const rt_schema *description, rt_schema **out, ramet_
     return status;
 }
 
-enum { HIDDEN = 1, BLOB = 2, DEDUP = 4, HAS_DEFAULT = 8, ALL_FLAGS = 15 };
+enum { HIDDEN = 1, BLOB = 2, DEDUP = 4, HAS_DEFAULT = 8, HAS_LEAVES = 16, ALL_FLAGS = 31 };
+
+static bool has_leaves(const rt_column_def *column) {
+    return column->blob && !rt_blob_leaves_are_whole(column->leaves);
+}
+
+bool rt_schema_has_blob_leaves(const rt_schema *schema) {
+    for (size_t i = 0; i < schema->count; i++) {
+        if (has_leaves(&schema->columns[i])) return true;
+    }
+    return false;
+}
 
 bool rt_schema_has_index_records(const rt_schema *schema) {
     for (size_t i = 0; i < schema->count; i++) {
@@ -277,16 +294,35 @@ void rt_schema_encode(const rt_schema *schema, rt_buf *out) {
     rt_put_varint(out, schema->count);
     for (size_t i = 0; i < schema->count; i++) {
         const rt_column_def *column = &schema->columns[i];
+        bool whole = column->blob && !has_leaves(column);
+        rt_blob_policy policy = whole ? column->leaves->policies.items[0] : (rt_blob_policy){0};
         rt_put_u64(out, column->id);
         rt_field_encode(&column->field, out);
-        rt_put_u8(out, (column->hidden ? HIDDEN : 0) | (column->blob ? BLOB : 0) |
-                           (column->policy.dedup ? DEDUP : 0) |
+        rt_put_u8(out, (column->hidden ? HIDDEN : 0) | (whole ? BLOB : 0) |
+                           (has_leaves(column) ? HAS_LEAVES : 0) | (policy.dedup ? DEDUP : 0) |
                            (column->fallback ? HAS_DEFAULT : 0));
         rt_indexes_encode(column->indexes, out);
-        rt_put_varint(out, column->policy.inline_bytes);
-        rt_put_varint(out, column->policy.packed_bytes);
+        rt_put_varint(out, policy.inline_bytes);
+        rt_put_varint(out, policy.packed_bytes);
+        if (has_leaves(column)) rt_blob_leaves_encode(column->leaves, out);
         if (column->fallback) rt_column_pack(column->fallback, out);
     }
+}
+
+static ramet_status decode_blobs(rt_in *in, unsigned flags, rt_column_def *column,
+                                 ramet_error *err) {
+    rt_blob_policy policy = {.inline_bytes = rt_get_varint(in), .dedup = flags & DEDUP};
+    policy.packed_bytes = rt_get_varint(in);
+    if (!(flags & (BLOB | HAS_LEAVES))) return RAMET_OK;
+    ramet_status status =
+        flags & BLOB
+            ? rt_blob_leaves_add(&column->leaves, &column->field, &(rt_field_path){0}, policy, err)
+            : rt_blob_leaves_decode(in, &column->field, &column->leaves, err);
+    if (status != RAMET_OK) return status;
+    column->blob = true;
+    column->stored = column->leaves->stored;
+    if (has_leaves(column) != !!(flags & HAS_LEAVES)) rt_in_fail(in);
+    return RAMET_OK;
 }
 
 static ramet_status decode_column(rt_in *in, rt_column_def *column, ramet_error *err) {
@@ -295,12 +331,9 @@ static ramet_status decode_column(rt_in *in, rt_column_def *column, ramet_error 
     if (status != RAMET_OK) return status;
     uint8_t flags = rt_get_u8(in);
     column->hidden = flags & HIDDEN;
-    column->blob = flags & BLOB;
     status = rt_indexes_decode(in, &column->indexes, err);
+    if (status == RAMET_OK) status = decode_blobs(in, flags, column, err);
     if (status != RAMET_OK) return status;
-    column->policy.dedup = flags & DEDUP;
-    column->policy.inline_bytes = rt_get_varint(in);
-    column->policy.packed_bytes = rt_get_varint(in);
     const rt_type *type = rt_stored_field(column).type;
     if (flags & HAS_DEFAULT) {
         status = rt_column_unpack(in, type, (rt_column **)&column->fallback, err);

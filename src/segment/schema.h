@@ -7,7 +7,7 @@
 #include "arrow/path.h"
 #include "base/limits.h"
 #include "base/map.h"
-#include "blob/descriptor.h"
+#include "blob/leaves.h"
 #include "index/kinds.h"
 
 #define RT_ID_COLUMN "_id"
@@ -17,11 +17,12 @@ typedef struct rt_derivation rt_derivation;
 
 typedef struct rt_column_def {
     uint64_t id;
-    rt_field field;            /* As declared. */
-    const rt_column *fallback; /* One stored row: the default, for rows that lack the column. */
-    bool hidden;               /* "_id", which is returned only when named. */
-    bool blob;
-    rt_blob_policy policy;
+    rt_field field;               /* As declared. */
+    const rt_column *fallback;    /* One stored row: the default, for rows that lack the column. */
+    bool hidden;                  /* "_id", which is returned only when named. */
+    bool blob;                    /* It has a blob leaf, or is one. */
+    const rt_blob_leaves *leaves; /* Those leaves, or NULL. A view has none. */
+    const rt_type *stored;        /* If `blob`, its type with descriptors. Derived. */
     const rt_indexes *indexes;
     const rt_derivation *derivation; /* NULL for an ordinary column. */
     /* A *view* describes a field inside the column `whole`, whose id and indexes it has, and is
@@ -60,10 +61,10 @@ static inline bool rt_column_has_index(const rt_column_def *column, ramet_index_
     return rt_indexes_have(column->indexes, &index);
 }
 
-/* The field as runs hold it, borrowed: a blob column stores descriptors. */
+/* The field as runs hold it, borrowed: each blob leaf stores descriptors. */
 static inline rt_field rt_stored_field(const rt_column_def *column) {
     if (!column->blob) return column->field;
-    return (rt_field){column->field.name, rt_descriptor_type(), column->field.nullable, {0}};
+    return (rt_field){column->field.name, column->stored, column->field.nullable, {0}};
 }
 
 /* What reading the column gives for one row that lacks it takes this many bytes. */
@@ -94,6 +95,8 @@ typedef struct {
 ramet_status rt_schema_new(const rt_schema *description, rt_schema **out, ramet_error *err);
 /* Whether its stored form needs RT_CAN_INDEX_RECORDS. */
 bool rt_schema_has_index_records(const rt_schema *schema);
+/* The same for RT_CAN_BLOB_LEAVES. */
+bool rt_schema_has_blob_leaves(const rt_schema *schema);
 void rt_schema_encode(const rt_schema *schema, rt_buf *out);
 ramet_status rt_schema_decode(rt_in *in, rt_schema **out, ramet_error *err);
 

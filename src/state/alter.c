@@ -3,39 +3,51 @@
 #include "arrow/shape.h"
 #include "arrow/value.h"
 #include "base/env.h"
+#include "blob/store.h"
 
 static uint64_t new_id(void) { return rt_random64() | 1; }
 
-static ramet_status make_blob(rt_column_def *column, const ramet_blob_column *blob,
-                              ramet_error *err) {
-    column->blob = true;
-    column->policy =
-        (rt_blob_policy){blob->set_limits ? blob->inline_bytes : RT_INLINE_BYTES,
-                         blob->set_limits ? blob->packed_bytes : RT_PACKED_BYTES, !blob->no_dedup};
-    if (column->policy.inline_bytes <= RT_PACKED_BYTES &&
-        column->policy.packed_bytes <= RT_PACK_BYTES) {
-        return RAMET_OK;
+ramet_status rt_column_add_blob(rt_column_def *column, const rt_field_path *path,
+                                const ramet_blob_column *blob, ramet_error *err) {
+    const rt_blob_policy policy = {blob->set_limits ? blob->inline_bytes : RT_INLINE_BYTES,
+                                   blob->set_limits ? blob->packed_bytes : RT_PACKED_BYTES,
+                                   !blob->no_dedup};
+    if (policy.inline_bytes > RT_PACKED_BYTES || policy.packed_bytes > RT_PACK_BYTES) {
+        return rt_fail(
+            err, RAMET_INVALID,
+            "column \"%s\": inline payloads are limited to %d bytes, and packed ones to %d",
+            column->field.name, RT_PACKED_BYTES, RT_PACK_BYTES);
     }
-    return rt_fail(err, RAMET_INVALID,
-                   "column \"%s\": inline payloads are limited to %d bytes, and packed ones to %d",
-                   column->field.name, RT_PACKED_BYTES, RT_PACK_BYTES);
+    column->blob = true;
+    return rt_blob_leaves_add(&column->leaves, &column->field, path, policy, err);
 }
 
-ramet_status rt_column_declare(const rt_field *field, const ramet_blob_column *blob,
-                               rt_column_def *out, ramet_error *err) {
-    *out = (rt_column_def){.id = new_id(), .field = *field};
-    return blob ? make_blob(out, blob, err) : RAMET_OK;
+/* `columns` follow the fields of `type`. */
+static ramet_status declare_blob(rt_column_def *columns, const rt_type *type,
+                                 const ramet_blob_column *blob, ramet_error *err) {
+    rt_field_path path;
+    if (rt_field_path_find(type, blob->column ? blob->column : "", &path, err) != RAMET_OK) {
+        rt_error_prefix(err, "the blob \"%.200s\" is not in the schema",
+                        blob->column ? blob->column : "");
+        return RAMET_INVALID;
+    }
+    const rt_field_path inner = rt_field_path_rest(&path);
+    return rt_column_add_blob(&columns[path.steps[0]], &inner, blob, err);
 }
 
-static ramet_status find_declared(const rt_schema *draft, const char *name, const char *role,
-                                  rt_column_def **out, ramet_error *err) {
+rt_column_def rt_column_declare(const rt_field *field) {
+    return (rt_column_def){.id = new_id(), .field = *field};
+}
+
+static ramet_status find_declared(const rt_schema *draft, const char *name, rt_column_def **out,
+                                  ramet_error *err) {
     rt_suggest near = {.wanted = name ? name : ""};
     for (size_t i = 0; i < draft->count; i++) {
         *out = (rt_column_def *)&draft->columns[i];
         if (strcmp((*out)->field.name, near.wanted) == 0) return RAMET_OK;
         rt_suggest_offer(&near, (*out)->field.name);
     }
-    rt_error_set(err, "the %s column \"%s\" is not in the schema", role, near.wanted);
+    rt_error_set(err, "the key column \"%s\" is not in the schema", near.wanted);
     rt_suggest_finish(&near, err);
     return RAMET_INVALID;
 }
@@ -47,13 +59,12 @@ static ramet_status declare_key(rt_schema *draft, const ramet_table_options *opt
     }
     rt_column_def *column;
     for (; draft->key_count < options->key_count; draft->key_count++) {
-        ramet_status status =
-            find_declared(draft, options->key[draft->key_count], "key", &column, err);
+        ramet_status status = find_declared(draft, options->key[draft->key_count], &column, err);
         if (status != RAMET_OK) return status;
         draft->key_ids[draft->key_count] = column->id;
     }
     if (draft->key_count > 0) return RAMET_OK;
-    if (find_declared(draft, RT_ID_COLUMN, "key", &column, NULL) == RAMET_OK) {
+    if (find_declared(draft, RT_ID_COLUMN, &column, NULL) == RAMET_OK) {
         return rt_fail(err, RAMET_INVALID,
                        "a table without a key gets a column \"" RT_ID_COLUMN
                        "\" of its own; make yours the key, or rename it");
@@ -82,35 +93,29 @@ ramet_status rt_schema_declare(const char *name, const rt_field *fields,
                        .count = type->child_count,
                        .columns = columns};
     for (size_t i = 0; i < draft.count; i++) {
-        columns[i] = (rt_column_def){.id = new_id(), .field = type->children[i]};
+        columns[i] = rt_column_declare(&type->children[i]);
     }
     const rt_type *id_type = NULL;
     ramet_status status =
         rt_type_new(&(rt_type){.id = RT_FIXED_BINARY, .size = RT_ID_BYTES}, &id_type, err);
     for (size_t i = 0; i < options->blob_count && status == RAMET_OK; i++) {
-        rt_column_def *column;
-        status = find_declared(&draft, options->blobs[i].column, "blob", &column, err);
-        if (status == RAMET_OK) status = make_blob(column, &options->blobs[i], err);
+        status = declare_blob(columns, type, &options->blobs[i], err);
     }
     if (status == RAMET_OK) status = declare_key(&draft, options, id_type, err);
     if (status == RAMET_OK) status = rt_schema_new(&draft, out, err);
+    for (size_t i = 0; i < type->child_count; i++) rt_unref(columns[i].leaves);
     rt_unref(id_type);
     rt_free(columns);
     return status;
 }
 
-/* A default is part of the schema, so that of a blob column is always inline. */
+/* A default is part of the schema, so its payloads are always inline. */
 static ramet_status make_default(rt_column_def *column, const ramet_value *value,
                                  ramet_error *err) {
     rt_column *row = NULL;
     ramet_status status = rt_column_from_values(&column->field, &value, 1, &row, NULL, err);
-    if (status == RAMET_OK && column->blob && row->type->layout == RT_LAYOUT_BYTES) {
-        rt_bytes data = rt_column_item(row, 0);
-        const rt_descriptor *blob =
-            &(rt_descriptor){.kind = RT_BLOB_INLINE, .size = data.len, .data = data};
-        status = data.len <= column->policy.inline_bytes
-                     ? rt_descriptor_column(&blob, 1, (rt_column **)&column->fallback, err)
-                     : rt_fail(err, RAMET_INVALID, "it is too large to stay inline");
+    if (status == RAMET_OK && column->blob) {
+        status = rt_blob_store_inline(column->leaves, row, (rt_column **)&column->fallback, err);
     } else {
         column->fallback = rt_ref(row);
     }
@@ -128,10 +133,23 @@ static ramet_status check_name_is_free(const rt_schema *schema, const char *name
                    name);
 }
 
+/* The blob of a new column is the column, unless it is named by a path inside. */
+static ramet_status add_blob(rt_column_def *column, const ramet_blob_column *blob,
+                             ramet_error *err) {
+    if (!blob->column || !strchr(blob->column, '.'))
+        return rt_column_add_blob(column, &(rt_field_path){0}, blob, err);
+    const rt_type *type = NULL;
+    ramet_status status = rt_struct_type(&column->field, 1, &type, err);
+    if (status == RAMET_OK) status = declare_blob(column, type, blob, err);
+    rt_unref(type);
+    return status;
+}
+
 static ramet_status add_column(const rt_schema *schema, const rt_alteration *change,
                                rt_column_def *column, ramet_error *err) {
     ramet_status status = check_name_is_free(schema, change->field->name, err);
-    if (status == RAMET_OK) status = rt_column_declare(change->field, change->blob, column, err);
+    *column = rt_column_declare(change->field);
+    if (status == RAMET_OK && change->blob) status = add_blob(column, change->blob, err);
     if (status == RAMET_OK && change->default_value &&
         change->default_value->kind != RAMET_VALUE_NULL) {
         status = make_default(column, change->default_value, err);
@@ -251,6 +269,7 @@ ramet_status rt_schema_alter(const rt_schema *schema, const rt_alteration *chang
     }
     if (status == RAMET_OK) status = rt_schema_new(&draft, out, err);
     rt_unref(columns[schema->count].fallback);
+    rt_unref(columns[schema->count].leaves);
     rt_unref(indexes);
     rt_free(columns);
     return status;

@@ -8,9 +8,12 @@ ramet_status rt_schema_declare(const char *name, const rt_field *fields,
                                const ramet_table_options *options, rt_schema **out,
                                ramet_error *err);
 
-/* A column with a new id, which borrows `field`. `blob` may be NULL. */
-ramet_status rt_column_declare(const rt_field *field, const ramet_blob_column *blob,
-                               rt_column_def *out, ramet_error *err);
+/* The definition of a new column, which borrows `field`. */
+rt_column_def rt_column_declare(const rt_field *field);
+/* Makes blobs of what lies at `path` in such a column, with the limits of `blob`. The caller drops
+ * `column->leaves`. */
+ramet_status rt_column_add_blob(rt_column_def *column, const rt_field_path *path,
+                                const ramet_blob_column *blob, ramet_error *err);
 /* A new revision of `schema` with copies of other columns. */
 ramet_status rt_schema_revise(const rt_schema *schema, const rt_column_def *columns, size_t count,
                               rt_schema **out, ramet_error *err);

@@ -7,17 +7,10 @@
 static ramet_status each_logged(const rt_run *run, rt_payload_fn visit, void *context,
                                 ramet_error *err) {
     ramet_status status = RAMET_OK;
-    for (size_t i = 0; i < run->logged->count; i++) {
+    for (size_t i = 0; i < run->logged->count && status == RAMET_OK; i++) {
         const rt_column *values = run->logged->columns[i].values;
         if (!run->logged->columns[i].blob) continue;
-        for (size_t row = 0; row < values->length && status == RAMET_OK; row++) {
-            if (!rt_column_valid(values, row)) continue;
-            rt_descriptor blob;
-            status = rt_descriptor_at(values, row, &blob, err);
-            if (status == RAMET_OK && blob.kind != RT_BLOB_INLINE) {
-                status = visit(context, &blob, row, err);
-            }
-        }
+        status = rt_descriptors_each(values, 0, values->length, visit, context, err);
     }
     return status;
 }

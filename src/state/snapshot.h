@@ -21,6 +21,7 @@ enum {
     RT_CAN_BASES = 1 << 2,         /* Bindings to other stores and folders. */
     RT_CAN_INDEX_RECORDS = 1 << 3, /* Indexes that are more than a bit, and their sidecars. */
     RT_CAN_SPANS = 1 << 4,         /* Key indexes that span segments. */
+    RT_CAN_BLOB_LEAVES = 1 << 5,   /* Blobs inside structs and lists. */
     RT_CAN_RANGED_FILES = 1 << 6,  /* Files that hold some of their segment's rows. */
     RT_CAN_DERIVED = 1 << 7,       /* Derived columns. */
     RT_CAN_GROWN_STRUCTS = 1 << 8, /* Structs with more fields than stored rows have. */

@@ -14,18 +14,49 @@ static bool spells_payloads(const rt_type *type) {
     return same;
 }
 
-static bool refers_to_payloads(const ramet_value *rows, size_t count, const char *column) {
-    for (const ramet_value *row = rows; row < rows + count; row++) {
-        for (size_t i = 0; row->kind == RAMET_VALUE_STRUCT && i < row->as.list.count; i++) {
-            const ramet_value *item = &row->as.list.items[i];
-            if (item->kind >= RAMET_VALUE_FILE && item->name && strcmp(item->name, column) == 0)
-                return true;
-        }
+typedef struct {
+    bool from_values; /* Of their inferred types, only files and references are large_binary. */
+    rt_field_path at;
+    RT_VEC(rt_field_path) found;
+} blob_search;
+
+/* Finds where only a blob will do, and gives the type with large_binary there. */
+static ramet_status find_blobs(blob_search *search, const rt_type *type, const rt_type **out,
+                               ramet_error *err) {
+    if (search->from_values ? type->id == RT_LARGE_BINARY : spells_payloads(type)) {
+        *out = rt_ref(rt_type_of(RT_LARGE_BINARY));
+        return rt_vec_push(&search->found, search->at) ? RAMET_OK : rt_no_memory(err);
     }
-    return false;
+    if (type->child_count == 0 || type->id == RT_DICTIONARY) {
+        *out = rt_ref(type);
+        return RAMET_OK;
+    }
+    rt_field *fields = rt_memdup(type->children, type->child_count * sizeof *fields);
+    if (!fields) return rt_no_memory(err);
+    ramet_status status = RAMET_OK;
+    size_t count = 0;
+    for (; count < type->child_count && status == RAMET_OK; count++) {
+        search->at.steps[search->at.count++] = (uint32_t)count;
+        fields[count].type = NULL;
+        status = find_blobs(search, type->children[count].type, &fields[count].type, err);
+        search->at.count--;
+    }
+    rt_type made = *type;
+    made.children = fields;
+    if (status == RAMET_OK) status = rt_type_new(&made, out, err);
+    for (size_t i = 0; i < count; i++) rt_unref(fields[i].type);
+    rt_free(fields);
+    return status;
 }
 
-static ramet_status new_column(const rt_schema *schema, rt_field field, bool refers,
+static size_t count_spellings(const rt_type *type) {
+    size_t count = spells_payloads(type);
+    for (size_t i = 0; i < type->child_count; i++) count += count_spellings(type->children[i].type);
+    return count;
+}
+
+/* The caller drops the type and the leaves of `out`. */
+static ramet_status new_column(const rt_schema *schema, rt_field field, bool from_values,
                                rt_column_def *out, ramet_error *err) {
     rt_field_path path;
     if (rt_field_path_find(schema->type, field.name, &path, NULL) == RAMET_OK) {
@@ -34,9 +65,15 @@ static ramet_status new_column(const rt_schema *schema, rt_field field, bool ref
                        "field with an update",
                        field.name, schema->columns[path.steps[0]].field.name);
     }
-    bool blob = refers || spells_payloads(field.type);
-    if (blob) field = (rt_field){field.name, rt_type_of(RT_LARGE_BINARY), true, {0}};
-    return rt_column_declare(&field, blob ? &(ramet_blob_column){0} : NULL, out, err);
+    blob_search search = {.from_values = from_values};
+    *out = rt_column_declare(&field);
+    out->field.type = NULL;
+    ramet_status status = find_blobs(&search, field.type, &out->field.type, err);
+    for (size_t i = 0; i < search.found.count && status == RAMET_OK; i++) {
+        status = rt_column_add_blob(out, &search.found.items[i], &(ramet_blob_column){0}, err);
+    }
+    rt_free(search.found.items);
+    return status;
 }
 
 /* The ordered encoding of a key is the same only among integers. */
@@ -44,9 +81,8 @@ static bool may_take(const rt_schema *schema, const rt_column_def *column, const
     return !rt_schema_is_key(schema, column) || rt_is_integer(type->id);
 }
 
-/* `rows` are those that `given` was inferred from, if any. */
-static ramet_status grow(const rt_schema *schema, const rt_field *given, const ramet_value *rows,
-                         size_t count, rt_schema **out, ramet_error *err) {
+static ramet_status grow(const rt_schema *schema, const rt_field *given, bool from_values,
+                         rt_schema **out, ramet_error *err) {
     rt_field grown = {0};
     *out = NULL;
     ramet_status status = rt_field_grow(&(rt_field){.type = schema->type}, given, &grown, err);
@@ -58,16 +94,24 @@ static ramet_status grow(const rt_schema *schema, const rt_field *given, const r
     for (size_t i = 0; i < width && status == RAMET_OK; i++) {
         const rt_field *field = &grown.type->children[i];
         if (i >= schema->count) {
-            bool refers = count > 0 && refers_to_payloads(rows, count, field->name);
-            status = new_column(schema, *field, refers, &columns[i], err);
+            status = new_column(schema, *field, from_values, &columns[i], err);
             continue;
         }
         columns[i] = schema->columns[i];
         if (!may_take(schema, &schema->columns[i], field->type)) continue;
+        if (count_spellings(field->type) > count_spellings(columns[i].field.type)) {
+            status = rt_fail(err, RAMET_INVALID,
+                             "column \"%s\" cannot gain a blob; give the files in a new column",
+                             field->name);
+        }
         changed |= !rt_type_equal(columns[i].field.type, field->type);
         columns[i].field = *field;
     }
     if (status == RAMET_OK && changed) status = rt_schema_revise(schema, columns, width, out, err);
+    for (size_t i = schema->count; columns && i < width; i++) {
+        rt_unref(columns[i].field.type);
+        rt_unref(columns[i].leaves);
+    }
     rt_free(columns);
     rt_field_release(&grown);
     return status;
@@ -75,7 +119,7 @@ static ramet_status grow(const rt_schema *schema, const rt_field *given, const r
 
 ramet_status rt_evolution_for_type(const rt_evolution *evolution, const rt_type *batch,
                                    rt_schema **out, ramet_error *err) {
-    return grow(evolution->to->destination.schema, &(rt_field){.type = batch}, NULL, 0, out, err);
+    return grow(evolution->to->destination.schema, &(rt_field){.type = batch}, false, out, err);
 }
 
 ramet_status rt_evolution_for_rows(const rt_evolution *evolution, const ramet_value *rows,
@@ -84,7 +128,7 @@ ramet_status rt_evolution_for_rows(const rt_evolution *evolution, const ramet_va
     rt_field wanted = {0};
     ramet_status status =
         rt_field_wanted(&(rt_field){.type = schema->type}, rows, count, &wanted, err);
-    if (status == RAMET_OK) status = grow(schema, &wanted, rows, count, out, err);
+    if (status == RAMET_OK) status = grow(schema, &wanted, true, out, err);
     rt_field_release(&wanted);
     return status;
 }

@@ -4,6 +4,7 @@
 #include "arrow/shape.h"
 #include "arrow/value.h"
 #include "base/env.h"
+#include "blob/store.h"
 
 static ramet_status blame(ramet_status status, const rt_column_def *column, uint64_t first_row,
                           size_t bad_row, ramet_error *err) {
@@ -29,8 +30,8 @@ ramet_status rt_store_values(const rt_destination *destination, const rt_column_
     rt_field field = input_field(destination->schema, column);
     size_t bad_row = SIZE_MAX;
     ramet_status status = column->blob
-                              ? rt_blob_put_values(destination->blobs, &field, &column->policy,
-                                                   values, count, out, &bad_row, err)
+                              ? rt_blob_store_values(destination->blobs, &field, column->leaves,
+                                                     values, count, out, &bad_row, err)
                               : rt_column_from_values(&field, values, count, out, &bad_row, err);
     return blame(status, column, first_row, bad_row, err);
 }
@@ -41,8 +42,8 @@ ramet_status rt_store_column(const rt_destination *destination, const rt_column_
     rt_field field = input_field(destination->schema, column);
     size_t bad_row = SIZE_MAX;
     ramet_status status = column->blob
-                              ? rt_blob_put_column(destination->blobs, &field, &column->policy,
-                                                   input, out, &bad_row, err)
+                              ? rt_blob_store_column(destination->blobs, &field, column->leaves,
+                                                     input, out, &bad_row, err)
                               : rt_conform(input, &field, out, &bad_row, err);
     return blame(status, column, first_row, bad_row, err);
 }

@@ -2,6 +2,7 @@
 
 #include "arrow/digest.h"
 #include "base/env.h"
+#include "blob/nested.h"
 #include "read/selector.h"
 #include "write/cursor.h"
 
@@ -100,16 +101,21 @@ static rt_digest digest_of(const rt_descriptor *blob) {
                                         : blob->digest;
 }
 
+static ramet_status same_digest(void *context, const rt_descriptor *a, const rt_descriptor *b,
+                                bool *same, ramet_error *err) {
+    (void)context;
+    (void)err;
+    *same = a->size == b->size && a->kind != RT_BLOB_EXTERNAL && b->kind != RT_BLOB_EXTERNAL &&
+            rt_digest_equal(digest_of(a), digest_of(b));
+    return RAMET_OK;
+}
+
 bool rt_cells_equal(const rt_column_def *column, const rt_column *a, size_t a_row,
                     const rt_column *b, size_t b_row) {
-    if (rt_rows_equal(a, a_row, b, b_row)) return true;
-    rt_descriptor left;
-    rt_descriptor right;
-    return column->blob && rt_column_valid(a, a_row) && rt_column_valid(b, b_row) &&
-           rt_descriptor_at(a, a_row, &left, NULL) == RAMET_OK &&
-           rt_descriptor_at(b, b_row, &right, NULL) == RAMET_OK && left.size == right.size &&
-           left.kind != RT_BLOB_EXTERNAL && right.kind != RT_BLOB_EXTERNAL &&
-           rt_digest_equal(digest_of(&left), digest_of(&right));
+    if (!column->blob) return rt_rows_equal(a, a_row, b, b_row);
+    bool equal = false;
+    return rt_blob_rows_match(a, a_row, b, b_row, same_digest, NULL, &equal, NULL) == RAMET_OK &&
+           equal;
 }
 
 /* The pairs that are to be compared. */

@@ -51,7 +51,7 @@ Branch = namedtuple("Branch", "id name fork parent version created deleted horiz
 Label = namedtuple("Label", "point version created note")
 BLOCK = 128 << 10
 FileReference = namedtuple("FileReference", "kind base id size footer digest")
-Column = namedtuple("Column", "id field stored hidden blob default")
+Column = namedtuple("Column", "id field stored hidden blobs default")
 Schema = namedtuple("Schema", "id name metadata key columns")
 Commit = namedtuple("Commit", "id version time rows operation author message tables merged")
 Run = namedtuple("Run", "first serials columns files")
@@ -122,15 +122,43 @@ def read_reference(source):
     )
 
 
+def stored_type(kind, blobs, path=()):
+    """The declared type, with descriptors at the leaves whose paths are in `blobs`."""
+
+    def child(field, *name):
+        return field.with_type(stored_type(field.type, blobs, (*path, *name)))
+
+    if not any(leaf[: len(path)] == path for leaf in blobs):
+        return kind
+    if pa.types.is_struct(kind):
+        return pa.struct([child(field, field.name) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_field, child(kind.item_field), kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(child(kind.value_field))
+    if kind.num_fields:
+        return pa.list_(child(kind.value_field), getattr(kind, "list_size", -1))
+    return DESCRIPTOR
+
+
+def read_leaf(source):
+    names, path = Input(source.bytes()), []
+    while names:
+        path.append(names.string())
+    _inline, _packed, _dedup = source.varint(), source.varint(), source.u8()
+    return tuple(path)
+
+
 def read_schema(source):
     def column():
         id, declared, flags = source.u64(), read_field(source), source.u8()
         if source.u8() == 4:
             _indexes = source.list(lambda: (source.u8(), source.bytes(), source.bytes()))
         _inline, _packed = source.varint(), source.varint()
-        stored = DESCRIPTOR if flags & 2 else declared.type
+        blobs = source.list(lambda: read_leaf(source)) if flags & 16 else [()] * (flags >> 1 & 1)
+        stored = stored_type(declared.type, blobs)
         default = read_packed(source, stored) if flags & 8 else pa.nulls(1, stored)
-        return Column(id, declared, stored, flags & 1, flags & 2, default)
+        return Column(id, declared, stored, flags & 1, blobs, default)
 
     id, _revision, name, _format = source.u64(), source.u64(), source.string(), source.u8()
     return Schema(id, name, read_metadata(source), source.list(source.u64), source.list(column))
@@ -146,7 +174,7 @@ def read_spans(source):
 
 def read_capabilities(source):
     readers, _writers = source.varint(), source.varint()
-    require(readers & ~0b1_0001_1111 == 0, "an unknown capability")
+    require(readers & ~0b1_0011_1111 == 0, "an unknown capability")
 
 
 def read_header(source, id):
@@ -402,6 +430,18 @@ class Reader:
         require(kind in (0, 3) or digest(data) == wanted, "a payload's digest")
         return data
 
+    def resolved(self, state, stored, value):
+        """A stored value, with payloads in place of its descriptors."""
+        if value is None or not stored.num_fields:
+            return value
+        if stored == DESCRIPTOR:
+            return self.payload(state, value)
+        if pa.types.is_struct(stored):
+            return {f.name: self.resolved(state, f.type, value[f.name]) for f in stored}
+        if pa.types.is_map(stored):
+            return [(key, self.resolved(state, stored.item_type, item)) for key, item in value]
+        return [self.resolved(state, stored.value_type, item) for item in value]
+
     def scan(self, state, table):
         """A table's live rows in scan order, hidden columns included, with their payloads."""
         schema = table.schema
@@ -418,8 +458,8 @@ class Reader:
         arrays = []
         for column in schema.columns:
             array = pa.chunked_array(chunks[column.id], column.stored)
-            if column.blob:
-                payloads = [row and self.payload(state, row) for row in array.to_pylist()]
+            if column.blobs:
+                payloads = [self.resolved(state, column.stored, row) for row in array.to_pylist()]
                 array = pa.array(payloads, column.field.type)
             arrays.append(array)
         fields = pa.schema([column.field for column in schema.columns], schema.metadata)

@@ -51,3 +51,9 @@ def evolved_columns_and_null_types(store):
 @feature("capabilit")
 def indexes_of_fields(store):
     store.create_table("t", [{"id": 1, "doc": {"title": "a"}}], key="id").create_index("doc.title")
+
+
+@feature("capabilit")
+def blob_leaves(store):
+    rows = [{"image": {"bytes": b"x" * 5000, "path": "a"}, "frames": [b"y" * 5000, None]}]
+    store.create_table("t", rows, blobs=["image.bytes", "frames"])

@@ -184,17 +184,27 @@ static ramet_status move_payload(repacking *job, window *due, uint32_t row, rt_d
     return due->bytes < WINDOW_BYTES ? RAMET_OK : move_window(job, due, err);
 }
 
-static ramet_status move_payloads(repacking *job, const rt_column *old, uint32_t first,
-                                  rt_column **out, ramet_error *err) {
+typedef struct {
+    repacking *job;
+    uint32_t first; /* The row at which the column starts. */
+} moving;
+
+static ramet_status move_payloads(void *context, const rt_leaf_items *leaf, rt_column **out,
+                                  ramet_error *err) {
+    const moving *rows = context;
+    repacking *job = rows->job;
+    const rt_column *old = leaf->values;
     rt_descriptor *blobs = rt_malloc_array(old->length, sizeof *blobs);
     const rt_descriptor **present = rt_calloc(old->length, sizeof *present);
     window due = {0};
     ramet_status status = blobs && present ? RAMET_OK : rt_no_memory(err);
-    for (uint32_t i = 0; i < old->length && status == RAMET_OK; i++) {
+    for (size_t i = 0; i < old->length && status == RAMET_OK; i++) {
         if (!rt_column_valid(old, i)) continue;
         present[i] = &blobs[i];
         status = rt_descriptor_at(old, i, &blobs[i], err);
-        if (status == RAMET_OK) status = move_payload(job, &due, first + i, &blobs[i], err);
+        if (status == RAMET_OK)
+            status = move_payload(job, &due, rows->first + (uint32_t)rt_leaf_row(leaf, i),
+                                  &blobs[i], err);
     }
     if (status == RAMET_OK) status = move_window(job, &due, err);
     if (status == RAMET_OK) status = rt_descriptor_column(present, old->length, out, err);
@@ -213,7 +223,9 @@ static ramet_status rewrite_stretch(repacking *job, rt_run_reader *reader,
     for (size_t i = 0; i < columns->count && status == RAMET_OK; i++) {
         rt_column *old = NULL;
         status = rt_run_read(reader, columns->items[i], first, end - first, &old, err);
-        if (status == RAMET_OK) status = move_payloads(job, old, first, &values[i], err);
+        if (status == RAMET_OK)
+            status =
+                rt_blob_map(old, old->type, move_payloads, &(moving){job, first}, &values[i], err);
         rt_unref(old);
     }
     if (status == RAMET_OK) status = writer->add(writer, values, err);

@@ -65,21 +65,29 @@ static bool supplies(const column_check *column, uint32_t row) {
                                 file->data->column_ids[column->place], row, 1);
 }
 
+typedef struct {
+    column_check *column;
+    RT_VEC(rt_listed_payload) list;
+} chunk_payloads;
+
+static ramet_status list_payload(void *context, const rt_descriptor *blob, uint64_t row,
+                                 ramet_error *err) {
+    chunk_payloads *found = context;
+    column_check *column = found->column;
+    rt_listed_payload payload = {
+        .bases = column->file->bases, .blob = *blob, .row = column->first + (uint32_t)row};
+    if (!supplies(column, payload.row)) return RAMET_OK;
+    column->sum += entry_hash(blob, payload.row);
+    return rt_vec_push(&found->list, payload) ? RAMET_OK : rt_no_memory(err);
+}
+
 static ramet_status check_descriptors(column_check *column, const rt_column *values,
                                       ramet_error *err) {
     const rt_listed_file *file = column->file;
-    rt_listed_payload *payloads = rt_malloc_array(values->length, sizeof *payloads);
-    if (!payloads) return rt_no_memory(err);
-    size_t count = 0;
-    ramet_status status = RAMET_OK;
-    for (uint32_t i = 0; i < values->length && status == RAMET_OK; i++) {
-        rt_listed_payload payload = {.bases = file->bases, .row = column->first + i};
-        if (!rt_column_valid(values, i) || !supplies(column, payload.row)) continue;
-        status = rt_descriptor_at(values, i, &payload.blob, err);
-        if (status != RAMET_OK || payload.blob.kind == RT_BLOB_INLINE) continue;
-        column->sum += entry_hash(&payload.blob, payload.row);
-        payloads[count++] = payload;
-    }
+    chunk_payloads found = {.column = column};
+    ramet_status status = rt_descriptors_each(values, 0, values->length, list_payload, &found, err);
+    rt_listed_payload *payloads = found.list.items;
+    size_t count = found.list.count;
     if (status == RAMET_OK) status = rt_verify_payloads(column->job, NULL, payloads, count, err);
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
         if (payloads[i].problem == 0) continue;
@@ -102,7 +110,7 @@ static ramet_status check_chunk(column_check *column, size_t group, size_t rows,
     if (status == RAMET_OK) status = rt_column_digest(values, &found, err);
     if (status == RAMET_OK &&
         (!rt_digest_equal(found, stored) ||
-         (file->blobs[column->place] && !rt_type_equal(values->type, rt_descriptor_type())))) {
+         (file->blobs[column->place] && rt_descriptor_leaves(values->type) == 0))) {
         status = rt_fail(err, RAMET_CORRUPT, "%s is damaged: a chunk does not match its digest",
                          rt_file_path_of(file->ref->kind, file->ref->id).text);
     }

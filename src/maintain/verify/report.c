@@ -52,20 +52,20 @@ static ramet_status search_file(void *context, const rt_file_ref *file, ramet_er
     return status;
 }
 
-static ramet_status search_logged(search *self, uint64_t column, const rt_column *values,
+typedef struct {
+    search *self;
+    uint64_t column;
+} logged_column;
+
+static ramet_status search_logged(void *context, const rt_descriptor *blob, uint64_t row,
                                   ramet_error *err) {
-    ramet_status status = RAMET_OK;
-    for (uint32_t row = 0; row < values->length && status == RAMET_OK; row++) {
-        rt_descriptor blob = {.kind = RT_BLOB_INLINE};
-        if (rt_column_valid(values, row)) status = rt_descriptor_at(values, row, &blob, err);
-        if (blob.kind == RT_BLOB_INLINE) continue;
-        rt_digest name = rt_verify_payload_name(&blob);
-        const uint64_t *problem =
-            rt_map_find(&self->job->payloads, (rt_bytes){(const uint8_t *)&name, sizeof name});
-        if (!problem || !*problem) continue;
-        status = offer(self, &(rt_mark){*problem - 1, column, row, 1, .payload = true}, true, err);
-    }
-    return status;
+    const logged_column *in = context;
+    rt_digest name = rt_verify_payload_name(blob);
+    const uint64_t *problem =
+        rt_map_find(&in->self->job->payloads, (rt_bytes){(const uint8_t *)&name, sizeof name});
+    if (!problem || !*problem) return RAMET_OK;
+    return offer(in->self, &(rt_mark){*problem - 1, in->column, (uint32_t)row, 1, .payload = true},
+                 true, err);
 }
 
 static ramet_status search_run(search *self, ramet_error *err) {
@@ -74,7 +74,8 @@ static ramet_status search_run(search *self, ramet_error *err) {
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < logged->count && status == RAMET_OK; i++) {
         if (!logged->columns[i].blob) continue;
-        status = search_logged(self, logged->columns[i].id, logged->columns[i].values, err);
+        status = rt_descriptors_each(logged->columns[i].values, 0, self->run->rows, search_logged,
+                                     &(logged_column){self, logged->columns[i].id}, err);
     }
     return status;
 }
@@ -137,6 +138,7 @@ typedef struct {
 typedef struct {
     RT_VEC(finding) list;
     rt_map index;
+    rt_map rows; /* Those that were counted for a payload. */
 } findings;
 
 /* Runs come in scan order, but the marks of a run do not. */
@@ -167,6 +169,12 @@ static ramet_status add_hit(search *self, const hit *found, ramet_error *err) {
     if (!index || (added && !rt_vec_push(&all->list, fresh))) return rt_no_memory(err);
     if (added) *index = all->list.count - 1;
     finding *entry = &all->list.items[*index];
+    if (rows->payload) { /* A row may have many in one object. */
+        const uint64_t row[] = {*index, (uintptr_t)found->run, rows->first};
+        if (!rt_map_insert(&all->rows, (rt_bytes){(const uint8_t *)row, sizeof row}, &added))
+            return rt_no_memory(err);
+        if (!added) return RAMET_OK;
+    }
     bool sampling = true;
     for (uint32_t row = rows->first; found->harmful && row < rows->first + rows->count; row++) {
         if (rt_bitmap_has(found->run->deleted, row)) continue;
@@ -336,6 +344,7 @@ ramet_status rt_verify_report(rt_verify *job, rt_id branch, char **report, ramet
     rt_buf_release(&json);
     rt_buf_release(&advice);
     rt_map_release(&all.index);
+    rt_map_release(&all.rows);
     rt_free(all.list.items);
     return status;
 }
