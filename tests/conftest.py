@@ -38,6 +38,7 @@ def run_command(ramet_command, back_end):
     """Runs the command where it can reach the test's back end, and gives its output."""
 
     def run(*arguments):
+        back_end.skip_unless_shared()
         command = [ramet_command, *map(str, arguments)]
         return subprocess.check_output(command, env=os.environ | back_end.environment)
 

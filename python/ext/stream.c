@@ -67,11 +67,54 @@ static PyObject *stream_next(PyObject *self, PyObject *Py_UNUSED(unused)) {
     return Py_BuildValue("NN", rt_py_schema_capsule(&schema), rt_py_array_capsule(&batch));
 }
 
+/* Other libraries read and release a stream with the GIL held. That can wait for threads which need
+ * the GIL for a storage plug-in or credentials, so a detached stream first lets go of it. */
+static int step_without_gil(struct ArrowArrayStream *stream, struct ArrowArray *batch) {
+    struct ArrowArrayStream *inner = stream->private_data;
+    bool may_hold = Py_IsInitialized() && PyGILState_GetThisThreadState() != NULL;
+    PyGILState_STATE gil = may_hold ? PyGILState_Ensure() : PyGILState_UNLOCKED;
+    PyThreadState *thread = may_hold ? PyEval_SaveThread() : NULL;
+    int code = 0;
+    if (batch != NULL) {
+        code = inner->get_next(inner, batch);
+    } else {
+        close_stream(inner);
+        stream->release = NULL;
+    }
+    if (may_hold) {
+        PyEval_RestoreThread(thread);
+        PyGILState_Release(gil);
+    }
+    return code;
+}
+
+static void detached_release(struct ArrowArrayStream *stream) { step_without_gil(stream, NULL); }
+
+static int detached_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out) {
+    struct ArrowArrayStream *inner = stream->private_data;
+    return inner->get_schema(inner, out);
+}
+
+static const char *detached_error(struct ArrowArrayStream *stream) {
+    struct ArrowArrayStream *inner = stream->private_data;
+    return inner->get_last_error(inner);
+}
+
+void rt_py_unwrap_stream(struct ArrowArrayStream *stream) {
+    if (stream->release != detached_release) return;
+    struct ArrowArrayStream *inner = stream->private_data;
+    *stream = *inner;
+    free(inner);
+}
+
 static PyObject *stream_detach(PyObject *self, PyObject *Py_UNUSED(unused)) {
     rt_py_handle *handle = (rt_py_handle *)self;
     if (!is_idle(self) || !rt_py_handle_acquire(handle)) return NULL;
-    PyObject *capsule = rt_py_stream_capsule(handle->object);
+    struct ArrowArrayStream detached = {detached_schema, step_without_gil, detached_error,
+                                        detached_release, handle->object};
+    handle->object = NULL;
     handle->closed = true;
+    PyObject *capsule = rt_py_stream_capsule(&detached);
     rt_py_handle_release(handle);
     return capsule;
 }

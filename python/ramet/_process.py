@@ -34,6 +34,12 @@ def set_cache_size(bytes: int) -> None:
 
 
 @explained
+def remove_memory_store(uri: str) -> None:
+    """Free the stores at and under "memory://name". Their open handles fail from then on."""
+    _native.remove_memory(os.fsencode(uri))
+
+
+@explained
 def read_file(path: Location) -> pa.RecordBatchReader:
     """Read a Parquet file, or an Arrow IPC file or stream, told apart by content."""
     return _output.to_reader(_native.read_file(os.fsencode(path)))

@@ -6,6 +6,9 @@
 
 #include "base/env.h"
 #include "base/text.h"
+#include "storage/counters.h"
+#include "storage/plugin.h"
+#include "storage/watch.h"
 
 bool rt_storage_is_temporary(const char *key, rt_id *id) {
     const char *slash = strrchr(key, '/');
@@ -13,6 +16,47 @@ bool rt_storage_is_temporary(const char *key, rt_id *id) {
     rt_id unused;
     return strlen(name) == 36 && strcmp(name + 32, ".tmp") == 0 &&
            rt_id_parse(name, id ? id : &unused);
+}
+
+bool rt_path_sound(const char *path) {
+    while (*path) {
+        size_t len = strcspn(path, "/");
+        if (len <= 2 && strspn(path, ".") == len) return false;
+        path += len + (path[len] == '/');
+    }
+    return true;
+}
+
+ramet_status rt_storage_check_key(const rt_storage *storage, const char *key, ramet_error *err) {
+    if (key[0] && rt_path_sound(key) && key[strlen(key) - 1] != '/') return RAMET_OK;
+    return rt_fail(err, RAMET_INVALID, "\"%s\" is not the name of an object inside %s", key,
+                   storage->uri);
+}
+
+ramet_status rt_storage_no_link(rt_storage *storage, const char *path, const char *key,
+                                ramet_error *err) {
+    return rt_fail(err, RAMET_UNSUPPORTED, "%s cannot become %s/%s without a copy", path,
+                   storage->uri, key);
+}
+
+void rt_storage_removed(rt_storage *storage, const char *const *keys, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        rt_io_count(RT_IO_DELETE);
+        rt_watch_note(storage, keys[i], (rt_bytes){0}, true);
+    }
+}
+
+ramet_status rt_storage_probe(rt_storage *storage,
+                              ramet_status (*send)(rt_storage *storage, ramet_error *err),
+                              const char *service, ramet_error *err) {
+    ramet_status status = send(storage, err);
+    if (status == RAMET_OK) status = send(storage, err);
+    if (status != RAMET_OK && status != RAMET_UNSUPPORTED)
+        return status == RAMET_EXISTS ? RAMET_OK : status;
+    return rt_fail(err, RAMET_UNSUPPORTED,
+                   "cannot write to %s: the service at %s does not honour conditional writes "
+                   "(If-None-Match), so commits could be lost. It can only be read",
+                   storage->uri, service);
 }
 
 static void destroy_config(void *object) {
@@ -109,6 +153,11 @@ ramet_status rt_storage_open(const char *uri, const rt_storage_config *config, r
     if (scheme == 0 || strncmp(uri + scheme, "://", 3) != 0) return rt_local_open(uri, out, err);
     if (strncmp(uri, "s3:", 3) == 0) return rt_s3_open(uri, config, out, err);
     if (strncmp(uri, "file:", 5) == 0) return open_file_uri(uri, out, err);
-    return rt_fail(err, RAMET_UNSUPPORTED, "%.*s:// is not supported; use a path, file:// or s3://",
-                   (int)scheme, uri);
+    const ramet_storage_plugin *plugin = rt_plugin_find((rt_bytes){(const uint8_t *)uri, scheme});
+    if (plugin) return rt_plugin_open(plugin, uri, config, out, err);
+    return rt_fail(
+        err, RAMET_UNSUPPORTED,
+        "%.*s:// is not supported; use a path, file://, s3:// or memory://. Others need a "
+        "storage plug-in, such as Python's for gs:// and az://",
+        (int)scheme, uri);
 }

@@ -131,7 +131,8 @@ struct rt_storage_ops {
  * a crash leaves them behind. This tells one, and gives its id unless `id` is NULL. */
 bool rt_storage_is_temporary(const char *key, rt_id *id);
 
-/* The object with which the S3 back end tests conditional writes. It precedes a store's first file.
+/* The object with which a remote back end tests conditional writes. It precedes a store's first
+ * file.
  */
 #define RT_STORAGE_PROBE_KEY "probe"
 /* What tells a handle that its store is still in place: on S3 the id in the first of these, and on
@@ -154,13 +155,29 @@ typedef struct rt_storage_config {
 ramet_status rt_storage_config_new(const ramet_open_options *options, rt_storage_config **out,
                                    ramet_error *err);
 
-/* Opens a path, "file://" or "s3://", without creating anything. `config` may be NULL. */
+/* Opens a path or URI, without creating anything. `config` may be NULL. */
 ramet_status rt_storage_open(const char *uri, const rt_storage_config *config, rt_storage **out,
                              ramet_error *err);
-/* The two back ends behind it. */
+/* The back ends behind it, with those of storage/plugin.h. */
 ramet_status rt_local_open(const char *path, rt_storage **out, ramet_error *err);
 ramet_status rt_s3_open(const char *uri, const rt_storage_config *config, rt_storage **out,
                         ramet_error *err);
+
+/* Whether `path` has no empty, "." or ".." part, apart from an empty last one. */
+bool rt_path_sound(const char *path);
+
+/* What the back ends without a disk share. The first is RAMET_INVALID for a key that is empty or
+ * would leave the root. */
+ramet_status rt_storage_check_key(const rt_storage *storage, const char *key, ramet_error *err);
+ramet_status rt_storage_no_link(rt_storage *storage, const char *path, const char *key,
+                                ramet_error *err);
+void rt_storage_removed(rt_storage *storage, const char *const *keys, size_t count);
+/* RAMET_UNSUPPORTED unless the service refuses to create RT_STORAGE_PROBE_KEY twice, as `send` asks
+ * it to. One that did would let writers overwrite each other's commits. The key is left in place,
+ * so that later probes are refused at their first request. */
+ramet_status rt_storage_probe(rt_storage *storage,
+                              ramet_status (*send)(rt_storage *storage, ramet_error *err),
+                              const char *service, ramet_error *err);
 
 /* Any local file that a user named. */
 ramet_status rt_local_file(const char *path, rt_file **out, ramet_error *err);

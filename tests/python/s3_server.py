@@ -145,6 +145,18 @@ class Endpoint:
             "RAMET_S3_RECHECK_AFTER": "1h",  # So that no count of requests depends on timing.
         }
 
+    def obstore(self, bucket, **options):
+        """obstore's client of a bucket here."""
+        from obstore.store import S3Store
+
+        client = {"allow_http": True}
+        if self.certificates:
+            client = {"root_certificate": (self.certificates.folder / "ca.pem").read_bytes()}
+        keys = {"access_key_id": ACCESS_KEY, "secret_access_key": SECRET_KEY}
+        return S3Store(
+            bucket, endpoint=self.url, region=REGION, client_options=client, **keys, **options
+        )
+
     def request(self, method, target, body=b""):
         """One signed request, such as `request("GET", "/bucket/key")`."""
         headers = _signed_headers(method, target, f"{HOST}:{self.port}", body)

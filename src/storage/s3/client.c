@@ -343,8 +343,15 @@ void rt_s3_reply_release(rt_s3_reply *reply) {
     *reply = (rt_s3_reply){0};
 }
 
-ramet_status rt_s3_check_key(const rt_s3 *s3, const char *key, ramet_error *err) {
-    if (key[0] && rt_s3_path_sound(key) && key[strlen(key) - 1] != '/') return RAMET_OK;
-    return rt_fail(err, RAMET_INVALID, "\"%s\" is not the name of an object inside %s", key,
-                   s3->storage.uri);
+ramet_status rt_s3_fetch(rt_storage *storage, const char *key, rt_range range, uint64_t *size,
+                         ramet_error *err) {
+    rt_s3_reply reply = {0};
+    rt_s3_request request = {"read", "GET", key, .range = &range};
+    ramet_status status = rt_s3_call((rt_s3 *)storage, &request, &reply, err);
+    if (status == RAMET_OK) {
+        *size = reply.http.object_size;
+        rt_io_count_read(rt_io_classify(key), RT_MIN(range.len, *size - range.offset));
+    }
+    rt_s3_reply_release(&reply);
+    return status;
 }

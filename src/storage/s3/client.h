@@ -52,17 +52,14 @@ ramet_status rt_s3_call(rt_s3 *s3, const rt_s3_request *request, rt_s3_reply *re
                         ramet_error *err);
 void rt_s3_reply_release(rt_s3_reply *reply);
 
-/* RAMET_INVALID for a key that is empty or would leave the root. */
-ramet_status rt_s3_check_key(const rt_s3 *s3, const char *key, ramet_error *err);
 /* As an rt_fetch_fn does, without the disk cache. */
-ramet_status rt_s3_fetch(rt_s3 *s3, const char *key, rt_range range, uint64_t *size,
+ramet_status rt_s3_fetch(rt_storage *storage, const char *key, rt_range range, uint64_t *size,
                          ramet_error *err);
 
 /* The size of an upload's part, counted from 0. */
 size_t rt_s3_part_bytes(const rt_s3_settings *settings, size_t index);
 
 /* The operations that have files of their own. */
-ramet_status rt_s3_open_file(rt_storage *storage, const char *key, rt_file **out, ramet_error *err);
 ramet_status rt_s3_create(rt_storage *storage, const char *key, rt_sink **out, ramet_error *err);
 ramet_status rt_s3_list(rt_storage *storage, const char *folder, const char *after, size_t limit,
                         rt_list_fn visit, void *context, ramet_error *err);

@@ -115,7 +115,7 @@ static ramet_status visit_page(listing *l, const rt_xml *xml, ramet_error *err) 
 
 ramet_status rt_s3_list(rt_storage *storage, const char *folder, const char *after, size_t limit,
                         rt_list_fn visit, void *context, ramet_error *err) {
-    if (!rt_s3_path_sound(folder)) return rt_s3_check_key((rt_s3 *)storage, folder, err);
+    if (!rt_path_sound(folder)) return rt_storage_check_key(storage, folder, err);
     size_t len = strlen(folder);
     bool server_skips =
         after && strncmp(after, folder, len) == 0 && after[len] && !strchr(after + len, '/');

@@ -1,5 +1,6 @@
 /* The S3 back end: opening a prefix, and getting, putting and removing whole objects. */
 #include "base/map.h"
+#include "storage/ranged.h"
 #include "storage/s3/client.h"
 #include "storage/s3/connection.h"
 
@@ -27,28 +28,27 @@ static bool is_proven(const rt_s3_settings *settings, bool add) {
     return found;
 }
 
-/* Some services ignore If-None-Match, and would let writers overwrite each other's commits. The
- * key is left in place, so that later probes are refused at their first request. */
-static ramet_status probe(rt_s3 *s3, ramet_error *err) {
-    if (s3->probed || is_proven(&s3->settings, false)) {
-        s3->probed = true;
-        return RAMET_OK;
-    }
+static ramet_status send_probe(rt_storage *storage, ramet_error *err) {
     rt_s3_request request = {"write", "PUT", RT_STORAGE_PROBE_KEY, .if_absent = true,
                              .creates = true};
-    ramet_status status = rt_s3_call(s3, &request, NULL, err);
-    if (status == RAMET_OK) status = rt_s3_call(s3, &request, NULL, err);
-    if (status == RAMET_OK || status == RAMET_UNSUPPORTED) {
-        return rt_fail(err, RAMET_UNSUPPORTED,
-                       "cannot write to %s: the service at %s does not honour conditional writes "
-                       "(If-None-Match), so commits could be lost. "
-                       "It can only be read",
-                       s3->storage.uri, s3->settings.origin);
+    return rt_s3_call((rt_s3 *)storage, &request, NULL, err);
+}
+
+static ramet_status probe(rt_s3 *s3, ramet_error *err) {
+    if (!s3->probed && !is_proven(&s3->settings, false)) {
+        ramet_status status = rt_storage_probe(&s3->storage, send_probe, s3->settings.origin, err);
+        if (status != RAMET_OK) return status;
+        is_proven(&s3->settings, true);
     }
-    if (status != RAMET_EXISTS) return status;
-    is_proven(&s3->settings, true);
     s3->probed = true;
     return RAMET_OK;
+}
+
+static ramet_status s3_open_file(rt_storage *storage, const char *key, rt_file **out,
+                                 ramet_error *err) {
+    const rt_s3 *s3 = (rt_s3 *)storage;
+    rt_ranged how = {rt_s3_fetch, s3->cache, {s3->settings.origin, s3->settings.bucket_path}};
+    return rt_ranged_open(storage, key, &how, out, err);
 }
 
 static ramet_status s3_put(rt_storage *storage, const char *key, rt_bytes body, rt_put_mode mode,
@@ -62,7 +62,7 @@ static ramet_status s3_put(rt_storage *storage, const char *key, rt_bytes body, 
                              .claims = mode == RT_PUT_CLAIM,
                              .may_doubt = true,
                              .creates = true};
-    ramet_status status = rt_s3_check_key(s3, key, err);
+    ramet_status status = rt_storage_check_key(&s3->storage, key, err);
     if (status == RAMET_OK) status = rt_watch_before_write(&s3->storage, err);
     if (status == RAMET_OK && request.if_absent) status = probe(s3, err);
     if (status == RAMET_OK) status = rt_s3_call(s3, &request, NULL, err);
@@ -76,7 +76,7 @@ static ramet_status s3_get(rt_storage *storage, const char *key, rt_buffer *out,
     rt_s3 *s3 = (rt_s3 *)storage;
     rt_s3_reply reply = {0};
     rt_buffer *body = &reply.http.body;
-    ramet_status status = rt_s3_check_key(s3, key, err);
+    ramet_status status = rt_storage_check_key(&s3->storage, key, err);
     if (status == RAMET_OK)
         status = rt_s3_call(s3, &(rt_s3_request){"read", "GET", .key = key}, &reply, err);
     if (status == RAMET_OK && !body->data) status = rt_buffer_new(0, body, err);
@@ -102,7 +102,7 @@ static ramet_status remove_batch(rt_s3 *s3, const char *const *keys, size_t coun
     ramet_status status = rt_watch_before_write(&s3->storage, err);
     rt_put_format(&body, "<Delete><Quiet>true</Quiet>");
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
-        status = rt_s3_check_key(s3, keys[i], err);
+        status = rt_storage_check_key(&s3->storage, keys[i], err);
         name.len = 0;
         rt_put_format(&name, "%s%s", s3->settings.prefix, keys[i]);
         rt_put_format(&body, "<Object>");
@@ -113,10 +113,7 @@ static ramet_status remove_batch(rt_s3 *s3, const char *const *keys, size_t coun
     if (status == RAMET_OK)
         status = body.failed || name.failed ? rt_no_memory(err)
                                             : send_delete(s3, rt_buf_bytes(&body), err);
-    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
-        rt_io_count(RT_IO_DELETE);
-        rt_watch_note(&s3->storage, keys[i], (rt_bytes){0}, true);
-    }
+    if (status == RAMET_OK) rt_storage_removed(&s3->storage, keys, count);
     rt_buf_release(&body);
     rt_buf_release(&name);
     return status;
@@ -132,12 +129,6 @@ static ramet_status s3_remove(rt_storage *storage, const char *const *keys, size
     return status;
 }
 
-static ramet_status s3_link(rt_storage *storage, const char *path, const char *key,
-                            ramet_error *err) {
-    return rt_fail(err, RAMET_UNSUPPORTED, "%s cannot become %s/%s without a copy", path,
-                   storage->uri, key);
-}
-
 static void destroy_s3(void *object) {
     rt_s3 *s3 = object;
     rt_connections_close(&s3->settings);
@@ -150,13 +141,13 @@ static void destroy_s3(void *object) {
 
 ramet_status rt_s3_open(const char *uri, const rt_storage_config *config, rt_storage **out,
                         ramet_error *err) {
-    static const struct rt_storage_ops ops = {.open = rt_s3_open_file,
+    static const struct rt_storage_ops ops = {.open = s3_open_file,
                                               .create = rt_s3_create,
                                               .get = s3_get,
                                               .put = s3_put,
                                               .list = rt_s3_list,
                                               .remove = s3_remove,
-                                              .link = s3_link};
+                                              .link = rt_storage_no_link};
     rt_s3 *s3 = rt_object_new(sizeof *s3, destroy_s3);
     if (!s3) return rt_no_memory(err);
     ramet_status status = rt_s3_settings_load(uri, config, &s3->settings, err);

@@ -193,6 +193,9 @@ static const char *keep(loader *l, char *text) {
 
 static ramet_status take_option(loader *l, const char *name, const char *value) {
     const char *bare = strncasecmp(name, "aws_", 4) == 0 ? name + 4 : name;
+    /* A clone or a reference may lead to another cloud, with the same options. */
+    if (strncasecmp(name, "google_", 7) == 0 || strncasecmp(name, "azure_", 6) == 0)
+        return RAMET_OK;
     rt_suggest suggest = {.wanted = bare};
     for (setting which = 0; which < SETTING_COUNT; which++) {
         for (size_t i = 0; i < RT_COUNT(names->options) && names[which].options[i]; i++) {
@@ -206,15 +209,6 @@ static ramet_status take_option(loader *l, const char *name, const char *value) 
     rt_error_set(l->err, "there is no storage option \"%s\"", name);
     rt_suggest_finish(&suggest, l->err);
     return RAMET_INVALID;
-}
-
-bool rt_s3_path_sound(const char *path) {
-    while (*path) {
-        size_t len = strcspn(path, "/");
-        if (len <= 2 && strspn(path, ".") == len) return false;
-        path += len + (path[len] == '/');
-    }
-    return true;
 }
 
 static ramet_status parse_uri(loader *l, const char *uri) {
@@ -232,7 +226,7 @@ static ramet_status parse_uri(loader *l, const char *uri) {
     s->uri = keep(l, rt_strndup(uri, len));
     s->bucket = keep(l, rt_strndup(bucket, bucket_len));
     if (l->status != RAMET_OK) return l->status;
-    if (!rt_s3_path_sound(s->uri + 5))
+    if (!rt_path_sound(s->uri + 5))
         return rt_fail(l->err, RAMET_INVALID, "%s has an empty, \".\" or \"..\" part", s->uri);
     rest = s->uri + (rest - uri);
     s->prefix = *rest ? keep(l, rt_format("%s/", rest + 1)) : "";

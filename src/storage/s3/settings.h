@@ -50,7 +50,5 @@ void rt_s3_settings_release(rt_s3_settings *settings);
 
 /* Whether both keys are there, and all three are fit for a header. */
 bool rt_s3_credentials_sound(const ramet_credentials *credentials);
-/* Whether `path` has no empty, "." or ".." part, apart from an empty last one. */
-bool rt_s3_path_sound(const char *path);
 
 #endif

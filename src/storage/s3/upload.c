@@ -143,9 +143,9 @@ static ramet_status complete_multipart(upload *u, ramet_error *err) {
     /* An attempt whose reply was lost may have completed the upload, which is then unknown. */
     if (status == RAMET_NOT_FOUND) {
         uint64_t size = 0;
-        bool landed =
-            rt_s3_fetch(u->s3, u->key, (rt_range){0, 1, &(uint8_t){0}}, &size, NULL) == RAMET_OK &&
-            size == u->sink.size;
+        bool landed = rt_s3_fetch(&u->s3->storage, u->key, (rt_range){0, 1, &(uint8_t){0}}, &size,
+                                  NULL) == RAMET_OK &&
+                      size == u->sink.size;
         status = landed
                      ? RAMET_OK
                      : rt_fail(err, RAMET_IO, "cannot write %s/%s: the server has lost the upload",
@@ -195,7 +195,7 @@ static void destroy_upload(void *object) {
 
 ramet_status rt_s3_create(rt_storage *storage, const char *key, rt_sink **out, ramet_error *err) {
     static const struct rt_sink_ops ops = {sink_write, sink_finish};
-    ramet_status status = rt_s3_check_key((rt_s3 *)storage, key, err);
+    ramet_status status = rt_storage_check_key(storage, key, err);
     if (status == RAMET_OK) status = rt_watch_before_write(storage, err);
     if (status != RAMET_OK) return status;
     upload *u = rt_object_new(sizeof *u, destroy_upload);
