@@ -129,22 +129,27 @@ bool rt_py_invalid(const char *format, ...) {
     return false;
 }
 
-void rt_py_catch(rt_py_call *call) {
-    if (call == NULL) call = current_call;
-    if (call == NULL) {
-        PyErr_WriteUnraisable(NULL);
-        return;
-    }
+PyObject *rt_py_take_exception(void) {
     PyObject *type = NULL;
     PyObject *value = NULL;
     PyObject *traceback = NULL;
     PyErr_Fetch(&type, &value, &traceback);
     PyErr_NormalizeException(&type, &value, &traceback);
     if (traceback != NULL) PyException_SetTraceback(value, traceback);
-    if (call->exception == NULL) call->exception = Py_XNewRef(value);
     Py_XDECREF(type);
-    Py_XDECREF(value);
     Py_XDECREF(traceback);
+    return value;
+}
+
+void rt_py_catch(rt_py_call *call) {
+    if (call == NULL) call = current_call;
+    if (call == NULL) {
+        PyErr_WriteUnraisable(NULL);
+        return;
+    }
+    PyObject *exception = rt_py_take_exception();
+    if (call->exception == NULL) call->exception = Py_XNewRef(exception);
+    Py_XDECREF(exception);
 }
 
 static int on_progress(void *context, const char *stage, uint64_t done, uint64_t total) {

@@ -43,6 +43,8 @@ void *rt_py_alloc(rt_py_call *call, size_t count, size_t item_bytes);
 PyObject *rt_py_keep(rt_py_call *call, PyObject *object);
 Py_buffer *rt_py_keep_buffer(rt_py_call *call, PyObject *object, int flags);
 
+/* Clears the current exception, and gives it. */
+PyObject *rt_py_take_exception(void);
 /* Moves the current exception, raised in a callback, to `call`; NULL is this thread's call. */
 void rt_py_catch(rt_py_call *call);
 /* Raises ramet.InvalidError, with PyUnicode_FromFormat's formats. Returns false. */

@@ -40,11 +40,7 @@ static void fail(callback *c) {
         rt_py_catch(NULL);
         return;
     }
-    PyObject *type = NULL;
-    PyObject *value = NULL;
-    PyObject *traceback = NULL;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyErr_NormalizeException(&type, &value, &traceback);
+    PyObject *value = rt_py_take_exception();
     PyObject *verdict = PyObject_CallFunctionObjArgs(rt_py.storage_failure, value, NULL);
     int status = 0;
     const char *message = NULL;
@@ -55,9 +51,7 @@ static void fail(callback *c) {
         rt_py_catch(NULL);
     }
     Py_XDECREF(verdict);
-    Py_XDECREF(type);
     Py_XDECREF(value);
-    Py_XDECREF(traceback);
 }
 
 /* Takes `result`. A false `ok` means that an exception is set. */
