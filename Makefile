@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: build install demo test lint format test-c test-threads test-python test-long test-torch \
-        test-ray test-oldest test-engines test-neon test-install soak fuzz coverage bench wheel clean \
+        test-ray test-oldest test-storage test-engines test-neon test-install soak fuzz coverage bench wheel clean \
         setup-% release
 
 setup-%:
@@ -62,6 +62,13 @@ lint: release
 format: setup-test
 	git ls-files '*.c' '*.h' | xargs clang-format -i
 	$(BIN)/ruff format .
+
+# A writer that never pauses commits to obstore's memory faster than a cleanup can follow it.
+test-storage: release
+	RAMET_BACK_ENDS="memory obstore obstore_s3" $(PYTEST) -n $(JOBS) -q \
+	    -k "(memory or obstore) and not (continuous_deletes and obstore)" \
+	    $(patsubst %,tests/python/test_%.py,tables branches transactions payloads merge diff maintenance \
+	        cleanup clone repack verify external search python_api records_stores records_context)
 
 test-long: release
 	$(PYTEST) -m long

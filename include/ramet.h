@@ -287,7 +287,7 @@ typedef struct {
     uint64_t lock_timeout_us;
 } ramet_open_options;
 
-/* Opens a folder or "s3://bucket/prefix". */
+/* Opens a folder, "s3://bucket/prefix", "memory://name", or a location of a storage plug-in. */
 RAMET_API ramet_status ramet_store_open(const char *uri, const ramet_open_options *options,
                                         ramet_store **out, ramet_error *err);
 /* Rolls back a transaction that was not committed. */
@@ -711,6 +711,46 @@ RAMET_API ramet_status ramet_blob_read(ramet_blob *blob, uint64_t offset, void *
 RAMET_API ramet_status ramet_blob_read_many(ramet_blob *const *blobs, void *const *dst,
                                             size_t count, ramet_error *err);
 RAMET_API void ramet_blob_close(ramet_blob *blob);
+
+/* ---- Other storage ---- */
+
+/* Takes an object of a listing, and says whether to go on. */
+typedef bool (*ramet_storage_visit_fn)(void *context, const char *key, uint64_t size);
+
+/* An object store of your own; see docs/storage.md. Keys are paths from the opened location. Any
+ * threads may call at once, and `err` is never NULL. */
+typedef struct {
+    size_t size;
+    void *context;
+    /* `options` are the storage options. Set `server` if one URI may mean several places. */
+    ramet_status (*open)(void *context, const char *uri, const char *const *options, void **place,
+                         uint64_t *server, ramet_error *err);
+    void (*close)(void *place);
+    /* Passes what the object has of that range to `write`, and sets the object's size. `len` may be
+     * RAMET_TO_END. RAMET_NOT_FOUND if it is absent. */
+    ramet_status (*read)(void *place, const char *key, uint64_t offset, uint64_t len,
+                         ramet_write_fn write, void *to, uint64_t *size, ramet_error *err);
+    /* Makes an object appear whole and durable. With `if_absent`, RAMET_EXISTS if the key is taken.
+     * Do not retry: give RAMET_IN_DOUBT if it may have landed, or if a retry may help. */
+    ramet_status (*put)(void *place, const char *key, const void *body, size_t len, bool if_absent,
+                        ramet_error *err);
+    /* Visits the objects at any depth under `folder` ("" or ending in "/") in byte order. It may
+     * skip keys up to `after`. */
+    ramet_status (*list)(void *place, const char *folder, const char *after,
+                         ramet_storage_visit_fn visit, void *context, ramet_error *err);
+    /* Absent keys are no error. */
+    ramet_status (*remove)(void *place, const char *const *keys, size_t count, ramet_error *err);
+    /* A large object, in parts. Without these it is gathered in memory, and put. */
+    ramet_status (*upload_begin)(void *place, const char *key, void **upload, ramet_error *err);
+    ramet_status (*upload_write)(void *upload, const void *src, size_t len, ramet_error *err);
+    ramet_status (*upload_end)(void *upload, bool keep, ramet_error *err); /* Always frees it. */
+} ramet_storage_plugin;
+
+/* Serves every later use of "scheme://..." in this process. `context` must last as long. */
+RAMET_API ramet_status ramet_storage_register(const char *scheme,
+                                              const ramet_storage_plugin *plugin, ramet_error *err);
+/* Frees the stores at and under "memory://name". Their open handles fail from then on. */
+RAMET_API ramet_status ramet_memory_remove(const char *uri, ramet_error *err);
 
 #ifdef __cplusplus
 }

@@ -2,6 +2,7 @@
 #include "arrow.h"
 
 #include "arguments.h"
+#include "methods.h"
 
 #include <errno.h>
 #include <string.h>
@@ -198,6 +199,7 @@ bool rt_py_take_stream(rt_py_call *call, PyObject *source, struct ArrowArrayStre
     if (stream->release == NULL) return rt_py_invalid("the Arrow stream was already consumed");
     *out = *stream;
     stream->release = NULL;
+    rt_py_unwrap_stream(out);
     return true;
 }
 

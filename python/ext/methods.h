@@ -8,11 +8,16 @@ extern PyMethodDef rt_py_store_methods[], rt_py_table_methods[], rt_py_stream_me
     rt_py_blob_methods[];
 
 PyObject *rt_py_store_open(PyObject *module, PyObject *args);
+PyObject *rt_py_register_storage(PyObject *module, PyObject *args);
+PyObject *rt_py_stop_storage(PyObject *module, PyObject *unused);
+PyObject *rt_py_remove_memory(PyObject *module, PyObject *args);
 /* These take their first argument. */
 PyObject *rt_py_store_new(ramet_store *store);
 PyObject *rt_py_table_new(ramet_table *table, PyObject *store);
 /* Finishes with a Stream that takes `stream`. */
 PyObject *rt_py_finish_stream(rt_py_call *call, bool ok, struct ArrowArrayStream *stream);
+/* Undoes what Stream.detach() put around one of the library's streams, if anything. */
+void rt_py_unwrap_stream(struct ArrowArrayStream *stream);
 
 /* Methods of Table, from blob.c, table_write.c and table_alter.c. */
 PyObject *rt_py_table_get_blob(PyObject *self, PyObject *const *args, Py_ssize_t count);

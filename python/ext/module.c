@@ -79,6 +79,7 @@ static bool load_hooks(void) {
         {"find_zone", &rt_py.find_zone},
         {"make_decimal", &rt_py.make_decimal},
         {"make_uuid", &rt_py.make_uuid},
+        {"storage_failure", &rt_py.storage_failure},
         {"datetime", &rt_py.datetime},
         {"date", &rt_py.date},
         {"timedelta", &rt_py.timedelta},
@@ -117,6 +118,9 @@ PyMODINIT_FUNC PyInit__native(void); // NOLINT(bugprone-reserved-identifier): Py
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef functions[] = {
         {"open", rt_py_store_open, METH_VARARGS, NULL},
+        {"register_storage", rt_py_register_storage, METH_VARARGS, NULL},
+        {"stop_storage", rt_py_stop_storage, METH_NOARGS, NULL},
+        {"remove_memory", rt_py_remove_memory, METH_VARARGS, NULL},
         {"io_stats", io_stats, METH_NOARGS, NULL},
         {"cache_stats", cache_stats, METH_NOARGS, NULL},
         {"set_cache_size", set_cache_size, METH_O, NULL},

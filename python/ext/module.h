@@ -18,7 +18,7 @@ typedef struct {
     PyTypeObject *store_type, *table_type, *stream_type, *blob_type;
     /* From ramet._hooks, which documents them. */
     PyObject *make_error, *report_progress, *lower, *is_packed, *make_temporal, *find_zone;
-    PyObject *make_decimal, *make_uuid;
+    PyObject *make_decimal, *make_uuid, *storage_failure;
     PyObject *datetime, *date, *timedelta, *epoch, *epoch_utc, *epoch_date;
     /* Attribute names, interned so that Python's lookup cache finds them. */
     PyObject *days, *seconds, *microseconds, *tzinfo, *astimezone;

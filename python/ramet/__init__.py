@@ -17,7 +17,15 @@ from ._errors import (
 from ._hooks import progress
 from ._lance import from_lance
 from ._native import VERSION
-from ._process import cache_stats, io_stats, read_file, set_cache_size, write_file
+from ._plugins import obstore_uri
+from ._process import (
+    cache_stats,
+    io_stats,
+    read_file,
+    remove_memory_store,
+    set_cache_size,
+    write_file,
+)
 from ._scan import Scan
 from ._store import Store, Transaction, open
 from ._table import Table
@@ -82,9 +90,11 @@ __all__ = [
     "from_lance",
     "generate_id",
     "io_stats",
+    "obstore_uri",
     "open",
     "progress",
     "read_file",
+    "remove_memory_store",
     "set_cache_size",
     "write_file",
 ]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, timedelta
 from typing import Any, Literal, NamedTuple
 
-from . import _native
+from . import _native, _plugins
 from ._arguments import require
 from ._errors import InvalidError, StorageError
 from ._hooks import EPOCH_UTC
@@ -43,7 +43,7 @@ class Options(NamedTuple):
             for text in (name, str(value).lower() if isinstance(value, bool) else str(value))
         ]
         return _native.open(
-            os.fsencode(os.path.expanduser(uri)),
+            os.fsencode(spelled(uri)),
             branch,
             at,
             create,
@@ -70,9 +70,18 @@ def timeout_us(timeout: float | timedelta | None) -> int:
     return max(1, int(min(seconds * 1e6, 2**63)))
 
 
+def spelled(location: Location) -> str:
+    """Give a location as the library takes it."""
+    return (
+        _plugins.obstore_uri(location)
+        if _plugins.is_store(location)
+        else os.path.expanduser(location)
+    )
+
+
 def absolute(location: Location) -> str:
     """Make a folder mean the same in a process with another working folder."""
-    text = os.path.expanduser(location)
+    text = spelled(location)
     return text if "://" in text or not text else os.path.abspath(text)
 
 

@@ -24,7 +24,8 @@ from ._arguments import (
 from ._calls import explained, warn
 from ._errors import InvalidError
 from ._hooks import EPOCH_UTC
-from ._options import Credentials, Options, absolute, timeout_us
+from ._options import Credentials, Options, absolute, spelled, timeout_us
+from ._plugins import obstore_uri, store_of
 from ._table import _INSERT, Table
 from ._types import Blob, Commit, Data, Location, Params, Ref, Report, WriteOptions
 
@@ -55,7 +56,7 @@ def open(
     """Open the store in a folder or at "s3://bucket/prefix", making it unless `create` is false.
 
     Args:
-        uri: Where the store is.
+        uri: Where the store is. Also "memory://name", "gs://", "az://", or an obstore store.
         branch: The branch that the handle follows.
         at: A ref to fix the handle to. Unlike `Store.at`, it works if the head is damaged.
         create: Whether to make a store that is not there.
@@ -90,7 +91,9 @@ def open(
     return Store(options.open(uri, branch, create=create, at=ref), options, fixed=at is not None)
 
 
-def _reopen(uri: str, options: Options, branch: str, ref: str | None) -> Store:
+def _reopen(uri: str, options: Options, branch: str, ref: str | None, behind: Any = None) -> Store:
+    if behind is not None:
+        obstore_uri(behind)
     if ref is None:
         return Store(options.open(uri, branch), options)
     with Store(options._replace(read_only=True).open(uri, None), options) as store:
@@ -137,7 +140,7 @@ class Store:
             raise InvalidError("cannot pickle a transaction, or a table or scan of one")
         uri, branch = self._handle.location()
         ref = self._handle.report("ref") if self._fixed else None
-        return _reopen, (uri, self._options, branch, ref)
+        return _reopen, (uri, self._options, branch, ref, store_of(uri))
 
     def __enter__(self) -> Self:
         return self
@@ -352,8 +355,7 @@ class Store:
 
     def clone(self, dest: Location, deep: bool = False) -> Store:
         """Make a new store from what this handle sees. Unless `deep`, it refers to this one."""
-        dest = os.path.expanduser(dest)
-        report = json.loads(self._handle.clone(os.fsencode(dest), deep))
+        report = json.loads(self._handle.clone(os.fsencode(spelled(dest)), deep))
         for warning in report["warnings"]:
             warn(warning)
         options = self._options._replace(read_only=False)

@@ -1,8 +1,10 @@
 /* Calls that concern the whole process. */
+#include "api/handles.h"
 #include "base/cache.h"
 #include "base/env.h"
 #include "base/json.h"
 #include "storage/counters.h"
+#include "storage/plugin.h"
 
 const char *ramet_version(void) { return RAMET_VERSION; }
 
@@ -23,6 +25,17 @@ const char *ramet_status_name(ramet_status status) {
 }
 
 void ramet_free(void *memory) { rt_free(memory); }
+
+ramet_status ramet_storage_register(const char *scheme, const ramet_storage_plugin *plugin,
+                                    ramet_error *err) {
+    ramet_storage_plugin given;
+    ramet_status status = rt_options(plugin, &given, err);
+    return status == RAMET_OK ? rt_plugin_register(scheme, &given, err) : status;
+}
+
+ramet_status ramet_memory_remove(const char *uri, ramet_error *err) {
+    return rt_memory_remove(uri, err);
+}
 
 void ramet_set_cache_size(uint64_t bytes) { rt_cache_set_budget(rt_content_cache(), bytes); }
 

@@ -127,7 +127,7 @@ const rt_storage_config *rt_bases_config(const rt_bases *bases) { return bases->
 bool rt_bases_is_remote(const rt_bases *bases, rt_id base) {
     const char *location = rt_id_equal(base, bases->own) ? NULL : rt_bases_find(bases, base);
     if (!location || !is_absolute(location)) return bases->storage->remote;
-    return strncmp(location, "s3://", strlen("s3://")) == 0;
+    return rt_location_is_uri(location);
 }
 
 ramet_status rt_bases_allow(const rt_bases *bases, const char *location, ramet_error *err) {

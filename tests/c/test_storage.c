@@ -57,17 +57,19 @@ static void check_lists(rt_storage *storage, const char *folder, const char *aft
     rt_buf_release(&text);
 }
 
-/* Runs `check` on a folder that does not exist yet, a simulated disk and a simulated S3. */
+/* Runs `check` on a folder that does not exist yet, in memory, on a simulated disk and a simulated
+ * S3. */
 static void on_each_back_end(const char *folder, void (*check)(rt_storage *storage)) {
     path_text local = under(folder, "new/store");
-    const char *uris[] = {local.text, "/store", "s3://bucket/store"};
+    const char *uris[] = {local.text, "memory://store", "/store", "s3://bucket/store"};
     for (size_t i = 0; i < RT_COUNT(uris); i++) {
-        sim_storage *sim = i ? sim_new(i) : NULL;
+        sim_storage *sim = i > 1 ? sim_new(i - 1) : NULL;
         rt_storage *storage = open_storage(uris[i]);
         check(storage);
         rt_unref(storage);
         if (sim) sim_free(sim);
     }
+    ramet_memory_remove("memory://store", NULL);
 }
 
 static void check_objects(rt_storage *storage) {

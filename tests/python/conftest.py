@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from s3_server import Proxy, start_server
 
 import ramet
 
-BACK_ENDS = ["disk", "s3"]
+BACK_ENDS = os.environ.get("RAMET_BACK_ENDS", "disk s3").split()
 """Each name needs a fixture `<name>_back_end` that gives a `BackEnd`."""
 
 
@@ -27,6 +28,10 @@ class BackEnd:
     root: str
     options: dict = field(default_factory=dict)
     environment: dict = field(default_factory=dict)
+
+    def skip_unless_shared(self):
+        if self.root.startswith(("memory:", "obstore:")):
+            pytest.skip("no other process reaches this back end")
 
 
 def pytest_collection_modifyitems(items):
@@ -55,6 +60,26 @@ def s3_back_end(s3_server, monkeypatch):
         monkeypatch.setenv(name, value)
     options = {"storage_options": s3_server.storage_options}
     return BackEnd(f"s3://{s3_server.make_bucket()}", options, s3_server.environment)
+
+
+@pytest.fixture
+def memory_back_end():
+    root = f"memory://{uuid.uuid4()}"
+    yield BackEnd(root)
+    with contextlib.suppress(ramet.NotFoundError):
+        ramet.remove_memory_store(root)
+
+
+@pytest.fixture
+def obstore_back_end():
+    store = pytest.importorskip("obstore.store").MemoryStore()
+    yield BackEnd(ramet.obstore_uri(store))
+
+
+@pytest.fixture
+def obstore_s3_back_end(s3_server, s3_back_end):
+    store = s3_server.obstore(s3_back_end.root.removeprefix("s3://"))
+    yield BackEnd(ramet.obstore_uri(store))
 
 
 @pytest.fixture(params=BACK_ENDS)

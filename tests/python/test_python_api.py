@@ -36,6 +36,7 @@ def ids(table):
 
 
 def test_rows_need_no_pyarrow(pets, store_uri, back_end):
+    back_end.skip_unless_shared()
     script = f"""
 import sys, ramet
 table = ramet.open({store_uri!r}, **{back_end.options!r})["pets"]
