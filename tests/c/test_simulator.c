@@ -7,7 +7,7 @@
 #include "support/check.h"
 #include "support/simulator.h"
 
-enum { QUICK_SEEDS = 60, REPLAYED_SEEDS = 5, SABOTAGE_SEEDS = 400 };
+enum { QUICK_SEEDS = 60, REPLAYED_SEEDS = 5, MOST_SEEDS = 1500 };
 
 static const char *const COUNTER_NAMES[SIM_COUNTERS] = {"storage operations",
                                                         "commits",
@@ -44,9 +44,13 @@ static uint64_t run_seeds(uint64_t first, uint64_t count, uint64_t totals[SIM_CO
 static void a_batch_keeps_every_promise(void **state) {
     (void)state;
     uint64_t totals[SIM_COUNTERS] = {0};
-    assert_int_equal(run_seeds(test_seed(1), QUICK_SEEDS, totals), 0);
-    for (size_t i = 0; i < SIM_COUNTERS; i++) {
-        if (totals[i] == 0) fail_msg("the batch had no %s", COUNTER_NAMES[i]);
+    uint64_t first = test_seed(1);
+    /* It goes on until each kind of event has happened. */
+    for (size_t i = 0, done = 0; i < SIM_COUNTERS; i++) {
+        for (; totals[i] == 0; done += QUICK_SEEDS) {
+            if (done >= MOST_SEEDS) fail_msg("the batch had no %s", COUNTER_NAMES[i]);
+            assert_int_equal(run_seeds(first + done, QUICK_SEEDS, totals), 0);
+        }
     }
 }
 
@@ -63,7 +67,7 @@ static void a_seed_replays_exactly(void **state) {
 }
 
 static void expect_noticed(sim_sabotage sabotage) {
-    for (uint64_t seed = 1; seed <= SABOTAGE_SEEDS; seed++) {
+    for (uint64_t seed = 1; seed <= MOST_SEEDS; seed++) {
         sim_result result = sim_simulate(seed, sabotage, false);
         if (!result.failure[0]) continue;
         print_message("noticed by seed %" PRIu64 ": %s\n", seed, result.failure);

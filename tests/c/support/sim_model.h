@@ -88,7 +88,7 @@ typedef struct {
     uint32_t keys; /* A bit for each key, and for each column that is given. */
     uint32_t columns;
     sim_filter filter; /* In place of the keys of an update or a delete. */
-    uint32_t salt;     /* Of a fill; no other has the same. */
+    uint32_t salt;     /* Unique to a fill. Not 0 for a transaction with one. */
     sim_rows rows;     /* What is given, or what a transaction has made of its snapshot. */
     uint64_t version;  /* That a transaction began at, or that is restored or merged. */
     size_t source;     /* The branch that is merged. */

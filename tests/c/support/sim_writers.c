@@ -49,6 +49,7 @@ static sim_filter draw_filter(sim_run *run) {
 
 /* One that is planned first, and rebased. */
 static sim_change draw_long_change(sim_run *run) {
+    if (sim_one_in(run, 3)) return (sim_change){.kind = SIM_FILL, .salt = ++run->last_value};
     sim_change change = draw_change(run, sim_one_in(run, 4) ? SIM_DELETE : SIM_UPDATE);
     change.filter = draw_filter(run);
     return change;
@@ -128,7 +129,6 @@ void sim_write_small(sim_actor *actor) {
     sim_note(run, "makes a change of kind", "", change.kind);
     sim_note(run, "changes keys", "", change.keys);
     actor->intent.change = &change;
-    const sim_record *newest = run->records;
     ramet_status status = sim_send_change(actor, actor->table, &change, &options, &commit);
     if (options.check_version && actor->intent.landed_as > actor->floor + 1) {
         sim_fail(run, "a write ignored its expected version");
@@ -136,8 +136,6 @@ void sim_write_small(sim_actor *actor) {
     run->result.counts[SIM_COUNT_REBASED] += (change.kind == SIM_FILL || change.filter.end) &&
                                              actor->intent.landed_as > actor->floor + 1;
     bool moved = options.check_version && sim_branch_of(actor)->head != actor->floor;
-    /* A fill is run only a few times, and loses to any rewrite of its rows. */
-    moved = moved || (change.kind == SIM_FILL && run->records != newest);
     settle(actor, status, &commit, moved ? SIM_MAY(RAMET_CONFLICT) : 0);
 }
 
@@ -161,10 +159,14 @@ static bool run_statements(sim_actor *actor, ramet_table *table, sim_change *who
         unsigned allowed = sim_rows_change(&rows, &change) ? 0 : SIM_MAY(RAMET_EXISTS);
         ramet_status status = sim_send_change(actor, table, &change, NULL, NULL);
         if (actor->dead) return false;
+        /* With little grace, a cleanup takes the files of an earlier fill. */
+        unsigned lost = whole->salt && sim_cleaned_meanwhile(actor) ? SIM_MAY(RAMET_EXPIRED) : 0;
         if (sim_succeeded(actor, status,
-                          allowed | sim_if_expirable(actor, actor->branch, whole->version))) {
+                          allowed | lost |
+                              sim_if_expirable(actor, actor->branch, whole->version))) {
             if (allowed) sim_fail(run, "an insert took a key that was taken");
             whole->rows = rows;
+            whole->salt |= change.salt;
         }
         if (sim_one_in(run, 4)) sim_stall(actor);
     }
@@ -185,6 +187,7 @@ void sim_write_transaction(sim_actor *actor) {
     ramet_store *transaction = NULL;
     ramet_table *table = NULL;
     sim_change whole = {.kind = SIM_TRANSACTION};
+    const sim_record *newest = actor->run->records;
     ramet_status status = ramet_store_begin(actor->store, NULL, &transaction, &actor->err);
     if (status == RAMET_OK) status = ramet_table_open(transaction, "t", &table, &actor->err);
     if (sim_succeeded(actor, status, 0) &&
@@ -196,6 +199,8 @@ void sim_write_transaction(sim_actor *actor) {
             actor->intent.change = &whole;
             status = ramet_store_commit(transaction, &commit, &actor->err);
             bool overtaken = branch->head > whole.version || sim_cleaned_meanwhile(actor);
+            /* A fill in it loses even to a rewrite of its rows. */
+            overtaken = overtaken || (whole.salt && actor->run->records != newest);
             settle(actor, status, &commit, overtaken ? SIM_MAY(RAMET_CONFLICT) : 0);
         }
     }
