@@ -1,15 +1,7 @@
-# zlib is here because libdeflate cannot inflate a stream piece by piece.
-pkg_check_modules(RAMET_ZLIB REQUIRED IMPORTED_TARGET zlib)
-
-# Everything but main, so that fuzzers can link the readers.
 file(GLOB_RECURSE parts CONFIGURE_DEPENDS *.c)
-list(REMOVE_ITEM parts ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
-add_library(ramet_cli_parts STATIC ${parts})
-target_include_directories(ramet_cli_parts PUBLIC ${PROJECT_SOURCE_DIR}/cli)
-target_link_libraries(ramet_cli_parts PUBLIC ramet_internal PkgConfig::RAMET_ZLIB)
-
-add_executable(ramet_cli main.c)
-target_link_libraries(ramet_cli PRIVATE ramet_cli_parts)
+add_executable(ramet_cli ${parts})
+target_include_directories(ramet_cli PRIVATE ${PROJECT_SOURCE_DIR}/cli)
+target_link_libraries(ramet_cli PRIVATE ramet_internal)
 set_target_properties(ramet_cli PROPERTIES OUTPUT_NAME ramet
                                            RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -22,7 +22,7 @@ file(GLOB shared CONFIGURE_DEPENDS support/*.c)
 add_library(fuzz_support STATIC ${shared} ${support})
 target_include_directories(fuzz_support PUBLIC . ${PROJECT_SOURCE_DIR}/src
                                                ${PROJECT_SOURCE_DIR}/tests/c)
-target_link_libraries(fuzz_support PUBLIC ramet_cli_parts PkgConfig::CMOCKA)
+target_link_libraries(fuzz_support PUBLIC ramet_internal PkgConfig::CMOCKA)
 # Coverage of the harness would only distract the fuzzer.
 target_compile_options(fuzz_support PUBLIC -fno-sanitize=fuzzer-no-link)
 

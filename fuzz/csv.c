@@ -2,22 +2,23 @@
  * options. */
 #include "support/imports.h"
 
-enum { FORMAT_MASK = 3, HEADER = 4, SEMICOLON = 8 };
+enum { CSV, TSV, JSON, JSONL };
+enum { FORMAT_MASK = 3, HEADER = 4, SEMICOLON = 8, ESCAPE = 16, NO_QUOTE = 32, LINE_SHIFT = 6 };
 
 static const struct {
     uint8_t mode;
     const char *text;
 } SEEDS[] = {
-    {CLI_FROM_CSV, "id,name,price,day,ok\n1,\"a \"\"b\"\"\nc\",1.5,2024-01-31,true\n2,,NaN,,no\n"},
-    {CLI_FROM_CSV, "\xef\xbb\xbfsep=;\r\nn;when\r\n1.234,5;31.01.2024 12:30\r\n-2,5;1.2.24\r\n"},
-    {CLI_FROM_CSV | HEADER, "Report\n# note\na,a,\n007,1e400,\"1,000\"\n9223372036854775808,NA,\n"},
-    {CLI_FROM_CSV | SEMICOLON, "caf\xe9;t\nx;2024-01-31T12:00:00.123456789+02:00\n"},
-    {CLI_FROM_TSV, "a\tb\n1/31/2024 1:30 PM\t-inf\n12/1/2024\t3\n"},
-    {CLI_FROM_JSON,
-     "[{\"a\":1,\"b\":[1.5,null],\"c\":{\"d\":\"\\u00e9\\ud83c\\udf31\"}},{\"a\":2e3}]"},
-    {CLI_FROM_JSON, "{\"data\":[{\"t\":\"2024-01-31T12:00:00Z\",\"x\":[[true],[]],\"y\":{}}]}"},
-    {CLI_FROM_JSONL,
-     "{\"a\":18446744073709551615,\"b\":\"x\"}\n\n{\"a\":null,\"b\":[{\"c\":NaN}]}\n"},
+    {CSV, "id,name,price,day,ok\n1,\"a \"\"b\"\"\nc\",1.5,2024-01-31,true\n2,,NaN,,no\n"},
+    {CSV, "\xef\xbb\xbfsep=;\r\nn;when\r\n1.234,5;31.01.2024 12:30\r\n-2,5;1.2.24\r\n"},
+    {CSV | HEADER, "Report\n# note\na,a,\n007,1e400,\"1,000\"\n9223372036854775808,NA,\n"},
+    {CSV | SEMICOLON, "caf\xe9;t\nx;2024-01-31T12:00:00.123456789+02:00\n"},
+    {CSV | ESCAPE, "a,b\n\"x\\\"y\",3.10\n\"\\\\\",649686000000001631.440\n"},
+    {TSV | NO_QUOTE, "a\tb\n\"x\t1\ny\"\t2\n"},
+    {TSV, "a\tb\n1/31/2024 1:30 PM\t-inf\n12/1/2024\t3\n"},
+    {JSON, "[{\"a\":1,\"b\":[1.5,null],\"c\":{\"d\":\"\\u00e9\\ud83c\\udf31\"}},{\"a\":2e3}]"},
+    {JSON, "{\"data\":[{\"t\":\"2024-01-31T12:00:00Z\",\"x\":[[true],[]],\"y\":{}}]}"},
+    {JSONL, "{\"a\":18446744073709551615,\"b\":\"x\"}\n\n{\"a\":null,\"b\":[{\"c\":NaN}]}\n"},
 };
 
 void fuzz_setup(void) {
@@ -33,8 +34,11 @@ void fuzz_setup(void) {
 void fuzz_one(rt_bytes input) {
     rt_in in = rt_in_of(input);
     uint8_t mode = rt_get_u8(&in);
-    fuzz_import(rt_get(&in, in.len), mode & FORMAT_MASK,
-                (cli_reader_options){.delimiter = mode & SEMICOLON ? ';' : '\0',
-                                     .set_header = mode & HEADER,
-                                     .header_line = mode >> 4});
+    static const char *const FORMATS[] = {"csv", "tsv", "json", "jsonl"};
+    fuzz_import(rt_get(&in, in.len),
+                RAMET_OPTIONS(ramet_source_options, .format = FORMATS[mode & FORMAT_MASK],
+                              .delimiter = mode & SEMICOLON ? ";" : NULL,
+                              .escape = mode & ESCAPE ? "\\" : NULL,
+                              .quote = mode & NO_QUOTE ? "none" : NULL, .set_header = mode & HEADER,
+                              .header_line = mode >> LINE_SHIFT));
 }

@@ -54,6 +54,6 @@ void fuzz_one(rt_bytes input) {
     for (size_t at = 0; at + BLOCK <= input.len; at += BLOCK) {
         if (tar[at + MAGIC_AT] == 'u') repair(tar + at);
     }
-    fuzz_import((rt_bytes){tar, input.len}, CLI_FROM_TAR, (cli_reader_options){0});
+    fuzz_import((rt_bytes){tar, input.len}, RAMET_OPTIONS(ramet_source_options, .format = "tar"));
     rt_free(tar);
 }

@@ -26,8 +26,8 @@ LAYERS = [
     "maintain/rewrite",
     "maintain/verify",
     "maintain/clone",
-    "exchange",
     "api",
+    "exchange",
 ]
 CLIENTS = ["cli", "python", "examples"]
 

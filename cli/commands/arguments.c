@@ -18,6 +18,33 @@ uint64_t cli_natural(const cli_call *call, cli_option_id id) {
     return value ? strtoull(value, NULL, 10) : 0;
 }
 
+const char *cli_joined(cli_call *call, cli_option_id id) {
+    const cli_names *values = &call->options[id];
+    cli_text text = {0};
+    for (size_t i = 0; i < values->count; i++)
+        cli_addf(&text, "%s%s", i ? "," : "", values->items[i]);
+    const char *joined = values->count ? cli_copy(&call->arena, text.data, text.len) : NULL;
+    cli_text_free(&text);
+    return joined;
+}
+
+ramet_status cli_size(const cli_call *call, cli_option_id id, uint64_t *out, ramet_error *err) {
+    const char *text = cli_value(call, id);
+    *out = 0;
+    if (!text) return RAMET_OK;
+    char *unit;
+    double size = strtod(text, &unit);
+    unit += *unit == ' ';
+    int index = cli_word_index(unit, strlen(unit), "|b|b|k|kb|kib|m|mb|mib|g|gb|gib|t|tb|tib");
+    for (int power = index / 3; power > 0; power--) size *= index % 3 == 1 ? 1000 : 1024;
+    if (index < 0 || !cli_is_digit(*text) || size < 1 || size > 1e18) {
+        return cli_fail(err, CLI_USAGE, "--%s takes a size such as 500MB or 2GiB, not \"%s\"",
+                        cli_options[id].name, text);
+    }
+    *out = (uint64_t)size;
+    return RAMET_OK;
+}
+
 const char *cli_operand(const cli_call *call, size_t index) {
     return index < call->operands.count ? call->operands.items[index] : NULL;
 }

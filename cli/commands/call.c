@@ -1,7 +1,5 @@
 #include "commands/call.h"
 
-#include "import/shape.h"
-
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,13 +8,17 @@
 
 enum { COPY_BYTES = 4 << 20 };
 
-static ramet_status split_settings(cli_call *call, cli_names *out, ramet_error *err) {
-    const cli_names *settings = &call->options[OPT_STORAGE_OPTION];
-    for (size_t i = 0; i < settings->count; i++) {
-        const char *setting = settings->items[i], *equals = strchr(setting, '=');
+ramet_status cli_storage_options(cli_call *call, ramet_open_options *out, ramet_error *err) {
+    const cli_names *given = &call->options[OPT_STORAGE_OPTION];
+    const char **settings = cli_take(&call->arena, 2 * given->count + 1, sizeof *settings);
+    *out = (ramet_open_options){.size = sizeof *out,
+                                .storage_options = given->count ? settings : NULL,
+                                .allow_external = call->options[OPT_ALLOW_EXTERNAL].items};
+    for (size_t i = 0; i < given->count; i++) {
+        const char *setting = given->items[i], *equals = strchr(setting, '=');
         if (!equals) return cli_fail(err, CLI_USAGE, "--storage-option takes NAME=VALUE");
-        cli_names_add(out, cli_copy(&call->arena, setting, (size_t)(equals - setting)));
-        cli_names_add(out, equals + 1);
+        settings[2 * i] = cli_copy(&call->arena, setting, (size_t)(equals - setting));
+        settings[2 * i + 1] = equals + 1;
     }
     return RAMET_OK;
 }
@@ -42,24 +44,22 @@ ramet_status cli_parse_age(const cli_call *call, cli_option_id id, int64_t *out_
 
 ramet_status cli_open_store_at(cli_call *call, cli_access access, const char *at,
                                ramet_error *err) {
-    cli_names settings = {0};
-    ramet_status status = split_settings(call, &settings, err);
+    ramet_open_options options;
+    ramet_status status = cli_storage_options(call, &options, err);
     int64_t timeout_us = 0;
     if (status == RAMET_OK) status = cli_parse_age(call, OPT_LOCK_TIMEOUT, &timeout_us, err);
     /* To the library, 0 means the default. */
     if (timeout_us == 0 && cli_given(call, OPT_LOCK_TIMEOUT)) timeout_us = 1;
-    ramet_open_options options = {.size = sizeof options,
-                                  .branch = cli_value(call, OPT_BRANCH),
-                                  .no_create = access != CLI_CREATE,
-                                  .read_only = access == CLI_READ,
-                                  .storage_options = settings.items,
-                                  .allow_external = call->options[OPT_ALLOW_EXTERNAL].items,
-                                  .at = at,
-                                  .lock_timeout_us = (uint64_t)timeout_us};
+    options.lock_timeout_us = (uint64_t)timeout_us;
     if (status == RAMET_OK)
-        status = ramet_store_open(cli_operand(call, 0), &options, &call->store, err);
-    cli_names_free(&settings);
-    return status;
+        status = cli_size(call, OPT_DISK_CACHE_BYTES, &options.disk_cache_bytes, err);
+    if (status != RAMET_OK) return status;
+    options.branch = cli_value(call, OPT_BRANCH);
+    options.no_create = access != CLI_CREATE;
+    options.read_only = access == CLI_READ;
+    options.disk_cache = cli_value(call, OPT_DISK_CACHE);
+    options.at = at;
+    return ramet_store_open(cli_operand(call, 0), &options, &call->store, err);
 }
 
 ramet_status cli_open_store(cli_call *call, cli_access access, ramet_error *err) {
@@ -101,7 +101,7 @@ bool cli_is_blob(const cli_call *call, const char *column) {
 }
 
 /* The hidden key is not among the declared columns, so its type comes from an empty scan. */
-static ramet_status key_schema(cli_call *call, cli_type *out, ramet_error *err) {
+static ramet_status key_schema(cli_call *call, struct ArrowSchema *out, ramet_error *err) {
     ramet_read_options options = {.size = sizeof options,
                                   .columns = call->key.items,
                                   .column_count = call->key.count,
@@ -118,18 +118,22 @@ static ramet_status key_schema(cli_call *call, cli_type *out, ramet_error *err) 
 ramet_status cli_parse_key(cli_call *call, size_t first, ramet_value *out, ramet_error *err) {
     size_t count = call->key.count;
     ramet_value *parts = cli_take(&call->arena, count, sizeof *parts);
-    cli_type hidden = {0};
+    struct ArrowSchema hidden = {0};
     bool declared = cli_type_child(&call->schema, call->key.items[0]) != NULL;
     ramet_status status = declared ? RAMET_OK : key_schema(call, &hidden, err);
     for (size_t i = 0; status == RAMET_OK && i < count; i++) {
         const char *name = call->key.items[i];
-        status = cli_convert_word(cli_operand(call, first + i),
-                                  cli_type_child(declared ? &call->schema : &hidden, name),
-                                  &call->arena, &parts[i], err);
+        ramet_value *part = NULL;
+        status =
+            ramet_value_parse(cli_operand(call, first + i),
+                              cli_type_child(declared ? &call->schema : &hidden, name), &part, err);
+        call->parsed = cli_grow(call->parsed, call->parsed_count, sizeof *call->parsed);
+        call->parsed[call->parsed_count++] = part;
+        if (part) parts[i] = *part;
         if (status != RAMET_OK) cli_prefix(err, "key column \"%s\"", name);
     }
     cli_type_release(&hidden);
-    *out = count == 1 ? parts[0] : cli_list_value(RAMET_VALUE_LIST, parts, count);
+    *out = count == 1 ? parts[0] : (ramet_value){RAMET_VALUE_LIST, .as.list = {parts, count}};
     return status;
 }
 
@@ -218,6 +222,8 @@ static void free_call(cli_call *call) {
     json_decref(call->table_info);
     if (call->table) ramet_table_close(call->table);
     if (call->store) ramet_store_close(call->store);
+    for (size_t i = 0; i < call->parsed_count; i++) ramet_value_free(call->parsed[i]);
+    free(call->parsed);
     cli_names_free(&call->key);
     cli_names_free(&call->operands);
     for (cli_option_id id = 0; id < OPT_END; id++) cli_names_free(&call->options[id]);
@@ -236,6 +242,7 @@ static ramet_status dispatch(cli_call *call, int argc, char **argv, ramet_error 
         cli_explain(call->command, &call->out.text);
         return RAMET_OK;
     }
+    if (call->command->package) return cli_run_extension(call->command, argv + 1, err);
     if (cli_takes(call->command, OPT_BRANCH)) cli_terminal_start(cli_given(call, OPT_QUIET));
     return call->command->run(call, err);
 }

@@ -3,10 +3,7 @@
 #define CLI_CALL_H
 
 #include "commands/table.h"
-#include "common/types.h"
 #include "show/report.h"
-
-#define CLI_EXPORT_FORMATS "folder|jsonl|csv|tsv|parquet|arrow"
 
 struct cli_call {
     const cli_command *command;
@@ -19,8 +16,10 @@ struct cli_call {
     ramet_table *table;
     /* These three are set by cli_describe_table(). */
     json_t *table_info;
-    cli_type schema;
+    struct ArrowSchema schema;
     cli_names key;
+    ramet_value **parsed; /* The parts of keys. */
+    size_t parsed_count;
 };
 
 /* Runs a whole command line, and gives the exit code. */
@@ -44,6 +43,10 @@ uint64_t cli_natural(const cli_call *call, cli_option_id id);
 /* Leaves `out_us` as it is if the option is absent or 0. */
 ramet_status cli_parse_age(const cli_call *call, cli_option_id id, int64_t *out_us,
                            ramet_error *err);
+/* The values of an option with commas between them, or NULL. */
+const char *cli_joined(cli_call *call, cli_option_id id);
+/* The value of an option that takes a SIZE, or 0. */
+ramet_status cli_size(const cli_call *call, cli_option_id id, uint64_t *out, ramet_error *err);
 /* NULL past the last. */
 const char *cli_operand(const cli_call *call, size_t index);
 
@@ -51,6 +54,8 @@ const char *cli_operand(const cli_call *call, size_t index);
 
 typedef enum { CLI_READ, CLI_WRITE, CLI_CREATE } cli_access;
 
+/* How to reach storage, in the call's arena. */
+ramet_status cli_storage_options(cli_call *call, ramet_open_options *out, ramet_error *err);
 /* With CLI_READ, the handle is fixed to --at if that was given. */
 ramet_status cli_open_store(cli_call *call, cli_access access, ramet_error *err);
 ramet_status cli_open_store_at(cli_call *call, cli_access access, const char *at, ramet_error *err);
@@ -82,11 +87,14 @@ ramet_status cli_copy_blob(ramet_blob *blob, cli_sink *sink, ramet_error *err);
 
 typedef ramet_status cli_action(cli_call *call, ramet_error *err);
 
-cli_action cli_import, cli_export, cli_export_folder;
+cli_action cli_import, cli_export, cli_alter, cli_drop, cli_history;
 cli_action cli_scan, cli_get, cli_cat, cli_delete, cli_search, cli_diff, cli_index, cli_info;
 cli_action cli_log, cli_branch, cli_tag, cli_pin, cli_merge, cli_restore;
 cli_action cli_du, cli_flush, cli_compact, cli_repack, cli_cleanup, cli_clone, cli_verify;
 cli_action cli_help, cli_manual, cli_completion;
+
+/* Becomes the command's own program, or fails. `words` start with the command's name. */
+ramet_status cli_run_extension(const cli_command *command, char **words, ramet_error *err);
 
 /* Appends the help of one command. */
 void cli_explain(const cli_command *command, cli_text *out);

@@ -96,7 +96,7 @@ static void add_roff_item(cli_text *out, cli_text *term, const char *meaning) {
     term->len = 0;
 }
 
-static void add_roff_options(cli_text *out, uint64_t options) {
+static void add_roff_options(cli_text *out, cli_option_set options) {
     cli_text term = {0};
     for (cli_option_id id = 0; id < OPT_END; id++) {
         if (!(options >> id & 1)) continue;
@@ -109,7 +109,7 @@ static void add_roff_options(cli_text *out, uint64_t options) {
 ramet_status cli_manual(cli_call *call, ramet_error *err) {
     (void)err;
     cli_text *out = &call->out.text, term = {0};
-    uint64_t shared = ~UINT64_C(0) << OPT_BRANCH;
+    cli_option_set shared = ~(cli_option_set)0 << OPT_BRANCH;
     cli_addf(out,
              ".TH RAMET 1 \"\" \"Ramet " RAMET_VERSION "\"\n.SH NAME\nramet \\- %s\n"
              ".SH SYNOPSIS\n.B ramet\n.I COMMAND STORE\n\\&...\n",

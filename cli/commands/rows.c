@@ -1,7 +1,6 @@
 /* The commands that work on the rows of one table. */
 #include "show/rows.h"
 #include "commands/call.h"
-#include "show/values.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,12 +8,11 @@
 
 enum { MAX_VECTOR_TEXT = 16 << 20 };
 
-static ramet_status print_rows(cli_call *call, struct ArrowArrayStream *rows,
-                               cli_row_format fallback, ramet_error *err) {
-    if (cli_given(call, OPT_JSON)) fallback = CLI_AS_JSONL;
-    cli_row_style style = {.format = (cli_row_format)cli_choice(call, OPT_FORMAT, (int)fallback),
-                           .guard_formulas = cli_given(call, OPT_GUARD_FORMULAS)};
-    return cli_write_rows(rows, &style, &call->out, err);
+static ramet_status print_rows(cli_call *call, struct ArrowArrayStream *rows, const char *fallback,
+                               ramet_error *err) {
+    const char *format = cli_value(call, OPT_FORMAT);
+    if (!format) format = cli_given(call, OPT_JSON) ? "jsonl" : fallback;
+    return cli_write_rows(rows, format, cli_given(call, OPT_GUARD_FORMULAS), &call->out, err);
 }
 
 ramet_status cli_scan(cli_call *call, ramet_error *err) {
@@ -32,7 +30,7 @@ ramet_status cli_scan(cli_call *call, ramet_error *err) {
     options.offset = cli_natural(call, OPT_OFFSET);
     struct ArrowArrayStream rows;
     status = ramet_table_scan(call->table, &options, &rows, err);
-    return status == RAMET_OK ? print_rows(call, &rows, CLI_AS_TABLE, err) : status;
+    return status == RAMET_OK ? print_rows(call, &rows, "table", err) : status;
 }
 
 static ramet_status wrong_key_length(const cli_call *call, ramet_error *err) {
@@ -64,6 +62,15 @@ ramet_status cli_get(cli_call *call, ramet_error *err) {
     return status == RAMET_OK ? print_rows(call, &rows, CLI_AS_RECORD, err) : status;
 }
 
+ramet_status cli_history(cli_call *call, ramet_error *err) {
+    ramet_value key;
+    ramet_read_options options = cli_read_options(call);
+    struct ArrowArrayStream rows;
+    ramet_status status = open_row(call, 0, &key, err);
+    if (status == RAMET_OK) status = ramet_table_history(call->table, &key, &options, &rows, err);
+    return status == RAMET_OK ? print_rows(call, &rows, "table", err) : status;
+}
+
 /* A column that is not a blob is in memory anyway. */
 static ramet_status cat_value(cli_call *call, const ramet_value *key, const char *column,
                               bool *is_null, ramet_error *err) {
@@ -78,7 +85,7 @@ static ramet_status cat_value(cli_call *call, const ramet_value *key, const char
     ramet_value value = ramet_row_value(row)->as.list.items[0];
     *is_null = value.kind == RAMET_VALUE_NULL;
     if (value.kind == RAMET_VALUE_BINARY) value.kind = RAMET_VALUE_STRING;
-    cli_add_plain(&call->out.text, &value, cli_type_child(&call->schema, column));
+    cli_add_value(&call->out.text, &value, cli_type_child(&call->schema, column));
     ramet_row_close(row);
     return RAMET_OK;
 }
@@ -181,7 +188,7 @@ ramet_status cli_search(cli_call *call, ramet_error *err) {
     struct ArrowArrayStream rows;
     if (status == RAMET_OK) status = cli_open_table(call, CLI_READ, err);
     if (status == RAMET_OK) status = ramet_table_search(call->table, &search, &options, &rows, err);
-    return status == RAMET_OK ? print_rows(call, &rows, CLI_AS_TABLE, err) : status;
+    return status == RAMET_OK ? print_rows(call, &rows, "table", err) : status;
 }
 
 ramet_status cli_diff(cli_call *call, ramet_error *err) {
@@ -190,7 +197,7 @@ ramet_status cli_diff(cli_call *call, ramet_error *err) {
     ramet_status status = cli_open_table(call, CLI_READ, err);
     if (status == RAMET_OK)
         status = ramet_table_diff(call->table, cli_operand(call, 2), &options, &rows, err);
-    return status == RAMET_OK ? print_rows(call, &rows, CLI_AS_TABLE, err) : status;
+    return status == RAMET_OK ? print_rows(call, &rows, "table", err) : status;
 }
 
 ramet_status cli_index(cli_call *call, ramet_error *err) {

@@ -8,15 +8,26 @@ typedef enum {
     OPT_KEY,
     OPT_BLOB,
     OPT_UPSERT,
+    OPT_EVOLVE,
     OPT_SCHEMA,
     OPT_INPUT_FORMAT,
     OPT_SEGMENTS,
     OPT_DELIMITER,
+    OPT_QUOTE,
+    OPT_ESCAPE,
     OPT_HEADER,
     OPT_DECIMAL,
     OPT_DATES,
     OPT_ENCODING,
     OPT_FOLLOW_LINKS,
+    OPT_LABEL_FOLDERS,
+    OPT_ADD,
+    OPT_DEFAULT,
+    OPT_AS_BLOB,
+    OPT_DROP,
+    OPT_RENAME,
+    OPT_WIDEN,
+    OPT_NAME,
     OPT_TEXT,
     OPT_VECTOR,
     OPT_TEXT_COLUMN,
@@ -29,6 +40,7 @@ typedef enum {
     OPT_COUNT,
     OPT_FORMAT,
     OPT_EXPORT_FORMAT,
+    OPT_SHARD_BYTES,
     OPT_NAME_COLUMN,
     OPT_GUARD_FORMULAS,
     OPT_ALL,
@@ -48,6 +60,8 @@ typedef enum {
     OPT_ALLOW_EXTERNAL,
     OPT_STORAGE_OPTION,
     OPT_LOCK_TIMEOUT,
+    OPT_DISK_CACHE,
+    OPT_DISK_CACHE_BYTES,
     OPT_QUIET,
     OPT_HELP,
     OPT_END
@@ -60,6 +74,10 @@ typedef struct {
     const char *help;
 } cli_option;
 
+/* A bit for each cli_option_id. */
+typedef unsigned __int128 cli_option_set;
+_Static_assert(OPT_END <= 128, "a set of options has 128 bits");
+
 typedef struct cli_call cli_call;
 
 typedef struct {
@@ -69,8 +87,10 @@ typedef struct {
     const char *summary;
     const char *details;
     const char *examples; /* One a line. */
-    uint64_t options;     /* A bit for each cli_option_id. */
+    cli_option_set options;
     ramet_status (*run)(cli_call *call, ramet_error *err);
+    /* Or else, for one that is the program "ramet-NAME", what pip installs that with. */
+    const char *package;
 } cli_command;
 
 typedef struct {

@@ -1,13 +1,12 @@
 #include "common/support.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
-#include <utf8proc.h>
 
 void cli_set_error(ramet_error *err, const char *format, ...) {
     va_list arguments;
@@ -82,6 +81,26 @@ void cli_repeat(cli_text *text, char byte, size_t count) {
     text->len += count;
 }
 
+void cli_add_size(cli_text *text, uint64_t bytes) {
+    if (bytes < 1024) {
+        cli_addf(text, "%" PRIu64 " B", bytes);
+        return;
+    }
+    double size = (double)bytes / 1024;
+    const char *prefix = "KMGTPE";
+    for (; size >= 1024; prefix++) size /= 1024;
+    cli_addf(text, "%.1f %ciB", size, *prefix);
+}
+
+void cli_add_value(cli_text *text, const ramet_value *value, const struct ArrowSchema *type) {
+    char *spelled = NULL;
+    size_t len = 0;
+    /* The type is one that the library gave, so only memory can fail. */
+    (void)ramet_value_text(value, type, &spelled, &len, NULL);
+    cli_add(text, or_exit(spelled), len);
+    ramet_free(spelled);
+}
+
 char *cli_str(cli_text *text) {
     *cli_text_room(text, 0) = '\0';
     return text->data;
@@ -117,32 +136,18 @@ char *cli_copy(cli_arena *arena, const void *data, size_t len) {
     return copy;
 }
 
-void cli_arena_reset(cli_arena *arena) {
-    while (arena->block && arena->block->older) {
-        struct cli_block *older = arena->block->older;
-        arena->block->older = older->older;
-        free(older);
-    }
-    arena->used = 0;
-}
-
 void cli_arena_free(cli_arena *arena) {
-    cli_arena_reset(arena);
-    free(arena->block);
-    arena->block = NULL;
+    while (arena->block) {
+        struct cli_block *older = arena->block->older;
+        free(arena->block);
+        arena->block = older;
+    }
 }
 
 void cli_names_add(cli_names *names, const char *name) {
     names->items = cli_grow(names->items, names->count + 1, sizeof *names->items);
     names->items[names->count++] = name;
     names->items[names->count] = NULL;
-}
-
-bool cli_names_has(const cli_names *names, const char *name) {
-    for (size_t i = 0; i < names->count; i++) {
-        if (strcmp(names->items[i], name) == 0) return true;
-    }
-    return false;
 }
 
 void cli_names_free(cli_names *names) {
@@ -186,23 +191,13 @@ int cli_word_index(const char *text, size_t len, const char *words) {
     }
 }
 
-size_t cli_utf8_prefix(const char *text, size_t len) {
-    size_t at = 0;
-    while (at < len) {
-        utf8proc_int32_t point;
-        utf8proc_ssize_t step = (uint8_t)text[at] < 0x80
-                                    ? 1
-                                    : utf8proc_iterate((const uint8_t *)text + at,
-                                                       (utf8proc_ssize_t)(len - at), &point);
-        if (step < 0) break;
-        at += (size_t)step;
+const struct ArrowSchema *cli_type_child(const struct ArrowSchema *type, const char *name) {
+    for (int64_t i = 0; i < type->n_children; i++) {
+        if (strcmp(type->children[i]->name, name) == 0) return type->children[i];
     }
-    return at;
+    return NULL;
 }
 
-bool cli_lies_under(const char *real_path, const char *folder) {
-    char root[PATH_MAX];
-    if (!realpath(folder, root)) return false;
-    size_t len = strlen(root);
-    return len == 1 || (strncmp(real_path, root, len) == 0 && real_path[len] == '/');
+void cli_type_release(struct ArrowSchema *type) {
+    if (type->release) type->release(type);
 }

@@ -11,7 +11,7 @@
 #define CLI_PRINTF(at) __attribute__((format(printf, at, at + 1)))
 #define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 /* The status of a command line that makes no sense. */
-#define CLI_USAGE ((ramet_status)64)
+#define CLI_USAGE RAMET_BAD_OPTION
 
 void cli_set_error(ramet_error *err, const char *format, ...) CLI_PRINTF(2);
 /* Sets the message and gives `status`. */
@@ -39,6 +39,10 @@ char *cli_text_room(cli_text *text, size_t len) __attribute__((returns_nonnull))
 void cli_add(cli_text *text, const void *data, size_t len);
 void cli_addf(cli_text *text, const char *format, ...) CLI_PRINTF(2);
 void cli_repeat(cli_text *text, char byte, size_t count);
+/* Such as "1.5 MiB". */
+void cli_add_size(cli_text *text, uint64_t bytes);
+/* As a CSV cell holds it. `type` may be NULL. */
+void cli_add_value(cli_text *text, const ramet_value *value, const struct ArrowSchema *type);
 /* Terminates the text. */
 char *cli_str(cli_text *text) __attribute__((returns_nonnull));
 void cli_text_free(cli_text *text);
@@ -61,8 +65,6 @@ typedef struct {
 void *cli_take(cli_arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
 /* A terminated copy. */
 char *cli_copy(cli_arena *arena, const void *data, size_t len) __attribute__((returns_nonnull));
-/* Forgets what was taken, and keeps the newest block. */
-void cli_arena_reset(cli_arena *arena);
 void cli_arena_free(cli_arena *arena);
 
 /* Borrowed strings, ended by NULL once there is one. All zero is empty. */
@@ -72,7 +74,6 @@ typedef struct {
 } cli_names;
 
 void cli_names_add(cli_names *names, const char *name);
-bool cli_names_has(const cli_names *names, const char *name);
 void cli_names_free(cli_names *names);
 /* The candidate that `word` is most likely a slip for, or NULL. */
 const char *cli_nearest(const char *word, const cli_names *candidates);
@@ -81,22 +82,12 @@ const char *cli_nearest(const char *word, const cli_names *candidates);
 bool cli_ends_with(const char *text, const char *suffix);
 /* The position of the text among `words`, which '|' separates, or -1. */
 int cli_word_index(const char *text, size_t len, const char *words);
-/* The length of the longest prefix that is well-formed UTF-8. */
-size_t cli_utf8_prefix(const char *text, size_t len);
 
 static inline bool cli_is_digit(int byte) { return byte >= '0' && byte <= '9'; }
 static inline const char *cli_plural(uint64_t count) { return count == 1 ? "" : "s"; }
 
-static inline ramet_value cli_bytes_value(ramet_value_kind kind, const void *data, size_t len) {
-    return (ramet_value){.kind = kind, .as.bytes = {data, len}};
-}
-
-static inline ramet_value cli_list_value(ramet_value_kind kind, const ramet_value *items,
-                                         size_t count) {
-    return (ramet_value){.kind = kind, .as.list = {items, count}};
-}
-
-/* Whether a path without links is below `folder`, which may have some. */
-bool cli_lies_under(const char *real_path, const char *folder);
+/* The child of a struct, or NULL. */
+const struct ArrowSchema *cli_type_child(const struct ArrowSchema *type, const char *name);
+void cli_type_release(struct ArrowSchema *type);
 
 #endif

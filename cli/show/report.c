@@ -2,7 +2,6 @@
 
 #include "common/terminal.h"
 #include "show/grid.h"
-#include "show/values.h"
 
 ramet_status cli_report_parse(char *text, json_t **out, ramet_error *err) {
     json_error_t problem;
@@ -34,7 +33,7 @@ void cli_report_add_member(cli_text *out, const char *name, json_t *value) {
     } else if (json_is_integer(value) && cli_ends_with(name, "time")) {
         ramet_value time = {RAMET_VALUE_TIMESTAMP,
                             .as.time = {number / 1000000, RAMET_SECOND, "UTC"}};
-        cli_add_plain(out, &time, NULL);
+        cli_add_value(out, &time, NULL);
     } else if (json_is_array(value)) {
         for (size_t i = 0; i < json_array_size(value); i++) {
             if (i > 0) cli_adds(out, ", ");
@@ -128,14 +127,18 @@ static void print_section(json_t *section, size_t indent, cli_text *out) {
     }
 }
 
-void cli_report_print(json_t *report, cli_text *out) {
-    json_t *warnings = json_object_get(report, "warnings");
-    for (size_t i = 0; i < json_array_size(warnings); i++) {
-        cli_text warning = {0};
-        cli_report_add_member(&warning, "", json_array_get(warnings, i));
-        cli_note("%s", cli_str(&warning));
-        cli_text_free(&warning);
+void cli_report_notes(json_t *report, const char *member) {
+    json_t *notes = json_object_get(report, member);
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        cli_text note = {0};
+        cli_report_add_member(&note, "", json_array_get(notes, i));
+        cli_note("%s", cli_str(&note));
+        cli_text_free(&note);
     }
-    json_object_del(report, "warnings");
+    json_object_del(report, member);
+}
+
+void cli_report_print(json_t *report, cli_text *out) {
+    cli_report_notes(report, "warnings");
     print_section(report, 0, out);
 }

@@ -10,6 +10,8 @@
 ramet_status cli_report_parse(char *text, json_t **out, ramet_error *err);
 /* Members become aligned lines, lists of objects become tables, and warnings become notes. */
 void cli_report_print(json_t *report, cli_text *out);
+/* Takes that list out of the report, and prints it as notes. */
+void cli_report_notes(json_t *report, const char *member);
 /* One member on one line. Its name tells sizes and times from other numbers. */
 void cli_report_add_member(cli_text *out, const char *name, json_t *value);
 void cli_report_print_json(json_t *report, cli_text *out);

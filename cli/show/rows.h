@@ -4,28 +4,17 @@
 
 #include "common/terminal.h"
 
-/* In the order of CLI_ROW_FORMATS, which does not name the last two. */
-typedef enum {
-    CLI_AS_TABLE,
-    CLI_AS_JSONL,
-    CLI_AS_CSV,
-    CLI_AS_TSV,
-    CLI_AS_PARQUET,
-    CLI_AS_ARROW_STREAM,
-    CLI_AS_ARROW_FILE,
-    CLI_AS_RECORD /* A line for each column. */
-} cli_row_format;
-
 #define CLI_ROW_FORMATS "table|jsonl|csv|tsv|parquet|arrow"
-
-typedef struct {
-    cli_row_format format;
-    bool guard_formulas;
-    uint64_t expected_rows; /* If not 0, progress is shown. */
-} cli_row_style;
+/* One more, with a line for each column. */
+#define CLI_AS_RECORD "record"
 
 /* Takes the stream. */
-ramet_status cli_write_rows(struct ArrowArrayStream *rows, const cli_row_style *style,
+ramet_status cli_write_rows(struct ArrowArrayStream *rows, const char *format, bool guard_formulas,
                             cli_sink *sink, ramet_error *err);
+
+/* Has an export write to the sink, unless that is a terminal and the format is not text. */
+ramet_status cli_export_to(cli_sink *sink, ramet_export_options *options, ramet_error *err);
+/* The result of such an export, which the sink's failure explains best. */
+ramet_status cli_exported(cli_sink *sink, ramet_status status, ramet_error *err);
 
 #endif

@@ -20,7 +20,8 @@ const char *ramet_status_name(ramet_status status) {
                                         [RAMET_IO] = "I/O error",
                                         [RAMET_IN_DOUBT] = "in doubt",
                                         [RAMET_NO_MEMORY] = "out of memory",
-                                        [RAMET_CANCELLED] = "cancelled"};
+                                        [RAMET_CANCELLED] = "cancelled",
+                                        [RAMET_BAD_OPTION] = "bad option"};
     return (size_t)status < RT_COUNT(NAMES) ? NAMES[status] : "unknown";
 }
 

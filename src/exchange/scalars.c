@@ -1,21 +1,24 @@
-#include "common/scalars.h"
+#include "exchange/scalars.h"
 
+#include <locale.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-bool cli_eat(cli_span *span, const char *word) {
+bool rt_eat(rt_chars *span, const char *word) {
     if (span->at == span->end || *span->at != *word) return false;
     size_t len = strlen(word);
-    if (cli_span_len(*span) < len || memcmp(span->at, word, len) != 0) return false;
+    if (rt_chars_len(*span) < len || memcmp(span->at, word, len) != 0) return false;
     span->at += len;
     return true;
 }
 
-cli_span cli_trim(cli_span span) {
-    while (cli_eat(&span, " ") || cli_eat(&span, "\t") || cli_eat(&span, "\u00a0")) continue;
+rt_chars rt_trim(rt_chars span) {
+    while (rt_eat(&span, " ") || rt_eat(&span, "\t") || rt_eat(&span, "\u00a0")) continue;
     while (span.at < span.end) {
         if (span.end[-1] == ' ' || span.end[-1] == '\t') {
             span.end--;
-        } else if (cli_span_len(span) >= 2 && memcmp(span.end - 2, "\u00a0", 2) == 0) {
+        } else if (rt_chars_len(span) >= 2 && memcmp(span.end - 2, "\u00a0", 2) == 0) {
             span.end -= 2;
         } else {
             break;
@@ -24,57 +27,57 @@ cli_span cli_trim(cli_span span) {
     return span;
 }
 
-int cli_parse_bool(cli_span span) {
-    return cli_word_index(span.at, cli_span_len(span), "false|true");
+int rt_spelled_bool(rt_chars span) {
+    return rt_word_index(span.at, rt_chars_len(span), "false|true");
 }
 
-bool cli_is_missing(cli_span span) {
-    size_t len = cli_span_len(span);
-    return len <= 4 && cli_word_index(span.at, len, "|na|n/a|#n/a|<na>|null|none|nat|-|–|—") >= 0;
+bool rt_is_missing(rt_chars span) {
+    size_t len = rt_chars_len(span);
+    return len <= 4 && rt_word_index(span.at, len, "|na|n/a|#n/a|<na>|null|none|nat|-|–|—") >= 0;
 }
 
-bool cli_parse_nonfinite(cli_span span, double *out) {
-    bool negative = cli_eat(&span, "-");
-    int index = cli_word_index(span.at, cli_span_len(span), "nan|inf|infinity");
+bool rt_spelled_nonfinite(rt_chars span, double *out) {
+    bool negative = rt_eat(&span, "-");
+    int index = rt_word_index(span.at, rt_chars_len(span), "nan|inf|infinity");
     if (index >= 0) *out = index == 0 ? NAN : negative ? -INFINITY : INFINITY;
     return index >= 0;
 }
 
-static size_t copy_digits(cli_span *span, char **out) {
+static size_t copy_digits(rt_chars *span, char **out) {
     const char *start = span->at;
-    while (span->at < span->end && cli_is_digit(*span->at)) *(*out)++ = *span->at++;
+    while (span->at < span->end && rt_is_digit(*span->at)) *(*out)++ = *span->at++;
     return (size_t)(span->at - start);
 }
 
 /* Copies the groups of three that follow the first digits. One separator serves throughout. */
-static bool copy_groups(cli_span *span, char mark, char **out) {
+static bool copy_groups(rt_chars *span, char mark, char **out) {
     const char *separators[] = {mark == '.' ? "," : ".", " ", "'", "\u00a0", "\u202f", "’"};
-    for (size_t i = 0; i < CLI_COUNT(separators); i++) {
-        if (!cli_eat(span, separators[i])) continue;
+    for (size_t i = 0; i < RT_COUNT(separators); i++) {
+        if (!rt_eat(span, separators[i])) continue;
         do {
             if (copy_digits(span, out) != 3) return false;
-        } while (cli_eat(span, separators[i]));
+        } while (rt_eat(span, separators[i]));
         break;
     }
     return true;
 }
 
 /* Strips the (1.50) or 1.50- of accounts. Whole numbers spelled so are as likely to be labels. */
-static bool eat_minus(cli_span *span, char mark) {
-    if (cli_eat(span, "-") || cli_eat(span, "−")) return true;
+static bool eat_minus(rt_chars *span, char mark) {
+    if (rt_eat(span, "-") || rt_eat(span, "−")) return true;
     if (span->at == span->end) return false;
     char last = span->end[-1];
-    if ((last != '-' && last != ')') || !memchr(span->at, mark, cli_span_len(*span))) return false;
-    if (last == ')' && !cli_eat(span, "(")) return false;
+    if ((last != '-' && last != ')') || !memchr(span->at, mark, rt_chars_len(*span))) return false;
+    if (last == ')' && !rt_eat(span, "(")) return false;
     span->end--;
     return true;
 }
 
-static bool is_ip_address(cli_span span) {
+static bool is_ip_address(rt_chars span) {
     for (int part = 0; part < 4; part++) {
-        if (part > 0 && !cli_eat(&span, ".")) return false;
+        if (part > 0 && !rt_eat(&span, ".")) return false;
         int value = 0;
-        for (; span.at < span.end && cli_is_digit(*span.at); span.at++) {
+        for (; span.at < span.end && rt_is_digit(*span.at); span.at++) {
             value = value * 10 + (*span.at - '0');
             if (value > 255) return false;
         }
@@ -82,10 +85,10 @@ static bool is_ip_address(cli_span span) {
     return span.at == span.end;
 }
 
-bool cli_parse_number(cli_span span, char mark, cli_number *out) {
-    if (cli_span_len(span) >= sizeof out->plain) return false;
+bool rt_spelled_number(rt_chars span, char mark, rt_numeral *out) {
+    if (rt_chars_len(span) >= sizeof out->plain) return false;
     char *end = out->plain;
-    bool plus = cli_eat(&span, "+");
+    bool plus = rt_eat(&span, "+");
     if (!plus && eat_minus(&span, mark)) *end++ = '-';
     const char *first = end;
     bool address = mark == ',' && is_ip_address(span);
@@ -97,68 +100,110 @@ bool cli_parse_number(cli_span span, char mark, cli_number *out) {
     out->like_a_code = address || (digits > 1 && *first == '0');
     out->whole = span.at == span.end;
     if (plus && out->whole && end - first >= 7) out->like_a_code = true;
-    if (cli_eat(&span, mark == '.' ? "." : ",")) {
+    if (rt_eat(&span, mark == '.' ? "." : ",")) {
         *end++ = '.';
         size_t decimals = copy_digits(&span, &end);
         if (decimals == 0) return false;
         digits += decimals;
     }
-    if (cli_eat(&span, "e") || cli_eat(&span, "E")) {
+    if (rt_eat(&span, "e") || rt_eat(&span, "E")) {
         *end++ = 'e';
-        if (!cli_eat(&span, "+") && cli_eat(&span, "-")) *end++ = '-';
+        if (!rt_eat(&span, "+") && rt_eat(&span, "-")) *end++ = '-';
         if (copy_digits(&span, &end) == 0) return false;
     }
     *end = '\0';
     return digits > 0 && span.at == span.end;
 }
 
-static const char base64_letters[] =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+double rt_read_real(const char *text, const char **end) {
+    /* The C library keeps this one locale ready, so asking for it costs nothing and cannot fail. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    double real = strtod_l(text, (char **)end, plain);
+    freelocale(plain);
+    return real;
+}
 
-void cli_add_base64(cli_text *out, const void *data, size_t len) {
+/* Copies the digits without the zeros at either end. The number is those times 10^exponent. */
+static size_t significant_digits(const char *text, char *digits, long *exponent) {
+    size_t count = 0;
+    *exponent = 0;
+    for (bool fraction = false; *text && *text != 'e'; text++) {
+        if (!rt_is_digit(*text)) {
+            fraction = *text != '-';
+            continue;
+        }
+        if (count > 0 || *text != '0') digits[count++] = *text;
+        *exponent -= fraction;
+    }
+    if (*text) *exponent += RT_MAX(RT_MIN(strtol(text + 1, NULL, 10), 9999), -9999);
+    for (; count > 0 && digits[count - 1] == '0'; count--) ++*exponent;
+    digits[count] = '\0';
+    return count;
+}
+
+bool rt_double_holds(const rt_numeral *number) {
+    enum { SAFE_DIGITS = 15, SHORTEST_DIGITS = 17, EXACT_POWERS = 27 };
+    char digits[sizeof number->plain], printed[2 * sizeof digits], again[sizeof printed];
+    long exponent;
+    size_t count = significant_digits(number->plain, digits, &exponent);
+    if (count <= SAFE_DIGITS && labs(exponent) < 290) return true;
+    /* Programs write most floats so, and a long double tells quickly how near the double is. */
+    if (count <= SHORTEST_DIGITS && exponent <= 0 && exponent >= -EXACT_POWERS) {
+        long double whole = (long double)strtoull(digits, NULL, 10), power = 1;
+        for (long i = 0; i > exponent; i--) power *= 10;
+        if (fabsl((long double)(double)(whole / power) * power - whole) < 0.55L) return true;
+    }
+    if (count == 0) return true;
+    (void)snprintf(printed, sizeof printed, "%.*e", (int)count - 1,
+                   rt_read_real(number->plain, NULL));
+    significant_digits(printed, again, &exponent);
+    return strcmp(digits, again) == 0;
+}
+
+static const char BASE64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+void rt_put_base64(rt_buf *out, const void *data, size_t len) {
     const uint8_t *bytes = data;
     for (size_t at = 0; at < len; at += 3) {
-        size_t count = len - at < 3 ? len - at : 3;
+        size_t count = RT_MIN(len - at, 3);
         uint32_t bits = 0;
+        char letters[] = "====";
         for (size_t i = 0; i < count; i++) bits |= (uint32_t)bytes[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++) {
-            cli_addc(out, i <= count ? base64_letters[(bits >> (18 - 6 * i)) & 63] : '=');
-        }
+        for (size_t i = 0; i <= count; i++) letters[i] = BASE64[(bits >> (18 - 6 * i)) & 63];
+        rt_put(out, letters, 4);
     }
 }
 
-bool cli_parse_base64(cli_span span, cli_arena *arena, ramet_value *out) {
-    if (cli_span_len(span) % 4 != 0) return false;
+bool rt_spelled_base64(rt_chars span, uint8_t *dst, size_t *len) {
+    if (rt_chars_len(span) % 4 != 0) return false;
     for (int i = 0; i < 2 && span.at < span.end && span.end[-1] == '='; i++) span.end--;
-    uint8_t *bytes = cli_take(arena, cli_span_len(span), 1);
-    size_t len = 0;
+    *len = 0;
     uint32_t bits = 0;
     for (int held = 0; span.at < span.end; span.at++) {
-        const char *letter = *span.at ? strchr(base64_letters, *span.at) : NULL;
+        const char *letter = *span.at ? strchr(BASE64, *span.at) : NULL;
         if (!letter) return false;
-        bits = bits << 6 | (uint32_t)(letter - base64_letters);
+        bits = bits << 6 | (uint32_t)(letter - BASE64);
         held += 6;
         if (held >= 8) {
             held -= 8;
-            bytes[len++] = (uint8_t)(bits >> held);
+            dst[(*len)++] = (uint8_t)(bits >> held);
         }
     }
-    *out = cli_bytes_value(RAMET_VALUE_BINARY, bytes, len);
     return true;
 }
 
-bool cli_is_amount(cli_span span) {
+bool rt_is_amount(rt_chars span) {
     static const char *const signs[] = {"$", "€", "£", "¥", "₹", "%"};
-    cli_eat(&span, "-");
-    for (size_t i = 0; i < CLI_COUNT(signs); i++) {
+    rt_eat(&span, "-");
+    for (size_t i = 0; i < RT_COUNT(signs); i++) {
         size_t len = strlen(signs[i]);
-        if (!cli_eat(&span, signs[i])) {
-            if (cli_span_len(span) < len || memcmp(span.end - len, signs[i], len) != 0) continue;
+        if (!rt_eat(&span, signs[i])) {
+            if (rt_chars_len(span) < len || memcmp(span.end - len, signs[i], len) != 0) continue;
             span.end -= len;
         }
-        cli_number number;
-        span = cli_trim(span);
-        return cli_parse_number(span, '.', &number) || cli_parse_number(span, ',', &number);
+        rt_numeral number;
+        span = rt_trim(span);
+        return rt_spelled_number(span, '.', &number) || rt_spelled_number(span, ',', &number);
     }
     return false;
 }

@@ -1,226 +1,387 @@
-/* Export of a table's payloads to a folder, one file each.
- *
- * Names come from the store, which may be a stranger's. So each is checked, and then walked one
- * component at a time from the destination, without following symbolic links. */
-#include "commands/call.h"
-#include "common/draft.h"
-#include "common/scalars.h"
-#include "show/values.h"
+/* A table's payloads as a folder, one file each. A media folder also has the other columns, in a
+ * metadata.jsonl at its top or in the subfolder of each split. */
+#include "base/env.h"
+#include "exchange/export/export.h"
+#include "exchange/export/payloads.h"
+#include "exchange/mime.h"
+#include "exchange/scalars.h"
+#include "exchange/splits.h"
+#include "exchange/values.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#define METADATA_NAME "metadata.jsonl"
+enum { COPY_BYTES = 4 << 20, HEAD_BYTES = 16, FLUSH_BYTES = 1 << 16 };
 
 typedef struct {
-    cli_call *call;
-    const char *dest;
-    int root;
-    cli_names blobs;
-    cli_names columns; /* The key first. */
-    size_t name_at;    /* Positions in `columns`. */
-    size_t mtime_at;   /* SIZE_MAX if there is none. */
-    json_t *written;   /* The names so far, unless the key makes them distinct. */
-    cli_text path;     /* The destination, a slash and the current name. */
-    uint64_t files;
-    uint64_t bytes;
+    rt_sink *sink;
+    rt_buf text;
+} metadata_file;
+
+typedef struct {
+    rt_export *job;
+    bool media;
+    /* The key comes first. A column that is one payload is left out, and streamed by the key. */
+    rt_names scanned;
+    const rt_type *type;
+    rt_names carriers; /* The columns that hold payloads. */
+    bool may_collide;
+    rt_map written;
+    metadata_file metadata[RT_MAX_SPLITS];
+    rt_buf piece;
+    uint64_t done;
+    uint64_t skipped;
+
+    /* The current row. */
+    const ramet_value *cells;
+    size_t split;
+    rt_buf path;
+    size_t folder_len; /* Within `path`: that of its split's folder, and that of its name. */
+    size_t stem_len;
 } exporter;
 
-static size_t column_position(exporter *e, const char *name) {
-    for (size_t i = 0; i < e->columns.count; i++) {
-        if (strcmp(e->columns.items[i], name) == 0) return i;
-    }
-    cli_names_add(&e->columns, name);
-    return e->columns.count - 1;
+static const ramet_value *cell_of(const exporter *e, const char *name) {
+    ptrdiff_t index = name ? rt_type_find(e->type, name) : -1;
+    return index < 0 ? NULL : &e->cells[index];
 }
 
-static ramet_status choose_columns(exporter *e, ramet_error *err) {
-    cli_call *call = e->call;
-    const cli_names *chosen = &call->options[OPT_COLUMNS];
-    for (size_t i = 0; i < chosen->count; i++) {
-        if (cli_is_blob(call, chosen->items[i])) continue;
-        return cli_fail(err, RAMET_INVALID, "\"%s\" is not a blob column, so it has no files",
-                        chosen->items[i]);
+static bool is_streamed(const exporter *e, const char *name) {
+    const rt_column_def *column = rt_schema_by_name(e->job->schema, name);
+    return column && column->blob && column->field.type->child_count == 0;
+}
+
+static ramet_status choose_carriers(exporter *e, ramet_error *err) {
+    const rt_export *job = e->job;
+    for (size_t i = 0; i < job->columns.count; i++) {
+        const char *name = job->columns.items[i];
+        const rt_column_def *column = rt_schema_by_name(job->schema, name);
+        if (column && (column->blob || (e->media && rt_is_media_type(column->field.type)))) {
+            if (!rt_vec_push(&e->carriers, name)) return rt_no_memory(err);
+        } else if (!e->media && job->read.columns) {
+            return rt_fail(err, RAMET_INVALID, "\"%s\" is not a blob column, so it has no files",
+                           name);
+        }
     }
-    for (int64_t i = 0; i < call->schema.n_children; i++) {
-        const char *name = call->schema.children[i]->name;
-        if (chosen->count ? cli_names_has(chosen, name) : cli_is_blob(call, name))
-            cli_names_add(&e->blobs, name);
+    if (e->carriers.count == 0) {
+        return rt_fail(err, RAMET_INVALID,
+                       "the table has no blob column to fill a folder from; for a file, end %s in "
+                       ".parquet, .arrow, .jsonl, .csv or .tsv",
+                       job->dest);
     }
-    if (e->blobs.count == 0) {
-        return cli_fail(err, RAMET_INVALID,
-                        "the table has no blob column to fill a folder from; for a file, end %s in "
-                        ".parquet, .arrow, .jsonl, .csv or .tsv",
-                        e->dest);
+    if (!job->how.name_column && !e->media && is_streamed(e, e->carriers.items[0])) {
+        return rt_fail(err, RAMET_BAD_OPTION,
+                       "the table has no single key to name files by; pass --name-column");
     }
-    const char *name = cli_value(call, OPT_NAME_COLUMN);
-    if (!name && (call->key.count > 1 || !cli_type_child(&call->schema, call->key.items[0]))) {
-        return cli_fail(err, CLI_USAGE,
-                        "the table has no single key to name files by; pass --name-column");
-    }
-    if (name || e->blobs.count > 1) e->written = json_object();
-    for (size_t i = 0; i < call->key.count; i++) cli_names_add(&e->columns, call->key.items[i]);
-    e->name_at = name ? column_position(e, name) : 0;
-    const cli_type *mtime = cli_type_child(&call->schema, "mtime");
-    e->mtime_at =
-        mtime && strncmp(mtime->format, "ts", 2) == 0 ? column_position(e, "mtime") : SIZE_MAX;
+    e->may_collide = job->options.name_column || e->media || e->carriers.count > 1 ||
+                     !is_streamed(e, e->carriers.items[0]);
     return RAMET_OK;
 }
 
-static bool stays_inside(const char *name, size_t len) {
-    if (strlen(name) != len) return false;
-    for (;;) {
-        size_t part = strcspn(name, "/");
-        if (cli_word_index(name, part, "|.|..") >= 0) return false;
-        if (!name[part]) return true;
-        name += part + 1;
+static ramet_status choose_scanned(exporter *e, ramet_error *err) {
+    const rt_export *job = e->job;
+    const rt_column_def *mtime = rt_schema_by_name(job->schema, "mtime");
+    const rt_names *wanted = e->media ? &job->columns : &e->carriers;
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < job->schema->key_count && status == RAMET_OK; i++)
+        status = rt_names_add(&e->scanned, job->schema->key[i]->field.name, err);
+    if (status == RAMET_OK && job->how.name_column)
+        status = rt_names_add(&e->scanned, job->how.name_column, err);
+    if (status == RAMET_OK && mtime && mtime->field.type->id == RT_TIMESTAMP)
+        status = rt_names_add(&e->scanned, "mtime", err);
+    for (size_t i = 0; i < wanted->count && status == RAMET_OK; i++) {
+        if (!is_streamed(e, wanted->items[i]))
+            status = rt_names_add(&e->scanned, wanted->items[i], err);
     }
+    return status;
 }
 
-/* Opens the folders that lead to `*name`, making them as needed, and leaves its last part. */
-static ramet_status enter_folders(exporter *e, char **name, int *out, ramet_error *err) {
-    int folder = dup(e->root);
-    if (folder < 0) return cli_fail_errno(err, "open", e->dest);
-    for (char *slash; (slash = strchr(*name, '/')); *name = slash + 1) {
-        const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-        *slash = '\0';
-        int inner = openat(folder, *name, flags);
-        if (inner < 0 && errno == ENOENT &&
-            (mkdirat(folder, *name, 0777) == 0 || errno == EEXIST)) {
-            inner = openat(folder, *name, flags);
-        }
-        ramet_status status = RAMET_OK;
-        if (inner < 0 && errno == ENOTDIR) {
-            status =
-                cli_fail(err, RAMET_INVALID,
-                         "%s is a file or a symbolic link, where a folder is needed", e->path.data);
-        } else if (inner < 0) {
-            status = cli_fail_errno(err, "make the folder", e->path.data);
-        }
-        *slash = '/';
-        close(folder);
-        if (inner < 0) return status;
-        folder = inner;
-    }
-    *out = folder;
-    return RAMET_OK;
-}
+/* ---- Files ---- */
 
-static ramet_status set_mtime(cli_draft *draft, const ramet_value *mtime, ramet_error *err) {
-    int64_t units = cli_units_per_second(mtime->as.time.unit);
-    int64_t seconds = mtime->as.time.count / units, fraction = mtime->as.time.count % units;
-    if (fraction < 0) seconds--, fraction += units;
-    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT},
-                                {seconds, fraction * (1000000000 / units)}};
-    ramet_status status = cli_sink_flush(&draft->sink, err);
-    if (status != RAMET_OK || futimens(draft->sink.fd, times) == 0) return status;
-    return cli_fail_errno(err, "set the time of", draft->sink.name);
-}
-
-/* Makes the path of a payload. Several of one row are told apart by their columns. */
-static ramet_status name_file(exporter *e, const ramet_value *cells, const char *column, char **out,
-                              ramet_error *err) {
+/* Starts the paths of the row's files. */
+static void start_path(exporter *e) {
+    const rt_export *job = e->job;
+    const ramet_value *name = cell_of(e, job->how.name_column);
     e->path.len = 0;
-    cli_addf(&e->path, "%s/", e->dest);
-    size_t start = e->path.len;
-    cli_add_plain(&e->path, &cells[e->name_at], NULL);
-    if (e->blobs.count > 1) cli_addf(&e->path, ".%s", column);
-    char *name = cli_str(&e->path) + start;
-    if (!stays_inside(name, e->path.len - start)) {
-        return cli_fail(err, RAMET_INVALID,
-                        "\"%s\" is not a path inside the folder; leave that row out with --where, "
-                        "or pass --name-column",
-                        name);
+    if (job->splits.count) rt_put_format(&e->path, "%s/", job->splits.items[e->split]);
+    size_t len = e->folder_len = e->path.len;
+    if (name) rt_put_plain(&e->path, name, NULL);
+    if (!name) rt_put_format(&e->path, "%09" PRIu64, e->done);
+    /* A path that was imported from the folder of its split goes back there. */
+    if (len > 0 && e->path.len > 2 * len && memcmp(e->path.data, e->path.data + len, len) == 0)
+        memmove(e->path.data, e->path.data + len, e->path.len -= len);
+    e->stem_len = e->path.len;
+}
+
+/* Either part may be NULL. */
+static ramet_status create_file(exporter *e, const char *member, const char *extension,
+                                rt_sink **out, ramet_error *err) {
+    e->path.len = e->stem_len;
+    if (member) rt_put_format(&e->path, ".%s", member);
+    if (extension) rt_put_format(&e->path, ".%s", extension);
+    const char *name = rt_buf_text(&e->path);
+    if (e->path.failed) return rt_no_memory(err);
+    if (!rt_stays_inside(name, e->path.len)) {
+        return rt_fail(err, RAMET_INVALID,
+                       "\"%s\" is not a path inside the folder; leave that row out with --where, "
+                       "or pass --name-column",
+                       name);
     }
-    if (json_object_get(e->written, name))
-        return cli_fail(err, RAMET_EXISTS, "two payloads are both named \"%s\"", name);
-    json_object_set_new(e->written, name, json_null());
-    *out = name;
+    bool added = true;
+    if (e->may_collide && !rt_map_insert(&e->written, rt_str(name), &added))
+        return rt_no_memory(err);
+    if (!added) return rt_fail(err, RAMET_EXISTS, "two payloads are both named \"%s\"", name);
+    e->job->files++;
+    rt_file_traits traits = {.mtime = cell_of(e, "mtime")};
+    return rt_outlet_create(e->job->outlet, name, traits, out, err);
+}
+
+/* Takes the sink, and gives the file's name as its metadata has it. */
+static ramet_status finish_file(exporter *e, rt_sink *sink, ramet_status status, rt_arena *arena,
+                                const char **name, ramet_error *err) {
+    if (status == RAMET_OK) status = sink->ops->finish(sink, err);
+    if (status == RAMET_OK) e->job->bytes += sink->size;
+    rt_unref(sink);
+    if (status != RAMET_OK) return status;
+    *name = rt_copy_chars(arena, e->path.data + e->folder_len, e->path.len - e->folder_len);
+    return *name ? RAMET_OK : rt_no_memory(err);
+}
+
+/* Whether the row's name ends as the name of a file does. */
+static bool has_extension(exporter *e) {
+    e->path.len = e->stem_len;
+    const char *dot = strrchr(rt_base_name(rt_buf_text(&e->path)), '.');
+    return dot && dot[1] && !rt_is_digit(dot[1]);
+}
+
+static ramet_status write_inner(void *context, const rt_payload *payload, rt_arena *arena,
+                                const char **name, ramet_error *err) {
+    exporter *e = context;
+    bool alone = e->carriers.count == 1 && strcmp(payload->member, e->carriers.items[0]) == 0;
+    rt_sink *sink = NULL;
+    ramet_status status =
+        create_file(e, alone ? NULL : payload->member,
+                    alone && has_extension(e) ? NULL : payload->extension, &sink, err);
+    if (status == RAMET_OK && payload->bytes.len)
+        status = sink->ops->write(sink, payload->bytes.data, payload->bytes.len, err);
+    return finish_file(e, sink, status, arena, name, err);
+}
+
+static ramet_status write_blob(exporter *e, const char *column, ramet_blob *blob, rt_arena *arena,
+                               const char **name, ramet_error *err) {
+    uint64_t size = ramet_blob_size(blob);
+    uint8_t *room = rt_buf_room(&e->piece, RT_MIN(size, COPY_BYTES));
+    if (!room) return rt_no_memory(err);
+    rt_sink *sink = NULL;
+    ramet_status status = RAMET_OK;
+    for (uint64_t at = 0; status == RAMET_OK && (at < size || !sink); at += COPY_BYTES) {
+        size_t len = RT_MIN(size - at, COPY_BYTES);
+        status = ramet_blob_read(blob, at, room, len, err);
+        if (status == RAMET_OK && !sink) {
+            const char *member = e->carriers.count > 1 ? column : NULL;
+            bool named = member ? rt_has_known_extension(member) : has_extension(e);
+            const char *extension =
+                rt_payload_extension(NULL, (rt_bytes){room, RT_MIN(len, HEAD_BYTES)});
+            bool is_path =
+                !member && e->job->how.name_column && strcmp(e->job->how.name_column, "path") == 0;
+            status = create_file(e, member, e->media && !named && !is_path ? extension : NULL,
+                                 &sink, err);
+        }
+        if (status == RAMET_OK && len) status = sink->ops->write(sink, room, len, err);
+        if (status == RAMET_OK && at > 0) status = rt_progress("payload", at, size, err);
+    }
+    return finish_file(e, sink, status, arena, name, err);
+}
+
+/* Gives the cell with the names of its files in the place of their bytes. */
+static ramet_status write_cell(exporter *e, const char *column, rt_arena *arena, ramet_value *out,
+                               ramet_error *err) {
+    if (!is_streamed(e, column))
+        return rt_replace_payloads(cell_of(e, column), write_inner, e, arena, out, err);
+    size_t parts = e->job->schema->key_count;
+    ramet_value key = parts == 1 ? e->cells[0] : rt_list_value(RAMET_VALUE_LIST, e->cells, parts);
+    ramet_blob *blob = NULL;
+    const char *name = NULL;
+    ramet_status status = ramet_table_open_blobs(e->job->table, &key, 1, column, &blob, err);
+    if (blob) status = write_blob(e, column, blob, arena, &name, err);
+    ramet_blob_close(blob);
+    *out = (ramet_value){name ? RAMET_VALUE_STRING : RAMET_VALUE_NULL, column,
+                         .as.bytes = {name, name ? strlen(name) : 0}};
+    return status;
+}
+
+/* ---- Metadata ---- */
+
+typedef struct {
+    ramet_value *items;
+    size_t count;
+    rt_arena *arena;
+    bool has_file;
+} entry;
+
+/* One field of a media struct, or of each in a list of them. */
+static ramet_status pick(const ramet_value *cell, const char *field, rt_arena *arena,
+                         ramet_value *out, ramet_error *err) {
+    *out = *cell;
+    if (cell->kind == RAMET_VALUE_STRUCT)
+        *out = cell->as.list.items[strcmp(cell->as.list.items->name, field) != 0];
+    if (cell->kind != RAMET_VALUE_LIST) return RAMET_OK;
+    ramet_value *items = rt_arena_alloc(arena, cell->as.list.count, sizeof *items);
+    out->as.list.items = items;
+    for (size_t i = 0; items && i < cell->as.list.count; i++)
+        (void)pick(&cell->as.list.items[i], field, arena, &items[i], err);
+    return items ? RAMET_OK : rt_no_memory(err);
+}
+
+static ramet_status add_item(entry *line, ramet_value value, const char *column, const char *suffix,
+                             ramet_error *err) {
+    char *name = rt_arena_alloc(line->arena, strlen(column) + strlen(suffix) + 1, 1);
+    if (!name) return rt_no_memory(err);
+    stpcpy(stpcpy(name, column), suffix);
+    value.name = name;
+    line->items[line->count++] = value;
     return RAMET_OK;
 }
 
-static ramet_status write_payload(exporter *e, const ramet_value *cells, const char *column,
-                                  ramet_blob *blob, ramet_error *err) {
-    char *name = NULL;
-    int folder = -1;
-    ramet_status status = name_file(e, cells, column, &name, err);
-    if (status == RAMET_OK) status = enter_folders(e, &name, &folder, err);
-    if (status != RAMET_OK || folder < 0) return status;
-    cli_draft draft;
-    status = cli_draft_open(&draft, folder, e->path.data, err);
-    if (status == RAMET_OK) {
-        status = cli_copy_blob(blob, &draft.sink, err);
-        if (status == RAMET_OK && e->mtime_at != SIZE_MAX &&
-            cells[e->mtime_at].kind != RAMET_VALUE_NULL) {
-            status = set_mtime(&draft, &cells[e->mtime_at], err);
-        }
-        status = cli_draft_finish(&draft, status, name, err);
+/* `datasets` takes a column for files if its name ends in "file_name", or "file_names". */
+static ramet_status add_files(const exporter *e, entry *line, const ramet_value *cell,
+                              ramet_error *err) {
+    const rt_type *type = rt_schema_by_name(e->job->schema, cell->name)->field.type;
+    bool is_list = rt_holds_list(type), is_media = rt_is_media_type(type);
+    bool is_plain = (is_list ? type->children->type : type)->child_count == 0;
+    if (!is_media && !is_plain) return add_item(line, *cell, cell->name, "", err);
+    ramet_value names = *cell, paths;
+    ramet_status status = is_media ? pick(cell, "bytes", line->arena, &names, err) : RAMET_OK;
+    if (status != RAMET_OK) return status;
+    if (!is_list && !line->has_file && names.kind == RAMET_VALUE_STRING &&
+        strcmp(cell->name, e->carriers.items[0]) == 0) {
+        line->has_file = true;
+        status = add_item(line, names, "", "file_name", err);
+    } else {
+        status = add_item(line, names, cell->name, is_list ? "_file_names" : "_file_name", err);
     }
-    close(folder);
-    e->files++;
-    e->bytes += ramet_blob_size(blob);
+    if (status != RAMET_OK || !is_media) return status;
+    status = pick(cell, "path", line->arena, &paths, err);
+    return status == RAMET_OK ? add_item(line, paths, cell->name, is_list ? "_paths" : "_path", err)
+                              : status;
+}
+
+/* An import makes these again from the files themselves. */
+static bool is_implied(const exporter *e, const char *name) {
+    const rt_export *job = e->job;
+    if (job->splits.count && strcmp(name, RT_SPLIT_COLUMN) == 0) return true;
+    bool was_folder = job->how.name_column && strcmp(job->how.name_column, "path") == 0 &&
+                      e->carriers.count == 1 && strcmp(e->carriers.items[0], "data") == 0;
+    return was_folder && rt_is_word(name, "path|size|mtime|mime");
+}
+
+static ramet_status flush(metadata_file *file, ramet_error *err) {
+    size_t len = file->text.len;
+    file->text.len = 0;
+    if (file->text.failed) return rt_no_memory(err);
+    return len ? file->sink->ops->write(file->sink, file->text.data, len, err) : RAMET_OK;
+}
+
+static ramet_status add_line(exporter *e, entry *line, ramet_error *err) {
+    const rt_names *columns = &e->job->columns;
+    for (size_t i = 0; i < columns->count; i++) {
+        const char *name = columns->items[i];
+        if (rt_names_have(&e->carriers, name) || is_implied(e, name)) continue;
+        line->items[line->count++] = *cell_of(e, name);
+    }
+    metadata_file *file = &e->metadata[e->split];
+    ramet_value object = rt_list_value(RAMET_VALUE_STRUCT, line->items, line->count);
+    rt_put_json(&file->text, &object, e->type);
+    rt_put_u8(&file->text, '\n');
+    return file->text.len >= FLUSH_BYTES ? flush(file, err) : RAMET_OK;
+}
+
+static ramet_status start_metadata(exporter *e, ramet_error *err) {
+    rt_export *job = e->job;
+    if (rt_names_have(&job->columns, "file_name") && !rt_names_have(&e->carriers, "file_name")) {
+        return rt_fail(err, RAMET_INVALID,
+                       "a media folder needs the name \"file_name\" for itself; leave that column "
+                       "out with --columns, and pass it as --name-column");
+    }
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < RT_MAX(job->splits.count, 1) && status == RAMET_OK; i++) {
+        const char *folder = job->splits.count ? job->splits.items[i] : "";
+        const char *name = rt_join_path(&job->arena, folder, METADATA_NAME);
+        if (!name || !rt_map_insert(&e->written, rt_str(name), NULL)) return rt_no_memory(err);
+        status =
+            rt_outlet_create(job->outlet, name, (rt_file_traits){0}, &e->metadata[i].sink, err);
+    }
     return status;
 }
 
-static ramet_status write_row(exporter *e, const ramet_value *cells, ramet_error *err) {
-    size_t parts = e->call->key.count;
-    ramet_value key = parts == 1 ? cells[0] : cli_list_value(RAMET_VALUE_LIST, cells, parts);
-    ramet_status status = cli_check_interrupt(err);
-    for (size_t i = 0; status == RAMET_OK && i < e->blobs.count; i++) {
-        ramet_blob *blob = NULL;
-        status = ramet_table_open_blobs(e->call->table, &key, 1, e->blobs.items[i], &blob, err);
-        if (blob) status = write_payload(e, cells, e->blobs.items[i], blob, err);
-        ramet_blob_close(blob);
-    }
+static ramet_status end_metadata(metadata_file *file, ramet_status status, ramet_error *err) {
+    if (status == RAMET_OK && file->sink) status = flush(file, err);
+    if (status == RAMET_OK && file->sink) status = file->sink->ops->finish(file->sink, err);
+    rt_unref(file->sink);
+    rt_buf_release(&file->text);
     return status;
 }
 
-static ramet_status open_root(exporter *e, ramet_error *err) {
-    if (mkdir(e->dest, 0777) != 0 && errno != EEXIST)
-        return cli_fail_errno(err, "make the folder", e->dest);
-    e->root = open(e->dest, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return e->root < 0 ? cli_fail_errno(err, "open the folder", e->dest) : RAMET_OK;
+/* ---- Rows ---- */
+
+static ramet_status write_row(void *context, const ramet_value *row, rt_arena *arena,
+                              ramet_error *err) {
+    exporter *e = context;
+    const rt_export *job = e->job;
+    e->cells = row->as.list.items;
+    const ramet_value *split = job->splits.count ? cell_of(e, RT_SPLIT_COLUMN) : NULL;
+    for (e->split = 0; split && e->split + 1 < job->splits.count; e->split++) {
+        rt_bytes name = {split->as.bytes.data, split->as.bytes.len};
+        if (rt_bytes_equal(name, rt_str(job->splits.items[e->split]))) break;
+    }
+    start_path(e);
+    entry line = {rt_arena_alloc(arena, 2 * job->columns.count, sizeof *line.items),
+                  .arena = arena};
+    ramet_status status =
+        line.items ? rt_progress("write", e->done++, job->rows, err) : rt_no_memory(err);
+    uint64_t before = job->files;
+    for (size_t i = 0; i < e->carriers.count && status == RAMET_OK; i++) {
+        ramet_value cell;
+        status = write_cell(e, e->carriers.items[i], arena, &cell, err);
+        if (status == RAMET_OK && e->media) status = add_files(e, &line, &cell, err);
+    }
+    if (status != RAMET_OK || !e->media) return status;
+    e->skipped += job->files == before;
+    return job->files > before ? add_line(e, &line, err) : RAMET_OK;
 }
 
 static ramet_status write_rows(exporter *e, ramet_error *err) {
-    ramet_read_options options = cli_read_options(e->call);
-    options.columns = e->columns.items;
-    options.column_count = e->columns.count;
-    struct ArrowArrayStream rows;
-    ramet_cursor *cursor = NULL;
-    uint64_t total = 0;
-    ramet_status status = ramet_table_count(e->call->table, &options, &total, err);
-    if (status == RAMET_OK) status = ramet_table_scan(e->call->table, &options, &rows, err);
-    if (status == RAMET_OK) status = ramet_cursor_open(&rows, &cursor, err);
-    if (status == RAMET_OK) status = open_root(e, err);
-    for (uint64_t done = 0; status == RAMET_OK; done++) {
-        const ramet_value *row = NULL;
-        status = ramet_cursor_next(cursor, &row, err);
-        if (status != RAMET_OK || !row) break;
-        cli_progress("writing", done, total);
-        status = write_row(e, row->as.list.items, err);
+    rt_export *job = e->job;
+    rt_stream *rows = NULL;
+    ramet_status status = rt_export_scan(job, &e->scanned, &rows, err);
+    if (status == RAMET_OK)
+        status = rt_outlet_open(job->dest, job->config, true, &job->outlet, err);
+    if (status == RAMET_OK && e->media) status = start_metadata(e, err);
+    while (status == RAMET_OK) {
+        rt_column *batch = NULL;
+        status = rows->next(rows, &batch, err);
+        if (!batch) break;
+        e->type = batch->type;
+        status = rt_each_row(batch, write_row, e, err);
+        rt_unref(batch);
     }
-    ramet_cursor_close(cursor);
+    rt_unref(rows);
     return status;
 }
 
-ramet_status cli_export_folder(cli_call *call, ramet_error *err) {
-    exporter e = {.call = call, .dest = cli_operand(call, 2), .root = -1};
-    ramet_status status = choose_columns(&e, err);
+ramet_status rt_export_folder(rt_export *job, ramet_error *err) {
+    exporter e = {.job = job, .media = job->how.format == RT_AS_MEDIA};
+    ramet_status status = choose_carriers(&e, err);
+    if (status == RAMET_OK) status = choose_scanned(&e, err);
+    if (status == RAMET_OK && e.media) status = rt_export_find_splits(job, err);
     if (status == RAMET_OK) status = write_rows(&e, err);
-    if (status == RAMET_OK) {
-        e.path.len = 0;
-        cli_add_size(&e.path, e.bytes);
-        cli_confirm(call,
-                    json_pack("{sIsI}", "files", (json_int_t)e.files, "bytes", (json_int_t)e.bytes),
-                    "Exported %" PRIu64 " file%s (%s) to %s.", e.files, cli_plural(e.files),
-                    cli_str(&e.path), e.dest);
+    for (size_t i = 0; i < RT_MAX_SPLITS; i++) status = end_metadata(&e.metadata[i], status, err);
+    if (e.skipped) {
+        rt_note(&job->notes, "left out %" PRIu64 " row%s without any payload", e.skipped,
+                rt_plural(e.skipped));
     }
-    if (e.root >= 0) close(e.root);
-    json_decref(e.written);
-    cli_text_free(&e.path);
-    cli_names_free(&e.blobs);
-    cli_names_free(&e.columns);
+    job->rows -= e.skipped;
+    rt_map_release(&e.written);
+    rt_buf_release(&e.path);
+    rt_buf_release(&e.piece);
+    rt_free(e.scanned.items);
+    rt_free(e.carriers.items);
     return status;
 }

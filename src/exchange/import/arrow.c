@@ -1,40 +1,63 @@
-/* Rows from a Parquet or Arrow file. Only a column of paths needs this: otherwise whole batches go
- * straight to the table. */
-#include "import/reader.h"
-
-#include <stdlib.h>
+/* Rows from a Parquet or Arrow file, for when it cannot be taken in whole batches. */
+#include "exchange/import/reader.h"
+#include "format/format.h"
 
 typedef struct {
-    cli_reader base;
-    ramet_cursor *cursor;
+    rt_row_reader base;
+    rt_stream *stream;
+    rt_column *batch;
+    size_t next;
 } arrow_reader;
 
-static ramet_status arrow_next(cli_reader *reader, cli_arena *arena, ramet_value *row,
+static ramet_status arrow_next(rt_row_reader *reader, rt_arena *arena, ramet_value *row,
                                ramet_error *err) {
-    (void)arena;
-    const ramet_value *found = NULL;
+    arrow_reader *a = (arrow_reader *)reader;
     reader->position++;
-    ramet_status status = ramet_cursor_next(((arrow_reader *)reader)->cursor, &found, err);
-    *row = found ? *found : (ramet_value){0};
-    return status;
+    *row = (ramet_value){0};
+    while (!a->batch || a->next == a->batch->length) {
+        rt_unref(a->batch);
+        a->batch = NULL;
+        a->next = 0;
+        ramet_status status = a->stream->next(a->stream, &a->batch, err);
+        if (status != RAMET_OK || !a->batch) return status;
+    }
+    return rt_column_value(a->batch, a->next++, arena, row, err);
 }
 
-static void arrow_close(cli_reader *reader) {
-    ramet_cursor_close(((arrow_reader *)reader)->cursor);
-    free(reader);
+static void destroy(void *object) {
+    arrow_reader *a = object;
+    rt_unref(a->batch);
+    rt_unref(a->stream);
 }
 
-ramet_status cli_arrow_open(const cli_source *source, const cli_reader_options *options,
-                            cli_reader **out, ramet_error *err) {
-    (void)options;
-    struct ArrowArrayStream rows;
-    ramet_cursor *cursor = NULL;
-    ramet_status status = ramet_file_read(source->path, &rows, err);
-    if (status == RAMET_OK) status = ramet_cursor_open(&rows, &cursor, err);
-    if (status != RAMET_OK) return status;
-    arrow_reader *reader = cli_alloc(1, sizeof *reader);
-    *reader = (arrow_reader){
-        {.next = arrow_next, .close = arrow_close, .label = source->label, .unit = "row"}, cursor};
-    *out = &reader->base;
+ramet_status rt_batch_rows_open(rt_stream *stream, const char *label, rt_row_reader **out,
+                                ramet_error *err) {
+    arrow_reader *a = rt_object_new(sizeof *a, destroy);
+    if (!a) {
+        rt_unref(stream);
+        return rt_no_memory(err);
+    }
+    a->base.next = arrow_next;
+    a->base.label = label;
+    a->base.unit = "row";
+    a->base.types = stream->schema.type;
+    a->stream = stream;
+    *out = &a->base;
     return RAMET_OK;
+}
+
+ramet_status rt_arrow_rows_open(const rt_input *input, const rt_reading *options,
+                                rt_row_reader **out, ramet_error *err) {
+    (void)options;
+    rt_stream *stream = NULL;
+    ramet_status status = rt_input_batches(input, &stream, err);
+    return status == RAMET_OK ? rt_batch_rows_open(stream, input->label, out, err) : status;
+}
+
+ramet_status rt_input_batches(const rt_input *input, rt_stream **out, ramet_error *err) {
+    rt_file *file = NULL;
+    ramet_status status = rt_place_open(&input->place, input->label, &file, err);
+    if (status == RAMET_OK) status = rt_format_import(file, out, err);
+    rt_unref(file);
+    return status;
 }

@@ -1,181 +1,129 @@
-#include "import/feed.h"
+#include "exchange/import/feed.h"
 
-#include "common/terminal.h"
-
-#include <errno.h>
-
-enum { BATCH_ROWS = 16384, BATCH_BYTES = 4 << 20 };
-
-cli_type *cli_file_type(cli_arena *arena, const char *name) {
-    cli_type *type = cli_type_new(arena, "+s", name, 1);
-    type->children[0] = cli_type_new(arena, "u", "file", 0);
-    return type;
-}
-
-static ramet_value *copy_cells(cli_feed *feed, ramet_value *row) {
-    ramet_value *cells = cli_take(&feed->row_arena, row->as.list.count, sizeof *cells);
-    memcpy(cells, row->as.list.items, row->as.list.count * sizeof *cells);
+ramet_status rt_add_outside(const rt_import_plan *plan, const rt_input *input, const rt_type *types,
+                            rt_arena *arena, ramet_value *row, ramet_error *err) {
+    size_t own = row->as.list.count, more = input->outside.as.list.count;
+    if (more == 0) return RAMET_OK;
+    ramet_value *cells = rt_arena_alloc(arena, own + more, sizeof *cells);
+    if (!cells) return rt_no_memory(err);
+    rt_copy(cells, row->as.list.items, own * sizeof *cells);
     row->as.list.items = cells;
-    return cells;
+    for (size_t i = 0; i < more; i++) {
+        const ramet_value *cell = &input->outside.as.list.items[i];
+        bool taken = rt_field_named(types, cell->name) || rt_names_have(&plan->ignored, cell->name);
+        for (size_t k = 0; k < own && !taken; k++) taken = strcmp(cells[k].name, cell->name) == 0;
+        if (!taken) cells[row->as.list.count++] = *cell;
+    }
+    return RAMET_OK;
 }
 
-static ramet_status resolve_paths(cli_feed *feed, ramet_value *row, ramet_error *err) {
-    if (!feed->path_columns || feed->path_columns->count == 0) return RAMET_OK;
-    const char *folder = feed->sources[feed->next_source - 1].folder;
-    ramet_value *cells = copy_cells(feed, row);
-    for (size_t i = 0; i < row->as.list.count; i++) {
-        ramet_value cell = cells[i];
-        if (cell.kind == RAMET_VALUE_NULL || cell.kind == RAMET_VALUE_FILE ||
-            !cli_names_has(feed->path_columns, cell.name))
-            continue;
-        cells[i] = (ramet_value){.name = cell.name};
-        ramet_status status = RAMET_OK;
-        if (!cli_is_text_value(&cell)) {
-            status = cli_fail(err, RAMET_INVALID, "--blob needs the path of a file here");
-        } else if (cell.as.bytes.len > 0) {
-            status =
-                cli_resolve_file(folder, &cell, feed->allowed, &feed->row_arena, &cells[i], err);
+static const rt_input *current_input(const rt_feed *feed) {
+    return &feed->plan->dataset->inputs.found.items[feed->next_input - 1];
+}
+
+static ramet_status resolve_path(rt_feed *feed, ramet_value *cell, ramet_error *err) {
+    if (!rt_is_text_value(cell))
+        return rt_fail(err, RAMET_INVALID, "--blob needs the path of a file here");
+    size_t len = cell->as.bytes.len;
+    if (len == 0) {
+        cell->kind = RAMET_VALUE_NULL;
+        return RAMET_OK;
+    }
+    const char *name = rt_copy_chars(&feed->arena, cell->as.bytes.data, len);
+    if (!name) return rt_no_memory(err);
+    if (strlen(name) < len) return rt_fail(err, RAMET_INVALID, "the path holds a zero byte");
+    rt_tree_file file;
+    ramet_status status = rt_tree_find(&current_input(feed)->tree, name,
+                                       &feed->plan->dataset->allowed, &feed->arena, &file, err);
+    if (status != RAMET_OK) return status;
+    return rt_place_value(&file.place, &feed->arena, cell) ? RAMET_OK : rt_no_memory(err);
+}
+
+static bool is_object_id(const ramet_value *cell) {
+    return cell->kind == RAMET_VALUE_STRUCT && cell->as.list.count == 1 &&
+           strcmp(cell->as.list.items->name, "$oid") == 0 && strcmp(cell->name, RT_ID_COLUMN) == 0;
+}
+
+/* A reader's row is ours to change until its next one. */
+static ramet_status resolve_cells(rt_feed *feed, bool typed, ramet_error *err) {
+    const rt_import_plan *plan = feed->plan;
+    ramet_value *cells = (ramet_value *)feed->row.as.list.items;
+    for (ramet_value *cell = cells; cell < cells + feed->row.as.list.count; cell++) {
+        if (!typed && plan->unwraps_id && is_object_id(cell)) {
+            *cell = *cell->as.list.items;
+            cell->name = RT_ID_COLUMN;
         }
+        if (plan->path_columns.count == 0 || cell->kind == RAMET_VALUE_NULL ||
+            cell->kind == RT_VALUE_PLACE || !rt_names_have(&plan->path_columns, cell->name)) {
+            continue;
+        }
+        ramet_status status = resolve_path(feed, cell, err);
         if (status == RAMET_OK) continue;
-        cli_prefix(err, "column \"%s\"", cell.name);
+        rt_error_prefix(err, "column \"%s\"", cell->name);
         return status;
     }
     return RAMET_OK;
 }
 
-static void close_reader(cli_feed *feed) {
-    if (feed->reader) feed->reader->close(feed->reader);
-    feed->reader = NULL;
+static ramet_status open_next(rt_feed *feed, ramet_error *err) {
+    feed->next_input++;
+    feed->reader_rows = 0;
+    const rt_input *input = current_input(feed);
+    if (!rt_is_columnar(input->format))
+        return rt_rows_open(input, &feed->options, &feed->reader, err);
+    rt_stream *stream = NULL;
+    ramet_status status = rt_shard_open(feed->plan, input, false, &stream, err);
+    return status == RAMET_OK ? rt_batch_rows_open(stream, input->label, &feed->reader, err)
+                              : status;
 }
 
-/* Gives a null at the end of the current source. */
-static ramet_status read_row(cli_feed *feed, ramet_value *row, ramet_error *err) {
-    cli_arena_reset(&feed->row_arena);
-    ramet_status status = cli_check_interrupt(err);
-    if (status == RAMET_OK) status = feed->reader->next(feed->reader, &feed->row_arena, row, err);
-    if (status != RAMET_OK || row->kind == RAMET_VALUE_NULL) return status;
+static ramet_status read_row(rt_feed *feed, ramet_error *err) {
+    rt_arena_release(&feed->arena);
+    ramet_status status = feed->reader->next(feed->reader, &feed->arena, &feed->row, err);
+    feed->reader_ended = feed->row.kind == RAMET_VALUE_NULL;
+    if (status != RAMET_OK || feed->reader_ended) return status;
     feed->rows++;
-    return resolve_paths(feed, row, err);
+    feed->reader_rows++;
+    const rt_input *input = current_input(feed);
+    bool typed = rt_is_columnar(input->format);
+    if (!typed) status = rt_add_outside(feed->plan, input, NULL, &feed->arena, &feed->row, err);
+    return status == RAMET_OK ? resolve_cells(feed, typed, err) : status;
 }
 
-static ramet_status open_next(cli_feed *feed, ramet_error *err) {
-    return cli_reader_open(&feed->sources[feed->next_source++], &feed->options, &feed->reader, err);
-}
-
-static ramet_status survey_source(cli_feed *feed, cli_survey *survey, ramet_error *err) {
-    for (uint64_t before = feed->rows;;) {
-        ramet_value row = {0};
-        ramet_status status = read_row(feed, &row, err);
-        if (status != RAMET_OK) return status;
-        if (row.kind == RAMET_VALUE_NULL) {
-            return feed->rows > before
-                       ? RAMET_OK
-                       : cli_survey_add(survey, feed->reader, &feed->reader->outline, err);
+ramet_status rt_feed_next_raw(rt_feed *feed, const ramet_value **row, ramet_error *err) {
+    for (*row = NULL; !*row;) {
+        if (!feed->reader || feed->reader_ended) {
+            rt_unref(feed->reader);
+            feed->reader = NULL;
+            if (feed->next_input == feed->plan->dataset->inputs.found.count) return RAMET_OK;
+            ramet_status status = open_next(feed, err);
+            if (status != RAMET_OK) return status;
         }
-        if (!feed->reader->unit) cli_progress("listing", feed->rows, 0);
-        status = cli_survey_add(survey, feed->reader, &row, err);
-        if (status != RAMET_OK) return status;
+        ramet_status status = read_row(feed, err);
+        if (status != RAMET_OK) {
+            rt_row_reader_locate(feed->reader, err);
+            return status;
+        }
+        if (!feed->reader_ended) {
+            *row = &feed->row;
+        } else if (feed->options.notes && feed->reader_rows == 0 && feed->reader->outline.kind) {
+            *row = &feed->reader->outline;
+        }
     }
-}
-
-ramet_status cli_feed_survey(cli_feed *feed, cli_survey *survey, ramet_error *err) {
-    while (feed->next_source < feed->source_count) {
-        ramet_status status = open_next(feed, err);
-        if (status != RAMET_OK) return status;
-        status = survey_source(feed, survey, err);
-        if (status != RAMET_OK) cli_reader_locate(feed->reader, err);
-        close_reader(feed);
-        if (status != RAMET_OK) return status;
-    }
-    feed->total_rows = feed->rows;
-    feed->options.repeated = true;
-    feed->next_source = feed->rows = 0;
     return RAMET_OK;
 }
 
-/* Roughly what the value takes in a batch. */
-static size_t weigh(const ramet_value *value) {
-    size_t bytes = 8;
-    if (value->kind == RAMET_VALUE_STRING || value->kind == RAMET_VALUE_BINARY)
-        return bytes + value->as.bytes.len;
-    if (value->kind == RAMET_VALUE_NUMBERS) return bytes + 4 * value->as.numbers.count;
-    if (value->kind < RAMET_VALUE_LIST || value->kind > RAMET_VALUE_MAP) return bytes;
-    for (size_t i = 0; i < value->as.list.count; i++) bytes += weigh(&value->as.list.items[i]);
-    return bytes;
+ramet_status rt_feed_next(rt_feed *feed, const ramet_value **row, ramet_error *err) {
+    ramet_status status = rt_feed_next_raw(feed, row, err);
+    if (status != RAMET_OK || !*row || rt_is_columnar(current_input(feed)->format)) return status;
+    const rt_evidence *root = &feed->plan->survey.root;
+    ramet_value raw = feed->row;
+    status = rt_convert_cell(&raw, root->field.type, root, &feed->arena, &feed->row, err);
+    if (status != RAMET_OK) rt_row_reader_locate(feed->reader, err);
+    return status;
 }
 
-static ramet_status add_row(cli_feed *feed, const ramet_value *raw, size_t *bytes,
-                            ramet_error *err) {
-    ramet_value row = *raw;
-    if (feed->shape) {
-        ramet_status status =
-            cli_convert(raw, feed->shape->type, feed->shape, &feed->row_arena, &row, err);
-        if (status != RAMET_OK) return status;
-    }
-    ramet_value *cells = copy_cells(feed, &row);
-    for (size_t i = 0; i < row.as.list.count; i++) {
-        if (cells[i].kind != RAMET_VALUE_FILE) continue;
-        ramet_value *file = cli_take(&feed->row_arena, 1, sizeof *file);
-        *file = (ramet_value){RAMET_VALUE_STRING, "file", .as = cells[i].as};
-        cells[i] = (ramet_value){RAMET_VALUE_STRUCT, cells[i].name, .as.list = {file, 1}};
-    }
-    /* Columns that the row leaves out take room too. */
-    *bytes += weigh(&row) + 8 * ((size_t)feed->schema->n_children - row.as.list.count);
-    return ramet_builder_add(feed->builder, &row, err);
-}
-
-static ramet_status fill_batch(cli_feed *feed, struct ArrowArray *out, ramet_error *err) {
-    size_t rows = 0, bytes = 0;
-    while (rows < BATCH_ROWS && bytes < BATCH_BYTES &&
-           (feed->reader || feed->next_source < feed->source_count)) {
-        ramet_status status = feed->reader ? RAMET_OK : open_next(feed, err);
-        if (status != RAMET_OK) return status;
-        ramet_value row = {0};
-        status = read_row(feed, &row, err);
-        if (status == RAMET_OK && row.kind == RAMET_VALUE_NULL) {
-            close_reader(feed);
-            continue;
-        }
-        if (status == RAMET_OK) status = add_row(feed, &row, &bytes, err);
-        if (status != RAMET_OK) {
-            cli_reader_locate(feed->reader, err);
-            return status;
-        }
-        rows++;
-    }
-    cli_progress("importing", feed->rows, feed->total_rows);
-    *out = (struct ArrowArray){0};
-    return rows > 0 ? ramet_builder_batch(feed->builder, out, err) : RAMET_OK;
-}
-
-static int stream_schema(struct ArrowArrayStream *stream, cli_type *out) {
-    *out = *((cli_feed *)stream->private_data)->schema;
-    return 0;
-}
-
-static int stream_next(struct ArrowArrayStream *stream, struct ArrowArray *out) {
-    cli_feed *feed = stream->private_data;
-    if (feed->status == RAMET_OK) feed->status = fill_batch(feed, out, &feed->error);
-    return feed->status == RAMET_OK ? 0 : EINVAL;
-}
-
-static const char *stream_error(struct ArrowArrayStream *stream) {
-    return ((cli_feed *)stream->private_data)->error.message;
-}
-
-static void stream_release(struct ArrowArrayStream *stream) { stream->release = NULL; }
-
-ramet_status cli_feed_stream(cli_feed *feed, cli_type *schema, const cli_shape *shape,
-                             struct ArrowArrayStream *out, ramet_error *err) {
-    feed->schema = schema;
-    feed->shape = shape;
-    *out =
-        (struct ArrowArrayStream){stream_schema, stream_next, stream_error, stream_release, feed};
-    return ramet_builder_open(schema, &feed->builder, err);
-}
-
-void cli_feed_close(cli_feed *feed) {
-    close_reader(feed);
-    if (feed->builder) ramet_builder_close(feed->builder);
-    cli_arena_free(&feed->row_arena);
+void rt_feed_close(rt_feed *feed) {
+    rt_unref(feed->reader);
+    rt_arena_release(&feed->arena);
 }

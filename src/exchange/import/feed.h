@@ -1,38 +1,55 @@
-/* The rows of several sources, one after another: first to a survey, then to a table. */
-#ifndef CLI_FEED_H
-#define CLI_FEED_H
+/* The rows of a dataset's inputs, one after another: first to a survey, then to a table. */
+#ifndef RT_EXCHANGE_IMPORT_FEED_H
+#define RT_EXCHANGE_IMPORT_FEED_H
 
-#include "import/shape.h"
+#include "exchange/import/plan.h"
+
+/* It starts zeroed but for the first two members, and must not be moved. */
+typedef struct {
+    const rt_import_plan *plan;
+    rt_reading options;
+
+    size_t next_input;
+    rt_row_reader *reader; /* That of the last row. */
+    bool reader_ended;
+    uint64_t reader_rows;
+    uint64_t rows;
+    rt_arena arena;
+    ramet_value row;
+} rt_feed;
+
+/* Each gives a row that is valid until the next call, or NULL at the end, and names the place of a
+ * failure. In the first pass, an input without rows gives its outline. */
+ramet_status rt_feed_next_raw(rt_feed *feed, const ramet_value **row, ramet_error *err);
+/* In the plan's types, but for RT_VALUE_PLACE. */
+ramet_status rt_feed_next(rt_feed *feed, const ramet_value **row, ramet_error *err);
+void rt_feed_close(rt_feed *feed);
+
+/* Adds to a row the cells that the input's path gives, unless the row or `types` has them. */
+ramet_status rt_add_outside(const rt_import_plan *plan, const rt_input *input, const rt_type *types,
+                            rt_arena *arena, ramet_value *row, ramet_error *err);
+
+/* What a stream has for a column of files. */
+typedef enum {
+    RT_FILES_AS_BYTES,
+    RT_FILES_BY_NAME /* Local ones, as the struct that a blob column takes. */
+} rt_files_as;
+
+/* Decides whether a row is wanted. */
+typedef ramet_status (*rt_keep_fn)(void *context, const ramet_value *row, bool *keep,
+                                   ramet_error *err);
 
 typedef struct {
-    const cli_source *sources;
-    size_t source_count;
-    cli_reader_options options;
-    const cli_names *path_columns; /* Their text names files to ingest. */
-    const cli_names *allowed;      /* Further folders that those may lie in. */
-    uint64_t total_rows;           /* Counted by the survey. */
+    rt_files_as files;
+    const char *store;   /* A folder to leave out, or NULL. */
+    const char *without; /* A column of files to leave out, or NULL. */
+    rt_keep_fn keep;     /* NULL keeps all. */
+    void *context;
+    bool *failed; /* If not NULL, it is set when the stream fails. */
+} rt_batching;
 
-    /* The rest starts as zero. */
-    size_t next_source;
-    cli_reader *reader;
-    cli_arena row_arena;
-    uint64_t rows;
-    const cli_shape *shape;
-    cli_type *schema;
-    ramet_builder *builder;
-    ramet_status status; /* Why the stream failed. */
-    ramet_error error;
-} cli_feed;
-
-/* The first pass. */
-ramet_status cli_feed_survey(cli_feed *feed, cli_survey *survey, ramet_error *err);
-/* The second pass, as a stream that borrows the feed. Without a shape, values have their types
- * already. In `schema`, a column of files has the type that cli_file_type() gives. */
-ramet_status cli_feed_stream(cli_feed *feed, cli_type *schema, const cli_shape *shape,
-                             struct ArrowArrayStream *out, ramet_error *err);
-void cli_feed_close(cli_feed *feed);
-
-/* The struct in which a blob column takes the names of files. */
-cli_type *cli_file_type(cli_arena *arena, const char *name);
+/* All rows in batches, with nulls for the cells that they lack. */
+ramet_status rt_import_stream(const rt_import_plan *plan, rt_batching how, rt_stream **out,
+                              ramet_error *err);
 
 #endif

@@ -1,182 +1,255 @@
-/* Tells what an input is, and finds the files that its rows name. */
-#include "common/scalars.h"
-#include "common/terminal.h"
-#include "import/input.h"
+/* Tells what a source is: a file, a pipe, a folder, a glob, or one of those on S3. */
+#include "exchange/import/input.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <glob.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/env.h"
+#include "exchange/import/unpack.h"
+#include "exchange/scalars.h"
+
 enum { HEAD_BYTES = 512, TAR_MAGIC_AT = 257 };
 
-ramet_status cli_reader_open(const cli_source *source, const cli_reader_options *options,
-                             cli_reader **out, ramet_error *err) {
-    static cli_open_fn *const openers[] = {
-        [CLI_FROM_CSV] = cli_csv_open,        [CLI_FROM_TSV] = cli_csv_open,
-        [CLI_FROM_JSON] = cli_json_open,      [CLI_FROM_JSONL] = cli_json_open,
-        [CLI_FROM_PARQUET] = cli_arrow_open,  [CLI_FROM_ARROW] = cli_arrow_open,
-        [CLI_FROM_TAR] = cli_webdataset_open, [CLI_FROM_FOLDER] = cli_folder_open,
-        [CLI_FROM_MEDIA] = cli_media_open,
-    };
-    return openers[source->format](source, options, out, err);
-}
+static const char WILDCARDS[] = "*?[";
 
-void cli_reader_locate(const cli_reader *reader, ramet_error *err) {
-    if (reader->unit) {
-        cli_prefix(err, "%s, %s %" PRIu64, reader->label, reader->unit, reader->position);
-    } else {
-        cli_prefix(err, "%s", reader->label);
-    }
-}
-
-static ramet_status copy_pipe(int from, cli_sink *to, const char *label, ramet_error *err) {
-    char chunk[1 << 16];
-    for (uint64_t total = 0;;) {
-        ssize_t got = read(from, chunk, sizeof chunk);
-        if (got == 0) return RAMET_OK;
-        if (got < 0 && errno != EINTR) return cli_fail_errno(err, "read", label);
-        if (got > 0) cli_sink_write(to, chunk, (size_t)got), total += (uint64_t)got;
-        cli_progress("receiving bytes", total, 0);
-        ramet_status status = cli_sink_drain(to, err);
-        if (status != RAMET_OK) return status;
-    }
-}
-
-/* The copy has no name, so it is gone with the process however that ends. */
-static ramet_status spool(int from, cli_arena *arena, cli_source *source, ramet_error *err) {
-    const char *folder = getenv("TMPDIR");
-    if (!folder || !*folder) folder = "/var/tmp";
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/ramet-XXXXXX", folder);
-    cli_sink copy = {.fd = mkostemp(path, O_CLOEXEC), .name = "the temporary copy in TMPDIR"};
-    if (copy.fd < 0) return cli_fail_errno(err, "make a temporary file in", folder);
-    unlink(path);
-    int len = snprintf(path, sizeof path, "/proc/self/fd/%d", copy.fd);
-    source->path = cli_copy(arena, path, (size_t)len);
-    source->folder = ".";
-    return copy_pipe(from, &copy, source->label, err);
-}
-
-/* -1 if the extension says nothing. */
-static int format_by_name(const char *path) {
-    size_t len = strlen(path) - (cli_ends_with(path, ".gz") ? 3 : 0);
-    const char *dot = memrchr(path, '.', len);
-    int format =
-        dot ? cli_word_index(dot + 1, (size_t)(path + len - dot - 1), CLI_INPUT_FORMATS) : -1;
-    return format <= CLI_FROM_TAR ? format : -1;
-}
-
-static bool starts_like_json(cli_span head) {
+static bool starts_like_json(rt_chars head) {
     /* Passes over byte-order marks and the zeros of wide encodings too. */
     while (head.at < head.end && strchr(" \t\r\n\x1e\xef\xbb\xbf\xfe\xff[", *head.at)) head.at++;
-    return cli_eat(&head, "{");
+    return rt_eat(&head, "{");
 }
 
-static ramet_status detect_format(cli_source *source, ramet_error *err) {
-    char bytes[HEAD_BYTES];
-    size_t got = 0;
-    cli_stream stream = {0};
-    ramet_status status = cli_stream_open(&stream, source, err);
+static rt_input_format format_by_content(const char *label, rt_chars head) {
+    bool binary = memchr(head.at, 0, rt_chars_len(head)) != NULL;
+    if (binary && rt_eat(&head, "PAR1")) return RT_FROM_PARQUET;
+    if (binary && (rt_eat(&head, "ARROW1") || rt_eat(&head, "\xff\xff\xff\xff")))
+        return RT_FROM_ARROW;
+    if (binary && rt_chars_len(head) == HEAD_BYTES &&
+        memcmp(head.at + TAR_MAGIC_AT, "ustar", 5) == 0) {
+        return RT_FROM_TAR;
+    }
+    int named = rt_format_by_name(label);
+    if (named >= 0) return (rt_input_format)named;
+    return starts_like_json(head) ? RT_FROM_JSON : RT_FROM_CSV;
+}
+
+static ramet_status read_head(const rt_input *input, char *bytes, size_t *got, ramet_error *err) {
+    rt_unpacker *stream = NULL;
+    ramet_status status = rt_unpacker_open(&input->place, input->label, true, &stream, err);
     if (status != RAMET_OK) return status;
-    status = cli_stream_read(&stream, bytes, sizeof bytes, &got, err);
-    cli_stream_close(&stream);
-    if (status != RAMET_OK) {
-        cli_prefix(err, "%s", source->label);
-        return status;
-    }
-    cli_span head = {bytes, bytes + got};
-    bool binary = memchr(bytes, 0, got) != NULL;
-    int named = format_by_name(source->label);
-    if (cli_eat(&head, "PK\3\4") || cli_eat(&head, "\xd0\xcf\x11\xe0")) {
-        return cli_fail(err, RAMET_UNSUPPORTED,
-                        "%s is a workbook or a zip archive; save it as CSV, or unpack it",
-                        source->label);
-    }
-    if (cli_eat(&head, "\x28\xb5\x2f\xfd") || cli_eat(&head, "\3757zXZ") ||
-        cli_eat(&head, "BZh91AY")) {
-        return cli_fail(err, RAMET_UNSUPPORTED,
-                        "%s is compressed, but not with gzip; unpack it into a pipe, and import -",
-                        source->label);
-    }
-    if (binary && cli_eat(&head, "PAR1")) {
-        source->format = CLI_FROM_PARQUET;
-    } else if (binary && (cli_eat(&head, "ARROW1") || cli_eat(&head, "\xff\xff\xff\xff"))) {
-        source->format = CLI_FROM_ARROW;
-    } else if (binary && got == HEAD_BYTES && memcmp(bytes + TAR_MAGIC_AT, "ustar", 5) == 0) {
-        source->format = CLI_FROM_TAR;
-    } else if (named >= 0) {
-        source->format = (cli_input_format)named;
-    } else {
-        source->format = starts_like_json(head) ? CLI_FROM_JSON : CLI_FROM_CSV;
-    }
-    return RAMET_OK;
+    status = rt_unpacker_read(stream, bytes, HEAD_BYTES, got, err);
+    if (status != RAMET_OK) rt_error_prefix(err, "%s", input->label);
+    rt_unref(stream);
+    return status;
 }
 
-static ramet_status spool_path(cli_arena *arena, cli_source *source, ramet_error *err) {
-    int fd = open(source->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return cli_fail_errno(err, "open", source->label);
-    ramet_status status = spool(fd, arena, source, err);
+/* A zip archive is a folder, unless all that it holds is one file of rows. */
+static ramet_status add_zip(rt_inputs *inputs, rt_input input, ramet_error *err) {
+    if (input.place.path == inputs->spool.path && input.name) {
+        return rt_fail(err, RAMET_UNSUPPORTED, "%s is a zip archive within another; unpack it",
+                       input.label);
+    }
+    rt_file *file = NULL;
+    rt_tree tree;
+    ramet_status status = rt_place_open(&input.place, input.label, &file, err);
+    if (status == RAMET_OK)
+        status = rt_zip_unpack(file, &inputs->spool, &inputs->arena, inputs->notes, &tree, err);
+    rt_unref(file);
+    if (status != RAMET_OK) return status;
+    bool one_table = tree.count == 1 && inputs->format < RT_FROM_TAR &&
+                     (inputs->format >= 0 || rt_format_by_name(tree.files[0].name) >= 0);
+    if (!one_table) return rt_inputs_add_tree(inputs, &tree, NULL, err);
+    input.label = rt_join_path(&inputs->arena, input.label, tree.files[0].name);
+    input.place = tree.files[0].place;
+    if (!input.name) input.name = tree.files[0].name;
+    return input.label ? rt_inputs_add_file(inputs, input, err) : rt_no_memory(err);
+}
+
+ramet_status rt_inputs_add_file(rt_inputs *inputs, rt_input input, ramet_error *err) {
+    input.format = (rt_input_format)inputs->format;
+    /* Shards that were chosen by their extension need no look. */
+    if (inputs->format < 0 || !input.name || rt_format_by_name(input.label) < 0) {
+        char bytes[HEAD_BYTES];
+        size_t got = 0;
+        ramet_status status = read_head(&input, bytes, &got, err);
+        if (status != RAMET_OK) return status;
+        rt_chars head = {bytes, bytes + got};
+        if (rt_eat(&head, "PK\3\4") || rt_eat(&head, "PK\5\6")) return add_zip(inputs, input, err);
+        if (rt_eat(&head, "\xd0\xcf\x11\xe0"))
+            return rt_fail(err, RAMET_UNSUPPORTED, "%s is a workbook; save it as CSV", input.label);
+        if (inputs->format < 0) input.format = format_by_content(input.label, head);
+    }
+    if (input.format >= RT_FROM_FOLDER) {
+        return rt_fail(err, RAMET_BAD_OPTION, "%s is not a folder, which does not fit --format",
+                       input.label);
+    }
+    return rt_vec_push(&inputs->found, input) ? RAMET_OK : rt_no_memory(err);
+}
+
+static ramet_status add_pipe(rt_inputs *inputs, int fd, const char *label, ramet_error *err) {
+    uint64_t position = inputs->spool.size;
+    char chunk[1 << 16];
+    for (ssize_t got = 1; got != 0;) {
+        got = read(fd, chunk, sizeof chunk);
+        if (got < 0 && errno != EINTR) return rt_fail_path(err, "read", label);
+        ramet_status status = rt_spool_write(&inputs->spool, chunk, (size_t)RT_MAX(got, 0), err);
+        if (status == RAMET_OK)
+            status = rt_progress("receiving bytes", inputs->spool.size - position, 0, err);
+        if (status != RAMET_OK) return status;
+    }
+    rt_input input = {.label = label,
+                      .place = rt_spool_place(&inputs->spool, position),
+                      .tree = {.label = ".", .folder = "."}};
+    return rt_inputs_add_file(inputs, input, err);
+}
+
+/* `name` is that of rt_input. */
+static ramet_status add_existing(rt_inputs *inputs, const char *path, const char *name,
+                                 ramet_error *err) {
+    struct stat info;
+    if (stat(path, &info) != 0) return rt_fail_path(err, "open", path);
+    if (S_ISDIR(info.st_mode))
+        return rt_inputs_add_tree(inputs, &(rt_tree){.label = path, .folder = path}, NULL, err);
+    if (S_ISREG(info.st_mode)) {
+        if (eaccess(path, R_OK) != 0) return rt_fail_path(err, "open", path);
+        size_t len = (size_t)(rt_base_name(path) - path);
+        const char *folder = len ? rt_copy_chars(&inputs->arena, path, len) : ".";
+        rt_input input = {.label = path,
+                          .place.path = path,
+                          .tree = {.label = folder, .folder = folder},
+                          .name = name};
+        return folder ? rt_inputs_add_file(inputs, input, err) : rt_no_memory(err);
+    }
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return rt_fail_path(err, "open", path);
+    ramet_status status = add_pipe(inputs, fd, path, err);
     close(fd);
     return status;
 }
 
-ramet_status cli_source_find(const char *path, int format, cli_arena *arena, cli_source *out,
-                             ramet_error *err) {
-    bool is_stdin = strcmp(path, "-") == 0;
-    struct stat info = {0};
-    if (!is_stdin && stat(path, &info) != 0) return cli_fail_errno(err, "open", path);
-    const char *slash = strrchr(path, '/');
-    *out = (cli_source){path, is_stdin ? "standard input" : path,
-                        slash ? cli_copy(arena, path, (size_t)(slash + 1 - path)) : ".",
-                        (cli_input_format)format};
-    if (format >= 0 && S_ISDIR(info.st_mode) != (format >= CLI_FROM_FOLDER)) {
-        return cli_fail(err, CLI_USAGE, "%s is %sa folder, which does not fit --format", out->label,
-                        S_ISDIR(info.st_mode) ? "" : "not ");
-    }
-    if (S_ISDIR(info.st_mode)) {
-        out->folder = path;
-        if (format < 0)
-            out->format = cli_find_metadata(path, arena) ? CLI_FROM_MEDIA : CLI_FROM_FOLDER;
-        return RAMET_OK;
-    }
-    ramet_status status = RAMET_OK;
-    if (!S_ISREG(info.st_mode))
-        status = is_stdin ? spool(STDIN_FILENO, arena, out, err) : spool_path(arena, out, err);
-    return status == RAMET_OK && format < 0 ? detect_format(out, err) : status;
+/* The length of the folders that lead to the first wildcard, or to the last part. */
+static size_t fixed_part(const char *path) {
+    const char *slash = memrchr(path, '/', strcspn(path, WILDCARDS));
+    return slash ? (size_t)(slash + 1 - path) : 0;
 }
 
-ramet_status cli_resolve_file(const char *folder, const ramet_value *name, const cli_names *allowed,
-                              cli_arena *arena, ramet_value *out, ramet_error *err) {
-    cli_span text = cli_value_span(name);
-    if (memchr(text.at, 0, cli_span_len(text)))
-        return cli_fail(err, RAMET_INVALID, "a path holds a zero byte");
-    char *path = cli_take(arena, strlen(folder) + cli_span_len(text) + 2, 1), *end = path;
-    if (text.at == text.end || *text.at != '/')
-        end = stpcpy(stpcpy(path, folder), cli_ends_with(folder, "/") ? "" : "/");
-    memcpy(end, text.at, cli_span_len(text));
-    char real[PATH_MAX];
-    struct stat info;
-    if (!realpath(path, real) || stat(real, &info) != 0 || eaccess(real, R_OK) != 0) {
-        return cli_fail_errno(err, "open", path);
+static ramet_status add_glob(rt_inputs *inputs, const char *pattern, ramet_error *err) {
+    size_t fixed = fixed_part(pattern);
+    if (strstr(pattern, "**")) {
+        const char *label = rt_copy_chars(&inputs->arena, pattern, fixed);
+        if (!label) return rt_no_memory(err);
+        rt_tree tree = {.label = label, .folder = fixed ? label : "."};
+        return rt_inputs_add_tree(inputs, &tree, pattern + fixed, err);
     }
-    if (!S_ISREG(info.st_mode))
-        return cli_fail(err, RAMET_INVALID, "%s is not a regular file", path);
-    /* A list from a stranger must not pull the user's private files into a store. */
-    bool inside = cli_lies_under(real, folder);
-    for (size_t i = 0; !inside && allowed && i < allowed->count; i++)
-        inside = cli_lies_under(real, allowed->items[i]);
-    if (!inside) {
-        return cli_fail(err, RAMET_INVALID,
-                        "%s lies outside the input's folder; allow that with --allow-external "
-                        "FOLDER, or in a media folder with --follow-links",
-                        real);
+    glob_t matches;
+    int code = glob(pattern, GLOB_NOSORT, NULL, &matches);
+    if (code == GLOB_NOSPACE) return rt_no_memory(err);
+    if (code != 0) return rt_fail(err, RAMET_NOT_FOUND, "nothing matches %s", pattern);
+    /* Sorted as a tree is, the order does not depend on the locale. */
+    rt_tree_files files = {0};
+    rt_tree sorted = {0};
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < matches.gl_pathc && status == RAMET_OK; i++) {
+        const char *path = rt_arena_copy(&inputs->arena, rt_str(matches.gl_pathv[i]));
+        if (!path || !rt_vec_push(&files, (rt_tree_file){.name = path})) status = rt_no_memory(err);
     }
-    *out = cli_bytes_value(RAMET_VALUE_FILE, cli_copy(arena, real, strlen(real)), strlen(real));
-    out->name = name->name;
-    return RAMET_OK;
+    globfree(&matches);
+    if (status == RAMET_OK) status = rt_tree_of(pattern, &files, &inputs->arena, &sorted, err);
+    rt_free(files.items);
+    for (size_t i = 0; i < sorted.count && status == RAMET_OK; i++) {
+        const char *path = sorted.files[i].name;
+        status = add_existing(inputs, path, path + RT_MIN(fixed, strlen(path)), err);
+    }
+    return status;
+}
+
+static ramet_status open_bucket(rt_inputs *inputs, const char *uri, size_t len, rt_storage **out,
+                                ramet_error *err) {
+    for (size_t i = 0; i < inputs->buckets.count; i++) {
+        *out = inputs->buckets.items[i];
+        if (strlen((*out)->uri) == len && memcmp((*out)->uri, uri, len) == 0) return RAMET_OK;
+    }
+    const char *bucket = rt_copy_chars(&inputs->arena, uri, len);
+    if (!bucket || !rt_vec_reserve(&inputs->buckets, inputs->buckets.count + 1))
+        return rt_no_memory(err);
+    ramet_status status = rt_storage_open(bucket, inputs->config, out, err);
+    if (status == RAMET_OK) inputs->buckets.items[inputs->buckets.count++] = *out;
+    return status;
+}
+
+typedef struct {
+    rt_arena *arena;
+    rt_storage *bucket;
+    rt_tree_files files;
+} listing;
+
+static ramet_status list_object(void *context, const rt_entry *entry, ramet_error *err) {
+    listing *list = context;
+    const char *key = rt_arena_copy(list->arena, rt_str(entry->key));
+    rt_tree_file file = {.name = key, .place = {list->bucket, key, true, 0, entry->size}};
+    if (!key || !rt_vec_push(&list->files, file)) return rt_no_memory(err);
+    return rt_progress("listing", list->files.count, 0, err);
+}
+
+/* The folder that the first `len` bytes of `key` name. */
+static ramet_status list_folder(rt_inputs *inputs, rt_storage *bucket, const char *key, size_t len,
+                                rt_tree *out, ramet_error *err) {
+    rt_arena *arena = &inputs->arena;
+    const char *part = rt_copy_chars(arena, key, len);
+    const char *folder = part ? rt_join_path(arena, part, "") : NULL;
+    const char *label = folder ? rt_join_path(arena, bucket->uri, folder) : NULL;
+    if (!label) return rt_no_memory(err);
+    listing list = {.arena = arena, .bucket = bucket};
+    ramet_status status = bucket->ops->list(bucket, folder, NULL, 0, list_object, &list, err);
+    if (status == RAMET_OK) status = rt_tree_of(label, &list.files, arena, out, err);
+    out->skip = strlen(folder);
+    rt_free(list.files.items);
+    return status;
+}
+
+static ramet_status add_remote(rt_inputs *inputs, const char *uri, ramet_error *err) {
+    const char *end = strchrnul(strstr(uri, "://") + 3, '/'), *key = end + (*end == '/');
+    rt_storage *bucket = NULL;
+    ramet_status status = open_bucket(inputs, uri, (size_t)(end - uri), &bucket, err);
+    if (status != RAMET_OK) return status;
+    rt_input input = {.label = uri, .place = {bucket, key}, .tree.label = uri};
+    rt_file *file = NULL;
+    status = *rt_base_name(key) ? rt_place_open(&input.place, uri, &file, err) : RAMET_NOT_FOUND;
+    if (status == RAMET_OK) status = file->ops->size(file, &input.place.size, err);
+    rt_unref(file);
+    if (status == RAMET_OK) {
+        input.place.partial = true;
+        if (inputs->names_files) {
+            size_t len = (size_t)(rt_base_name(key) - key);
+            status = list_folder(inputs, bucket, key, len, &input.tree, err);
+        }
+        return status == RAMET_OK ? rt_inputs_add_file(inputs, input, err) : status;
+    }
+    if (status != RAMET_NOT_FOUND) return status;
+    bool is_glob = strpbrk(key, WILDCARDS) != NULL;
+    size_t len = is_glob ? fixed_part(key) : strlen(key);
+    rt_tree tree = {0};
+    status = list_folder(inputs, bucket, key, len, &tree, err);
+    if (status != RAMET_OK) return status;
+    if (tree.count == 0) return rt_fail(err, RAMET_NOT_FOUND, "there is nothing at %s", uri);
+    return rt_inputs_add_tree(inputs, &tree, is_glob ? key + len : NULL, err);
+}
+
+ramet_status rt_inputs_add(rt_inputs *inputs, const char *source, ramet_error *err) {
+    source = rt_arena_copy(&inputs->arena, rt_str(source));
+    if (!source) return rt_no_memory(err);
+    if (strcmp(source, "-") == 0) return add_pipe(inputs, STDIN_FILENO, "standard input", err);
+    if (rt_is_s3(source)) return add_remote(inputs, source, err);
+    if (strpbrk(source, WILDCARDS) && access(source, F_OK) != 0)
+        return add_glob(inputs, source, err);
+    return add_existing(inputs, source, NULL, err);
+}
+
+void rt_inputs_release(rt_inputs *inputs) {
+    rt_unref_array(inputs->buckets.items, inputs->buckets.count);
+    rt_spool_close(&inputs->spool);
+    rt_arena_release(&inputs->arena);
+    rt_free(inputs->found.items);
 }

@@ -1,8 +1,5 @@
 /* Finds the delimiter and the header of a file, by splitting its first records in each way. */
-#include "common/terminal.h"
-#include "import/lexer.h"
-
-#include <inttypes.h>
+#include "exchange/import/lexer.h"
 
 enum { SAMPLE_RECORDS = 200, SAMPLE_BYTES = 1 << 20 };
 
@@ -37,19 +34,20 @@ static void find_width(sample *s) {
     }
 }
 
-static ramet_status take_sample(const cli_source *source, const cli_reader_options *options,
-                                const cli_layout *layout, sample *s, ramet_error *err) {
+static ramet_status take_sample(const rt_input *source, const rt_reading *options,
+                                const rt_csv_layout *layout, sample *s, ramet_error *err) {
     *s = (sample){.delimiter = layout->delimiter};
-    cli_lexer lexer;
-    ramet_status status = cli_lexer_open(&lexer, source, options, layout->delimiter, err);
+    rt_csv_lexer lexer;
+    ramet_status status = rt_csv_lexer_open(&lexer, source, options, layout->delimiter, err);
     if (status != RAMET_OK) return status;
-    cli_lexer_skip_lines(&lexer, layout->skipped_lines);
+    rt_csv_lexer_skip_lines(&lexer, layout->skipped_lines);
     /* A failure only ends the sample: it may come from a wrong delimiter. */
     while (s->count < SAMPLE_RECORDS &&
-           (s->count < 8 || cli_input_offset(&lexer.input) < SAMPLE_BYTES)) {
-        s->failed = cli_lexer_next(&lexer, err) != RAMET_OK;
+           (s->count < 8 || rt_text_offset(&lexer.input) < SAMPLE_BYTES)) {
+        status = rt_csv_lexer_next(&lexer, err);
+        s->failed = status != RAMET_OK;
         if (s->failed || lexer.count == 0) break;
-        size_t extent = cli_lexer_extent(&lexer);
+        size_t extent = rt_csv_lexer_extent(&lexer);
         if (extent > 0) {
             s->records[s->count++] =
                 (record){lexer.line, lexer.count, extent, lexer.text.data[0] == '#', false};
@@ -57,9 +55,9 @@ static ramet_status take_sample(const cli_source *source, const cli_reader_optio
             s->records[s->count - 1].before_blank = true;
         }
     }
-    cli_lexer_close(&lexer);
+    rt_csv_lexer_close(&lexer);
     find_width(s);
-    return RAMET_OK;
+    return status == RAMET_INVALID ? RAMET_OK : status;
 }
 
 /* How evenly the delimiter splits the records, or 0 if it only strays into a single column. This is
@@ -89,27 +87,29 @@ static size_t count_titles(const sample *s) {
 }
 
 /* Excel's way to name the delimiter: a first line like "sep=;". */
-static ramet_status read_declaration(const cli_source *source, const cli_reader_options *options,
-                                     cli_layout *layout, ramet_error *err) {
-    cli_input input;
-    ramet_status status = cli_input_open(&input, source, options, err);
+static ramet_status read_declaration(const rt_input *source, const rt_reading *options,
+                                     rt_csv_layout *layout, ramet_error *err) {
+    rt_text input;
+    ramet_status status = rt_text_open(&input, source, options, err);
     if (status != RAMET_OK) return status;
-    cli_span start = {input.at, input.end};
-    if (cli_eat(&start, "sep=") && cli_span_len(start) >= 2 &&
+    rt_chars start = {input.at, input.end};
+    if (rt_eat(&start, "sep=") && rt_chars_len(start) >= 2 &&
         (start.at[1] == '\r' || start.at[1] == '\n')) {
         if (!layout->delimiter) layout->delimiter = start.at[0];
         if (layout->skipped_lines == 0) layout->skipped_lines = 1;
     }
-    cli_input_close(&input);
-    return RAMET_OK;
+    status = input.status == RAMET_INVALID ? RAMET_OK : rt_text_check(&input, RAMET_OK, err);
+    rt_text_close(&input);
+    return status;
 }
 
-ramet_status cli_find_layout(const cli_source *source, const cli_reader_options *options,
-                             cli_layout *out, ramet_error *err) {
-    cli_reader_options silent = *options;
-    silent.repeated = true;
-    cli_layout layout = {options->delimiter, options->header_line ? options->header_line - 1 : 0};
-    if (!layout.delimiter && source->format == CLI_FROM_TSV) layout.delimiter = '\t';
+ramet_status rt_csv_find_layout(const rt_input *source, const rt_reading *options,
+                                rt_csv_layout *out, ramet_error *err) {
+    rt_reading silent = *options;
+    silent.notes = NULL;
+    rt_csv_layout layout = {options->delimiter,
+                            options->header_line ? options->header_line - 1 : 0};
+    if (!layout.delimiter && source->format == RT_FROM_TSV) layout.delimiter = '\t';
     ramet_status status = read_declaration(source, &silent, &layout, err);
 
     /* In a tie the earlier wins, being less likely to lie within cells. */
@@ -124,10 +124,11 @@ ramet_status cli_find_layout(const cli_source *source, const cli_reader_options 
     layout.delimiter = best.delimiter;
     size_t titles = options->set_header ? 0 : count_titles(&best);
     if (titles > 0) layout.skipped_lines = best.records[titles].line - 1;
-    if (titles > 0 && !options->repeated) {
-        cli_note("%s: the header is taken to be line %" PRIu64
-                 ", and what is above it is skipped; --header sets another",
-                 source->label, best.records[titles].line);
+    if (titles > 0) {
+        rt_note(options->notes,
+                "%s: the header is taken to be line %" PRIu64
+                ", and what is above it is skipped; --header sets another",
+                source->label, best.records[titles].line);
     }
     *out = layout;
     return RAMET_OK;

@@ -1,148 +1,180 @@
-#include "import/lexer.h"
-
-#include <stdlib.h>
+#include "exchange/import/lexer.h"
 
 enum { DOS_END_OF_FILE = 0x1a };
 
-ramet_status cli_lexer_open(cli_lexer *lexer, const cli_source *source,
-                            const cli_reader_options *options, char delimiter, ramet_error *err) {
-    *lexer = (cli_lexer){.delimiter = delimiter};
-    return cli_input_open(&lexer->input, source, options, err);
+static const char QUOTE_HINT[] = "pass --quote none if quotes are only text here";
+static const char ESCAPE_HINT[] = "pass --escape '\\' if a backslash marks one";
+
+ramet_status rt_csv_lexer_open(rt_csv_lexer *lexer, const rt_input *source,
+                               const rt_reading *options, char delimiter, ramet_error *err) {
+    *lexer = (rt_csv_lexer){.delimiter = delimiter,
+                            .quote = options->set_quote ? options->quote : '"',
+                            .escape = options->escape};
+    return rt_text_open(&lexer->input, source, options, err);
 }
 
-void cli_lexer_close(cli_lexer *lexer) {
-    cli_input_close(&lexer->input);
-    cli_text_free(&lexer->text);
-    free(lexer->cells);
+void rt_csv_lexer_close(rt_csv_lexer *lexer) {
+    rt_text_close(&lexer->input);
+    rt_buf_release(&lexer->text);
+    rt_free(lexer->cells);
     lexer->cells = NULL;
 }
 
-/* Copies up to `stop`, a line ending or a zero byte, and gives that byte. It also stops once the
- * record is too long. */
-static int copy_until(cli_lexer *lexer, char stop) {
-    cli_input *input = &lexer->input;
-    while (cli_peek(input) != CLI_END && lexer->text.len <= CLI_MAX_ROW_BYTES) {
+/* Copies up to `stop`, `escape`, a line ending or a zero byte, and gives that byte. It also stops
+ * once the record is too long. */
+static int copy_until(rt_csv_lexer *lexer, char stop, char escape) {
+    rt_text *input = &lexer->input;
+    while (rt_text_peek(input) != RT_TEXT_END && lexer->text.len <= RT_MAX_ROW_BYTES) {
         const char *at = input->at, *end = input->end;
-        while (at < end && *at != stop && *at != '\n' && *at != '\r' && *at) at++;
-        cli_add(&lexer->text, input->at, (size_t)(at - input->at));
+        while (at < end && *at != stop && *at != '\n' && *at != '\r' && *at && *at != escape) at++;
+        rt_put(&lexer->text, input->at, (size_t)(at - input->at));
         input->at = at;
         if (at < end) return (uint8_t)*at;
     }
-    return CLI_END;
+    return RT_TEXT_END;
 }
 
 /* Consumes a line ending, and gives it, or "". */
-static const char *take_ending(cli_lexer *lexer) {
-    bool cr = cli_accept(&lexer->input, '\r'), lf = cli_accept(&lexer->input, '\n');
+static const char *take_ending(rt_csv_lexer *lexer) {
+    bool cr = rt_text_accept(&lexer->input, '\r'), lf = rt_text_accept(&lexer->input, '\n');
     lexer->lines += cr || lf;
     return cr && lf ? "\r\n" : cr ? "\r" : lf ? "\n" : "";
 }
 
-void cli_lexer_skip_lines(cli_lexer *lexer, uint64_t count) {
-    while (lexer->lines < count && cli_peek(&lexer->input) != CLI_END) {
+void rt_csv_lexer_skip_lines(rt_csv_lexer *lexer, uint64_t count) {
+    while (lexer->lines < count && rt_text_peek(&lexer->input) != RT_TEXT_END) {
         if (!*take_ending(lexer)) lexer->input.at++;
     }
 }
 
+/* Copies from an escape on. It is only text unless one of `escaped`, or itself, follows. */
+static void copy_escaped(rt_csv_lexer *lexer, const char *escaped) {
+    lexer->input.at++;
+    int next = rt_text_peek(&lexer->input);
+    bool escapes = next == (uint8_t)lexer->escape || (next > 0 && strchr(escaped, next));
+    rt_put_u8(&lexer->text, escapes ? (uint8_t)next : (uint8_t)lexer->escape);
+    lexer->lines += escapes && next == '\n';
+    lexer->input.at += escapes;
+}
+
 /* Copies a quoted cell from after its opening quote. `plain` says that nothing in it needed them.
  */
-static ramet_status copy_quoted(cli_lexer *lexer, bool *plain, ramet_error *err) {
-    size_t start = lexer->text.len;
+static ramet_status copy_quoted(rt_csv_lexer *lexer, bool *plain, ramet_error *err) {
+    rt_buf *text = &lexer->text;
+    size_t start = text->len;
     for (*plain = true;; *plain = false) {
-        int stop = copy_until(lexer, '"');
-        if (stop == CLI_END)
-            return cli_fail(err, RAMET_INVALID, "the quote that opens cell %zu is never closed",
-                            lexer->count + 1);
+        int stop = copy_until(lexer, lexer->quote, lexer->escape);
+        if (text->failed) return rt_no_memory(err);
+        if (stop == RT_TEXT_END) {
+            return rt_fail(err, RAMET_INVALID, "the quote that opens cell %zu is never closed; %s",
+                           lexer->count + 1, lexer->backslash_quote ? ESCAPE_HINT : QUOTE_HINT);
+        }
         if (stop == '\r' || stop == '\n') {
             const char *ending = take_ending(lexer);
-            cli_adds(&lexer->text, strlen(ending) == 2 && lexer->fold_crlf ? "\n" : ending);
+            rt_put_chars(text, strlen(ending) == 2 && lexer->fold_crlf ? "\n" : ending);
+            continue;
+        }
+        if (stop && stop == lexer->escape) {
+            copy_escaped(lexer, (char[]){lexer->quote, 0});
             continue;
         }
         lexer->input.at++;
-        if (stop == '"' && !cli_accept(&lexer->input, '"')) break;
-        cli_addc(&lexer->text, (char)stop);
+        lexer->backslash_quote |= !lexer->escape && text->data[text->len - 1] == '\\';
+        if (stop == lexer->quote && !rt_text_accept(&lexer->input, stop)) break;
+        rt_put_u8(text, (uint8_t)stop);
     }
-    const char *text = lexer->text.data + start;
-    size_t len = lexer->text.len - start;
-    if (memchr(text, lexer->delimiter, len) || memchr(text, '\\', len)) *plain = false;
+    const uint8_t *cell = text->data + start;
+    size_t len = text->len - start;
+    if (memchr(cell, lexer->delimiter, len) || memchr(cell, '\\', len)) *plain = false;
     return RAMET_OK;
 }
 
-static bool ends_cell(const cli_lexer *lexer, int byte) {
-    return byte == CLI_END || byte == '\r' || byte == '\n' || byte == (uint8_t)lexer->delimiter;
+static bool ends_cell(const rt_csv_lexer *lexer, int byte) {
+    return byte == RT_TEXT_END || byte == '\r' || byte == '\n' || byte == (uint8_t)lexer->delimiter;
 }
 
-static void copy_spaces(cli_lexer *lexer) {
-    while (lexer->delimiter != ' ' && lexer->text.len <= CLI_MAX_ROW_BYTES &&
-           cli_accept(&lexer->input, ' ')) {
-        cli_addc(&lexer->text, ' ');
+static void copy_spaces(rt_csv_lexer *lexer) {
+    while (lexer->delimiter != ' ' && lexer->text.len <= RT_MAX_ROW_BYTES &&
+           rt_text_accept(&lexer->input, ' ')) {
+        rt_put_u8(&lexer->text, ' ');
     }
 }
 
-static ramet_status read_cell(cli_lexer *lexer, cli_cell *cell, ramet_error *err) {
-    cli_text *text = &lexer->text;
+static ramet_status read_cell(rt_csv_lexer *lexer, rt_csv_cell *cell, ramet_error *err) {
+    rt_buf *text = &lexer->text;
     size_t start = text->len;
     copy_spaces(lexer);
-    if (cli_accept(&lexer->input, '"')) {
+    if (lexer->quote && rt_text_accept(&lexer->input, lexer->quote)) {
         /* The quotes are copied too, for a cell like `"Big" Joe`, where they are only text. */
-        cli_addc(text, '"');
+        rt_put_u8(text, (uint8_t)lexer->quote);
         size_t inner = text->len;
         bool plain;
         ramet_status status = copy_quoted(lexer, &plain, err);
         if (status != RAMET_OK) return status;
-        *cell = (cli_cell){inner, text->len - inner, true};
-        cli_addc(text, '"');
+        *cell = (rt_csv_cell){inner, text->len - inner, true};
+        rt_put_u8(text, (uint8_t)lexer->quote);
         copy_spaces(lexer);
-        if (ends_cell(lexer, cli_peek(&lexer->input))) return RAMET_OK;
+        if (ends_cell(lexer, rt_text_peek(&lexer->input))) return RAMET_OK;
         if (!plain) {
-            return cli_fail(err, RAMET_INVALID,
-                            "text follows the closing quote of cell %zu; a quote within quotes is "
-                            "written twice, as \"\"",
-                            lexer->count + 1);
+            return rt_fail(err, RAMET_INVALID,
+                           "text follows the closing quote of cell %zu; a quote within quotes is "
+                           "written twice, as \"\"; %s",
+                           lexer->count + 1, lexer->backslash_quote ? ESCAPE_HINT : QUOTE_HINT);
         }
     }
-    int stop = copy_until(lexer, lexer->delimiter);
+    /* Where there are quotes, writers escape only within them. */
+    char escape = lexer->quote ? '\0' : lexer->escape;
+    int stop;
+    while ((stop = copy_until(lexer, lexer->delimiter, escape)) == escape && escape)
+        copy_escaped(lexer, (char[]){lexer->delimiter, '\n', '"', 0});
     if (stop == 0)
-        return cli_fail(err, RAMET_INVALID,
-                        "a zero byte shows that this is not text; pass --format or --encoding, or "
-                        "import the folder that holds it");
-    if (stop == CLI_END && text->len > start && text->data[text->len - 1] == DOS_END_OF_FILE)
+        return rt_fail(err, RAMET_INVALID,
+                       "a zero byte shows that this is not text; pass --format or --encoding, or "
+                       "import the folder that holds it");
+    if (stop == RT_TEXT_END && text->len > start && text->data[text->len - 1] == DOS_END_OF_FILE)
         text->len--;
-    *cell = (cli_cell){start, text->len - start, false};
+    *cell = (rt_csv_cell){start, text->len - start, false};
     return RAMET_OK;
 }
 
-static ramet_status read_cells(cli_lexer *lexer, ramet_error *err) {
+static ramet_status read_cells(rt_csv_lexer *lexer, ramet_error *err) {
     do {
-        if (lexer->count == CLI_MAX_COLUMNS)
-            return cli_fail(err, RAMET_INVALID, "the row has more than %d cells", CLI_MAX_COLUMNS);
+        if (lexer->count == RT_MAX_INPUT_COLUMNS)
+            return rt_fail(err, RAMET_INVALID, "the row has more than %d cells",
+                           RT_MAX_INPUT_COLUMNS);
+        if (lexer->count == lexer->capacity &&
+            !rt_reserve(&lexer->cells, &lexer->capacity, lexer->count + 1, sizeof *lexer->cells))
+            return rt_no_memory(err);
         ramet_status status = read_cell(lexer, &lexer->cells[lexer->count], err);
-        if (lexer->text.len > CLI_MAX_ROW_BYTES) {
-            return cli_fail(err, RAMET_INVALID,
-                            "the row is longer than %d MiB, or has a quote that is never closed",
-                            CLI_MAX_ROW_BYTES >> 20);
+        if (lexer->text.failed) return rt_no_memory(err);
+        if (lexer->text.len > RT_MAX_ROW_BYTES) {
+            return rt_fail(err, RAMET_INVALID,
+                           "the row is longer than %d MiB, or has a quote that is never closed",
+                           RT_MAX_ROW_BYTES >> 20);
         }
         if (status != RAMET_OK) return status;
         lexer->count++;
-    } while (cli_accept(&lexer->input, (uint8_t)lexer->delimiter));
+    } while (rt_text_accept(&lexer->input, (uint8_t)lexer->delimiter));
     const char *ending = take_ending(lexer);
     lexer->has_ending = *ending;
     lexer->ends_in_crlf = strlen(ending) == 2;
     return RAMET_OK;
 }
 
-ramet_status cli_lexer_next(cli_lexer *lexer, ramet_error *err) {
-    if (!lexer->cells) lexer->cells = cli_alloc(CLI_MAX_COLUMNS, sizeof *lexer->cells);
+ramet_status rt_csv_lexer_next(rt_csv_lexer *lexer, ramet_error *err) {
+
     lexer->line = lexer->lines + 1;
     lexer->count = lexer->text.len = 0;
-    cli_str(&lexer->text);
-    cli_accept_mark(&lexer->input);
-    ramet_status status = cli_peek(&lexer->input) == CLI_END ? RAMET_OK : read_cells(lexer, err);
-    return cli_input_check(&lexer->input, status, err);
+    lexer->backslash_quote = false;
+    if (!rt_buf_room(&lexer->text, 0)) return rt_no_memory(err);
+    rt_text_accept_mark(&lexer->input);
+    ramet_status status =
+        rt_text_peek(&lexer->input) == RT_TEXT_END ? RAMET_OK : read_cells(lexer, err);
+    return rt_text_check(&lexer->input, status, err);
 }
 
-size_t cli_lexer_extent(const cli_lexer *lexer) {
+size_t rt_csv_lexer_extent(const rt_csv_lexer *lexer) {
     size_t extent = lexer->count;
-    while (extent > 0 && cli_span_len(cli_trim(cli_lexer_cell(lexer, extent - 1))) == 0) extent--;
+    while (extent > 0 && rt_chars_len(rt_trim(rt_csv_lexer_cell(lexer, extent - 1))) == 0) extent--;
     return extent;
 }

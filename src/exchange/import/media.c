@@ -1,145 +1,194 @@
-/* Rows from a folder with a metadata file, joined on the column file_name. The files that the
+/* Rows from a folder with metadata files, joined on the column file_name. The files that the
  * metadata names come first, in its order, and then all the others. */
-#include "common/scalars.h"
-#include "import/folder.h"
-
-#include <jansson.h>
-#include <stdlib.h>
+#include "base/map.h"
+#include "exchange/import/reader.h"
+#include "exchange/splits.h"
 
 typedef struct {
-    cli_reader base;
-    const cli_source *source;
-    cli_arena arena;
-    cli_source metadata_source;
-    cli_reader *metadata; /* NULL once it has ended. */
-    cli_reader *files;
-    cli_names anywhere; /* What --follow-links allows. */
-    json_t *given;      /* The paths that need no row of their own. */
+    rt_row_reader base;
+    const rt_input *input;
+    const rt_reading *options;
+    rt_arena arena;
+    rt_names tables; /* The metadata files. */
+    size_t opened;
+    bool with_split;
+    rt_input table;
+    rt_row_reader *metadata; /* Of `table`, or NULL. */
+    rt_row_reader *files;
+    rt_map given; /* The paths that need no row of their own. */
+    rt_map renamed;
 } media;
 
-const char *cli_find_metadata(const char *folder, cli_arena *arena) {
-    static const char *const names[] = {"metadata.csv", "metadata.CSV", "metadata.jsonl",
-                                        "metadata.JSONL"};
-    char *path = cli_take(arena, strlen(folder) + 32, 1);
-    char *name = stpcpy(stpcpy(path, folder), cli_ends_with(folder, "/") ? "" : "/");
-    for (size_t i = 0; i < CLI_COUNT(names); i++) {
-        struct stat info;
-        stpcpy(name, names[i]);
-        if (stat(path, &info) == 0 && S_ISREG(info.st_mode)) return path;
+static ramet_status find_named(media *m, const ramet_value *name, rt_arena *arena,
+                               rt_tree_file *out, ramet_error *err) {
+    if (!name || !rt_is_text_value(name)) {
+        return rt_fail(err, RAMET_INVALID,
+                       "the row has no file_name; --format folder imports this as a plain folder");
     }
-    return NULL;
+    const char *table = m->tables.items[m->opened - 1];
+    size_t folder_len = (size_t)(rt_base_name(table) - table), len = name->as.bytes.len;
+    char *path = rt_arena_alloc(arena, folder_len + len + 1, 1);
+    if (!path) return rt_no_memory(err);
+    rt_copy(mempcpy(path, table, folder_len), name->as.bytes.data, len);
+    if (strlen(path) < folder_len + len || !rt_tidy_name(path + folder_len))
+        return rt_fail(err, RAMET_INVALID, "file_name must be a path inside the folder");
+    bool added;
+    if (!rt_map_insert(&m->given, rt_str(path), &added)) return rt_no_memory(err);
+    if (!added) return rt_fail(err, RAMET_INVALID, "file_name \"%s\" comes twice", path);
+    const rt_names anywhere = {(const char *[]){"/"}, m->options->follow_links, 1};
+    return rt_tree_find(&m->input->tree, path, &anywhere, arena, out, err);
 }
 
-/* Spells the name as a walk of the folder would. NULL if it leaves the folder. */
-static char *tidy_name(const ramet_value *name, cli_arena *arena) {
-    cli_span text = cli_value_span(name);
-    char *tidy = cli_take(arena, cli_span_len(text) + 1, 1), *end = tidy;
-    if (cli_eat(&text, "/")) return NULL;
-    while (text.at < text.end) {
-        size_t len = 0;
-        while (text.at + len < text.end && text.at[len] != '/' && text.at[len] != '\\') len++;
-        int special = cli_word_index(text.at, len, "..|.|");
-        if (special == 0) return NULL;
-        if (special < 0 && end > tidy) *end++ = '/';
-        if (special < 0) end = mempcpy(end, text.at, len);
-        text.at += len + (text.at + len < text.end);
+/* The columns that describe a file keep their names. */
+static ramet_status rename_cell(media *m, rt_arena *arena, ramet_value *cell, ramet_error *err) {
+    const char *old = cell->name;
+    char *name = rt_arena_alloc(arena, strlen(old) + sizeof "metadata_", 1);
+    bool added;
+    if (!name || !rt_map_insert(&m->renamed, rt_str(old), &added)) return rt_no_memory(err);
+    stpcpy(stpcpy(name, "metadata_"), old);
+    cell->name = name;
+    if (added) {
+        rt_note(m->options->notes,
+                "%s: column \"%s\" is imported as \"%s\", since each file has a \"%s\" of its own",
+                m->table.label, old, name, old);
     }
-    return tidy;
-}
-
-static ramet_status describe_named(media *m, const ramet_value *name, cli_arena *arena,
-                                   ramet_value *cells, ramet_error *err) {
-    if (!name || !cli_is_text_value(name)) {
-        return cli_fail(err, RAMET_INVALID,
-                        "the row has no file_name; --format folder imports this as a plain folder");
-    }
-    const char *path = tidy_name(name, arena);
-    if (!path) return cli_fail(err, RAMET_INVALID, "file_name must be a path inside the folder");
-    if (json_object_get(m->given, path))
-        return cli_fail(err, RAMET_INVALID, "file_name \"%s\" comes twice", path);
-    json_object_set_new(m->given, path, json_null());
-    ramet_value tidy = cli_bytes_value(RAMET_VALUE_STRING, path, strlen(path)), file;
-    ramet_status status = cli_resolve_file(m->source->path, &tidy, &m->anywhere, arena, &file, err);
-    if (status != RAMET_OK) return status;
-    struct stat info;
-    if (stat(file.as.bytes.data, &info) != 0) return cli_fail_errno(err, "examine", path);
-    cli_describe_file(path, file.as.bytes.data, &info, cells);
     return RAMET_OK;
 }
 
-static ramet_status join(media *m, cli_arena *arena, ramet_value *row, ramet_error *err) {
-    ramet_value *cells = cli_take(arena, CLI_FILE_COLUMNS + row->as.list.count, sizeof *cells);
-    size_t count = CLI_FILE_COLUMNS;
-    const ramet_value *name = NULL;
-    for (size_t i = 0; i < row->as.list.count; i++) {
-        const ramet_value *cell = &row->as.list.items[i];
-        if (strcmp(cell->name, "file_name") == 0) {
-            name = cell;
-        } else {
-            cells[count++] = *cell;
-        }
+static ramet_status join(media *m, rt_arena *arena, ramet_value *row, ramet_error *err) {
+    const ramet_value *items = row->as.list.items, *name = NULL;
+    size_t width = row->as.list.count, count = 0;
+    bool with_split = m->with_split;
+    for (size_t i = 0; i < width; i++) {
+        if (strcmp(items[i].name, "file_name") == 0) name = &items[i];
+        if (strcmp(items[i].name, RT_SPLIT_COLUMN) == 0) with_split = false;
     }
-    *row = cli_list_value(RAMET_VALUE_STRUCT, cells, count);
-    return describe_named(m, name, arena, cells, err);
+    ramet_value *cells = rt_arena_alloc(arena, RT_MAX_FILE_CELLS + width, sizeof *cells);
+    if (!cells) return rt_no_memory(err);
+    rt_tree_file file = {0};
+    ramet_status status = find_named(m, name, arena, &file, err);
+    if (status == RAMET_OK)
+        status = rt_describe_file(&file, m->options, with_split, arena, cells, &count, err);
+    for (size_t i = 0, own = count; i < width && status == RAMET_OK; i++) {
+        if (&items[i] == name) continue;
+        cells[count] = items[i];
+        for (size_t k = 0; k < own && status == RAMET_OK; k++) {
+            if (strcmp(cells[k].name, items[i].name) == 0)
+                status = rename_cell(m, arena, &cells[count], err);
+        }
+        count++;
+    }
+    *row = rt_list_value(RAMET_VALUE_STRUCT, cells, count);
+    return status;
 }
 
-static ramet_status media_next(cli_reader *reader, cli_arena *arena, ramet_value *row,
-                               ramet_error *err) {
-    media *m = (media *)reader;
-    if (m->metadata) {
-        ramet_status status = m->metadata->next(m->metadata, arena, row, err);
-        reader->position = m->metadata->position;
-        if (status != RAMET_OK) return status;
-        if (row->kind != RAMET_VALUE_NULL) return join(m, arena, row, err);
-        m->metadata->close(m->metadata);
-        m->metadata = NULL;
-        reader->label = m->source->label;
-        reader->unit = NULL;
-    }
-    for (;;) {
+static ramet_status open_table(media *m, ramet_error *err) {
+    const char *name = m->tables.items[m->opened++];
+    const rt_tree *tree = &m->input->tree;
+    const rt_names anywhere = {(const char *[]){"/"}, 1, 1};
+    rt_tree_file file;
+    ramet_status status = rt_tree_find(tree, name, &anywhere, &m->arena, &file, err);
+    if (status != RAMET_OK) return status;
+    m->table = (rt_input){.label = rt_join_path(&m->arena, tree->label, name),
+                          .format = (rt_input_format)rt_format_by_name(name),
+                          .place = file.place};
+    return m->table.label ? rt_rows_open(&m->table, m->options, &m->metadata, err)
+                          : rt_no_memory(err);
+}
+
+static ramet_status next_other(media *m, rt_arena *arena, ramet_value *row, ramet_error *err) {
+    const char *path;
+    do {
+        rt_arena_release(arena);
         ramet_status status = m->files->next(m->files, arena, row, err);
         if (status != RAMET_OK || row->kind == RAMET_VALUE_NULL) return status;
-        if (!json_object_get(m->given, row->as.list.items[0].as.bytes.data)) return RAMET_OK;
+        path = row->as.list.items[0].as.bytes.data;
+    } while (rt_map_find(&m->given, rt_str(path)));
+    rt_chars split = rt_split_of_folder(path);
+    /* The row has room for it. */
+    if (m->with_split && !m->options->label_folders && split.at < split.end) {
+        ((ramet_value *)row->as.list.items)[row->as.list.count++] = (ramet_value){
+            RAMET_VALUE_STRING, RT_SPLIT_COLUMN, .as.bytes = {split.at, rt_chars_len(split)}};
     }
-}
-
-static void media_close(cli_reader *reader) {
-    media *m = (media *)reader;
-    if (m->metadata) m->metadata->close(m->metadata);
-    if (m->files) m->files->close(m->files);
-    json_decref(m->given);
-    cli_names_free(&m->anywhere);
-    cli_arena_free(&m->arena);
-    free(m);
-}
-
-static ramet_status open_parts(media *m, const cli_reader_options *options, ramet_error *err) {
-    const char *path = cli_find_metadata(m->source->path, &m->arena);
-    if (!path)
-        return cli_fail(err, RAMET_NOT_FOUND, "%s has no metadata.csv or metadata.jsonl",
-                        m->source->label);
-    m->metadata_source = (cli_source){path, path, m->source->path,
-                                      cli_ends_with(path, ".csv") ? CLI_FROM_CSV : CLI_FROM_JSONL};
-    json_object_set_new(m->given, basename(path), json_null());
-    if (options->follow_links) cli_names_add(&m->anywhere, "/");
-    ramet_status status = cli_reader_open(&m->metadata_source, options, &m->metadata, err);
-    return status == RAMET_OK ? cli_folder_open(m->source, options, &m->files, err) : status;
-}
-
-ramet_status cli_media_open(const cli_source *source, const cli_reader_options *options,
-                            cli_reader **out, ramet_error *err) {
-    media *m = cli_alloc(1, sizeof *m);
-    m->source = source;
-    m->given = json_object();
-    ramet_status status = open_parts(m, options, err);
-    if (status != RAMET_OK || !m->metadata || !m->files) {
-        media_close(&m->base);
-        return status;
-    }
-    m->base = *m->metadata;
-    m->base.next = media_next;
-    m->base.close = media_close;
-    m->base.outline = m->files->outline;
-    *out = &m->base;
     return RAMET_OK;
+}
+
+static ramet_status media_next(rt_row_reader *reader, rt_arena *arena, ramet_value *row,
+                               ramet_error *err) {
+    media *m = (media *)reader;
+    while (m->metadata || m->opened < m->tables.count) {
+        ramet_status status = m->metadata ? RAMET_OK : open_table(m, err);
+        if (status != RAMET_OK || !m->metadata) return status;
+        status = m->metadata->next(m->metadata, arena, row, err);
+        reader->label = m->metadata->label;
+        reader->unit = m->metadata->unit;
+        reader->position = m->metadata->position;
+        reader->types = m->metadata->types;
+        reader->semicolons = m->metadata->semicolons;
+        if (status != RAMET_OK) return status;
+        if (row->kind != RAMET_VALUE_NULL) return join(m, arena, row, err);
+        rt_unref(m->metadata);
+        m->metadata = NULL;
+        reader->label = m->input->label;
+        reader->unit = NULL;
+        reader->types = NULL;
+    }
+    return next_other(m, arena, row, err);
+}
+
+static void destroy(void *object) {
+    media *m = object;
+    rt_unref(m->metadata);
+    rt_unref(m->files);
+    rt_map_release(&m->given);
+    rt_map_release(&m->renamed);
+    rt_free(m->tables.items);
+    rt_arena_release(&m->arena);
+}
+
+static ramet_status add_table(media *m, const char *name, ramet_error *err) {
+    name = rt_arena_copy(&m->arena, rt_str(name));
+    bool kept =
+        name && rt_vec_push(&m->tables, name) && rt_map_insert(&m->given, rt_str(name), NULL);
+    return kept ? RAMET_OK : rt_no_memory(err);
+}
+
+/* Of several in one folder, the first by name counts. */
+static ramet_status find_tables(media *m, ramet_error *err) {
+    const rt_tree *tree = &m->input->tree;
+    const char *own = rt_find_metadata(tree);
+    ramet_status status = own ? add_table(m, own, err) : RAMET_OK;
+    rt_tree_walk walk = {.tree = tree, .follow_links = true, .store = m->options->store};
+    while (status == RAMET_OK && m->options->all_metadata) {
+        rt_tree_file file;
+        status = rt_tree_walk_next(&walk, &file, err);
+        if (status != RAMET_OK || !file.name) break;
+        if (!rt_is_metadata(file.name) || rt_is_hidden(file.name)) continue;
+        size_t len = (size_t)(rt_base_name(file.name) - file.name);
+        const char *last = m->tables.count ? m->tables.items[m->tables.count - 1] : NULL;
+        if ((own && len == 0) || (last && strncmp(last, file.name, len + strlen("metadata.")) == 0))
+            continue;
+        m->with_split |= len > 0;
+        status = add_table(m, file.name, err);
+    }
+    rt_tree_walk_close(&walk);
+    if (status != RAMET_OK || m->tables.count > 0) return status;
+    return rt_fail(err, RAMET_NOT_FOUND,
+                   "%s has no metadata.csv, metadata.jsonl or metadata.parquet", tree->label);
+}
+
+ramet_status rt_media_open(const rt_input *input, const rt_reading *options, rt_row_reader **out,
+                           ramet_error *err) {
+    media *m = rt_object_new(sizeof *m, destroy);
+    if (!m) return rt_no_memory(err);
+    m->base.next = media_next;
+    m->base.label = input->label;
+    m->input = input;
+    m->options = options;
+    m->with_split = options->label_folders;
+    ramet_status status = find_tables(m, err);
+    if (status == RAMET_OK) status = open_table(m, err);
+    if (status == RAMET_OK) status = rt_folder_open(input, options, &m->files, err);
+    if (m->files) m->base.outline = m->files->outline;
+    return rt_rows_opened(&m->base, status, out);
 }

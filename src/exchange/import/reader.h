@@ -1,64 +1,52 @@
 /* Readers turn one input into rows, without knowing the types of its columns.
  *
  * A row is a struct. Besides values of definite kinds it may hold RAMET_VALUE_DECIMAL for a JSON
- * number, and the two kinds of text below, which shape.h makes sense of. */
-#ifndef CLI_READER_H
-#define CLI_READER_H
+ * number, and the three kinds below, which survey.h makes sense of. */
+#ifndef RT_EXCHANGE_IMPORT_READER_H
+#define RT_EXCHANGE_IMPORT_READER_H
 
-#include "common/types.h"
+#include "arrow/bridge.h"
+#include "exchange/import/input.h"
 
 /* A CSV cell, which may be a number, a boolean or a date. */
-#define CLI_VALUE_CELL ((ramet_value_kind)64)
+#define RT_VALUE_CELL ((ramet_value_kind)64)
 /* A JSON string, which may be a date. */
-#define CLI_VALUE_QUOTED ((ramet_value_kind)65)
+#define RT_VALUE_QUOTED ((ramet_value_kind)65)
+/* The content of a file, which is not read yet. `bytes.data` is an rt_place that has its size. */
+#define RT_VALUE_PLACE ((ramet_value_kind)66)
 
 enum {
-    CLI_MAX_ROW_BYTES = 64 << 20,
-    CLI_MAX_ROW_VALUES = 4 << 20,
-    CLI_MAX_COLUMNS = 4096, /* Nested fields count too. */
-    CLI_MAX_SAMPLE_BYTES = 1 << 30
+    RT_MAX_ROW_BYTES = 64 << 20,
+    RT_MAX_ROW_VALUES = 4 << 20,
+    RT_MAX_INPUT_COLUMNS = 4096, /* Nested fields count too. */
+    RT_MAX_INPUT_DEPTH = 32,
+    RT_MAX_SAMPLE_BYTES = 1 << 30
 };
 
-/* In the order of CLI_INPUT_FORMATS. */
-typedef enum {
-    CLI_FROM_CSV,
-    CLI_FROM_TSV,
-    CLI_FROM_JSON,
-    CLI_FROM_JSONL,
-    CLI_FROM_PARQUET,
-    CLI_FROM_ARROW,
-    CLI_FROM_TAR,
-    CLI_FROM_FOLDER,
-    CLI_FROM_MEDIA
-} cli_input_format;
-
-#define CLI_INPUT_FORMATS "csv|tsv|json|jsonl|parquet|arrow|tar|folder|media"
-
-typedef struct {
-    const char *path;   /* It can be opened any number of times. */
-    const char *label;  /* What the user calls it. */
-    const char *folder; /* What the paths in it are relative to. */
-    cli_input_format format;
-} cli_source;
-
-/* All zero is the default. */
+/* How to read. All zero is the default. */
 typedef struct {
     char delimiter;
+    bool set_quote;
+    char quote; /* 0 for none. */
+    char escape;
     bool set_header;
     uint64_t header_line;
     const char *encoding;
     bool follow_links;
+    bool label_folders;
+    bool all_metadata; /* That of subfolders, and Parquet, counts too. */
     const char *store; /* A folder to leave out. */
-    bool repeated;     /* The input was read before, so its notes were given. */
-} cli_reader_options;
+    /* Set for the first pass only, which reports its progress and needs no payloads. */
+    rt_notes *notes;
+} rt_reading;
 
-typedef struct cli_reader cli_reader;
-
-struct cli_reader {
-    /* Gives a row that is valid until the next call or a reset of the arena, or a null at the end.
+/* An rt_object. */
+typedef struct rt_row_reader {
+    rt_object object;
+    /* Gives a row that is valid until the next call or the arena's release, or a null at the end.
      */
-    ramet_status (*next)(cli_reader *reader, cli_arena *arena, ramet_value *row, ramet_error *err);
-    void (*close)(cli_reader *reader);
+    ramet_status (*next)(struct rt_row_reader *reader, rt_arena *arena, ramet_value *row,
+                         ramet_error *err);
     /* Where the last row or failure is, as in "pets.csv, line 3". Without a unit, only the label.
      */
     const char *label;
@@ -66,43 +54,52 @@ struct cli_reader {
     uint64_t position;
     /* A row that shows the columns of an input without rows, or a null. */
     ramet_value outline;
+    /* The types of the last row's columns, as far as its file has any. */
+    const rt_type *types;
     /* The delimiter suggests that a comma may be the decimal mark. */
     bool semicolons;
-};
+} rt_row_reader;
 
-/* The source and the options must outlive the reader. */
-typedef ramet_status cli_open_fn(const cli_source *source, const cli_reader_options *options,
-                                 cli_reader **out, ramet_error *err);
+/* The input and the options must outlive the reader. */
+typedef ramet_status rt_open_rows_fn(const rt_input *input, const rt_reading *options,
+                                     rt_row_reader **out, ramet_error *err);
 
-/* The first picks among the others by the source's format. */
-cli_open_fn cli_reader_open;
-cli_open_fn cli_csv_open, cli_json_open, cli_arrow_open, cli_webdataset_open, cli_folder_open,
-    cli_media_open;
+/* The first picks among the others by the input's format. */
+rt_open_rows_fn rt_rows_open;
+rt_open_rows_fn rt_csv_open, rt_json_rows_open, rt_arrow_rows_open, rt_webdataset_open,
+    rt_folder_open, rt_media_open;
 
+/* Ends an opening: hands the reader to `out` on success, and drops it otherwise. */
+ramet_status rt_rows_opened(rt_row_reader *reader, ramet_status status, rt_row_reader **out);
 /* Puts the reader's place before the message. */
-void cli_reader_locate(const cli_reader *reader, ramet_error *err);
+void rt_row_reader_locate(const rt_row_reader *reader, ramet_error *err);
+
+/* Rows from batches. It takes the stream, also on failure. */
+ramet_status rt_batch_rows_open(rt_stream *stream, const char *label, rt_row_reader **out,
+                                ramet_error *err);
+/* The batches of a Parquet or Arrow file. */
+ramet_status rt_input_batches(const rt_input *input, rt_stream **out, ramet_error *err);
 
 /* Parses a text that is one JSON value. */
-ramet_status cli_json_parse(const char *text, size_t len, cli_arena *arena, ramet_value *out,
-                            ramet_error *err);
+ramet_status rt_json_rows_parse(const char *text, size_t len, rt_arena *arena, ramet_value *out,
+                                ramet_error *err);
 
-/* Describes what `path` names. `format` is -1 to tell it from the name and the first bytes. A pipe
- * is copied to a temporary file, which lasts until the process ends. */
-ramet_status cli_source_find(const char *path, int format, cli_arena *arena, cli_source *out,
-                             ramet_error *err);
-/* The path of a folder's metadata file, or NULL. */
-const char *cli_find_metadata(const char *folder, cli_arena *arena);
+/* A value of the kind RT_VALUE_PLACE, in the arena. False if memory ran out. */
+bool rt_place_value(const rt_place *place, rt_arena *arena, ramet_value *out);
 
-/* Gives the real path of the regular file that `name` means in `folder`. It must lie under that
- * folder or one of `allowed`, which may be NULL. */
-ramet_status cli_resolve_file(const char *folder, const ramet_value *name, const cli_names *allowed,
-                              cli_arena *arena, ramet_value *out, ramet_error *err);
-
-/* The media type that the name's extension stands for. */
-const char *cli_mime_type(const char *name);
-
-static inline bool cli_is_text_value(const ramet_value *value) {
-    return value->kind == RAMET_VALUE_STRING || value->kind >= CLI_VALUE_CELL;
+static inline bool rt_is_text_value(const ramet_value *value) {
+    return value->kind == RAMET_VALUE_STRING || value->kind == RT_VALUE_CELL ||
+           value->kind == RT_VALUE_QUOTED;
 }
+
+/* ---- The row of a file, which plain folders and media folders share ---- */
+
+#define RT_FILE_COLUMNS "path|size|mtime|mime|data"
+enum { RT_MAX_FILE_CELLS = 7 };
+
+/* Sets those columns, then `label` if the options ask for it, and `split` if `with_split` and the
+ * file has one. The cells borrow its name. */
+ramet_status rt_describe_file(const rt_tree_file *file, const rt_reading *options, bool with_split,
+                              rt_arena *arena, ramet_value *cells, size_t *count, ramet_error *err);
 
 #endif

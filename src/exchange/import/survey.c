@@ -1,5 +1,5 @@
-/* The first pass: gathers the evidence of shape.h. */
-#include "import/shape.h"
+/* The first pass: gathers the evidence of survey.h. */
+#include "exchange/import/survey.h"
 
 #include <errno.h>
 #include <math.h>
@@ -7,83 +7,116 @@
 
 enum { WITNESS_BYTES = 40, CLEAR_LEAD = 1000 };
 
-static void keep_witness(cli_survey *survey, cli_witness *witness, cli_span text) {
+static void keep_witness(rt_survey *survey, rt_witness *witness, rt_chars text) {
     if (witness->text) return;
-    size_t len = cli_span_len(text) < WITNESS_BYTES ? cli_span_len(text) : WITNESS_BYTES;
-    const cli_reader *reader = survey->reader;
-    *witness = (cli_witness){cli_copy(&survey->arena, text.at, cli_utf8_prefix(text.at, len)),
-                             cli_copy(&survey->arena, reader->label, strlen(reader->label)),
-                             reader->unit, reader->position};
+    size_t len = rt_chars_len(text) < WITNESS_BYTES ? rt_chars_len(text) : WITNESS_BYTES;
+    const rt_row_reader *reader = survey->reader;
+    *witness = (rt_witness){rt_copy_chars(&survey->arena, text.at, rt_whole_chars(text.at, len)),
+                            rt_copy_chars(&survey->arena, reader->label, strlen(reader->label)),
+                            reader->unit, reader->position};
+    survey->out_of_memory |= !witness->text || !witness->label;
 }
 
-static void see_text(cli_survey *survey, cli_shape *shape, cli_span text) {
-    shape->seen |= CLI_SEEN_TEXT;
-    shape->amounts = (shape->amounts || shape->text_count == 0) && cli_is_amount(text);
+static void see_text(rt_survey *survey, rt_evidence *shape, rt_chars text) {
+    shape->seen |= RT_SEEN_TEXT;
+    shape->amounts = (shape->amounts || shape->text_count == 0) && rt_is_amount(text);
     shape->text_count++;
     keep_witness(survey, &shape->first_text, text);
 }
 
-static void see_typed(cli_shape *shape, unsigned kind) {
+static void see_typed(rt_evidence *shape, unsigned kind) {
     shape->seen |= kind;
     shape->typed_count++;
 }
 
-static void see_disagreement(cli_survey *survey, cli_readings *readings, int a, int b,
-                             cli_span text) {
+static void see_disagreement(rt_survey *survey, rt_choices *readings, int a, int b, rt_chars text) {
     readings->disagree[a] |= 1u << b;
     readings->disagree[b] |= 1u << a;
     keep_witness(survey, &readings->doubt, text);
 }
 
+static void see_whole(rt_evidence *shape, int64_t value) {
+    shape->least = RT_MIN(shape->least, value);
+    shape->most = RT_MAX(shape->most, value);
+}
+
 /* False if only text can keep the number as it is. */
-static bool measure_number(cli_shape *shape, const cli_number *number, unsigned marks) {
+static bool measure_number(rt_survey *survey, rt_evidence *shape, const rt_numeral *number,
+                           unsigned marks, rt_chars text) {
     if (number->like_a_code) return false;
     if (!number->whole) {
         shape->fractional |= marks;
-        return !strchr(number->plain, 'e') || isfinite(strtod(number->plain, NULL));
+        if (strchr(number->plain, 'e') && !isfinite(rt_read_real(number->plain, NULL)))
+            return false;
+        if (rt_double_holds(number)) return true;
+        shape->long_fraction |= marks;
+        keep_witness(survey, &shape->first_long, text);
+        return true;
     }
-    if (strlen(number->plain) < 16) return true;
     errno = 0;
     long long value = strtoll(number->plain, NULL, 10);
+    bool fits = errno == 0;
     if (value > (1LL << 53) || value < -(1LL << 53)) shape->long_whole |= marks;
-    return errno == 0;
+    see_whole(shape, value);
+    return fits;
 }
 
-/* A JSON number says nothing of the decimal mark in text, so it holds under both. */
-static bool see_number(cli_survey *survey, cli_shape *shape, cli_span text, bool from_json) {
-    size_t len = cli_span_len(text);
-    bool has_comma = memchr(text.at, ',', len) != NULL;
-    bool same = from_json || (!has_comma && !memchr(text.at, '.', len));
-    cli_number point, comma;
-    bool as_point = cli_parse_number(text, '.', &point);
-    bool as_comma = !same && cli_parse_number(text, ',', &comma);
-    if (!as_point && !as_comma) return false;
-    shape->space_grouped |= same && memchr(text.at, ' ', len);
-    if (!same) shape->marks.ruled_out |= !as_point << CLI_POINT | !as_comma << CLI_COMMA;
-    if (as_point && as_comma) {
-        shape->comma_grouped |= has_comma;
-        see_disagreement(survey, &shape->marks, CLI_POINT, CLI_COMMA, text);
+/* The quick way for most numbers. False leaves it to see_number(). */
+static bool see_short_number(rt_survey *survey, rt_evidence *shape, rt_chars text, bool from_json) {
+    rt_short_number number;
+    if (!rt_spelled_short(text, &number)) return false;
+    if (number.decimals == 0) {
+        see_whole(shape, number.negative ? -number.digits : number.digits);
+    } else {
+        shape->decimals |= 1U << number.decimals;
+        if (!from_json && number.decimals == 2 && text.end[-1] == '0' && text.end[-2] != '0')
+            keep_witness(survey, &shape->padded, text);
+        /* Three decimals may be thousands. */
+        if (!from_json && number.decimals == 3) return false;
+        shape->fractional |= 1 << RT_MARK_POINT | from_json << RT_MARK_COMMA;
+        shape->marks.ruled_out |= !from_json << RT_MARK_COMMA;
     }
-    unsigned both = 1 << CLI_POINT | 1 << CLI_COMMA;
-    if ((as_point && !measure_number(shape, &point, same ? both : 1 << CLI_POINT)) ||
-        (as_comma && !measure_number(shape, &comma, 1 << CLI_COMMA))) {
-        /* A code is no stray among numbers, so it counts for nothing in the note about those. */
-        shape->seen |= CLI_SEEN_TEXT;
-        if (from_json) see_text(survey, shape, text);
-    }
-    see_typed(shape, CLI_SEEN_NUMBER);
+    see_typed(shape, RT_SEEN_NUMBER);
     return true;
 }
 
-static bool see_moment(cli_survey *survey, cli_shape *shape, cli_span text) {
-    cli_moment moments[CLI_ORDER_COUNT];
-    bool year_first = cli_span_len(text) > 4 && cli_is_digit(text.at[1]) &&
-                      cli_is_digit(text.at[2]) && cli_is_digit(text.at[3]) &&
-                      cli_is_digit(text.at[0]);
-    unsigned all = (1 << CLI_ORDER_COUNT) - 1, valid = 0;
-    const cli_moment *moment = NULL;
-    for (int order = 0; order < (year_first ? 1 : CLI_ORDER_COUNT); order++) {
-        if (!cli_parse_moment(text, (cli_date_order)order, &moments[order])) continue;
+/* A JSON number says nothing of the decimal mark in text, so it holds under both. */
+static bool see_number(rt_survey *survey, rt_evidence *shape, rt_chars text, bool from_json) {
+    size_t len = rt_chars_len(text);
+    bool has_comma = memchr(text.at, ',', len) != NULL;
+    bool same = from_json || (!has_comma && !memchr(text.at, '.', len));
+    rt_numeral point, comma;
+    bool as_point = rt_spelled_number(text, '.', &point);
+    bool as_comma = !same && rt_spelled_number(text, ',', &comma);
+    if (!as_point && !as_comma) return false;
+    shape->space_grouped |= same && memchr(text.at, ' ', len);
+    if (!same) shape->marks.ruled_out |= !as_point << RT_MARK_POINT | !as_comma << RT_MARK_COMMA;
+    if (as_point && !as_comma && has_comma && point.whole)
+        keep_witness(survey, &shape->grouped, text);
+    if (as_point && as_comma) {
+        shape->comma_grouped |= has_comma;
+        see_disagreement(survey, &shape->marks, RT_MARK_POINT, RT_MARK_COMMA, text);
+    }
+    unsigned both = 1 << RT_MARK_POINT | 1 << RT_MARK_COMMA;
+    if ((as_point &&
+         !measure_number(survey, shape, &point, same ? both : 1 << RT_MARK_POINT, text)) ||
+        (as_comma && !measure_number(survey, shape, &comma, 1 << RT_MARK_COMMA, text))) {
+        /* A code is no stray among numbers, so it counts for nothing in the note about those. */
+        shape->seen |= RT_SEEN_TEXT;
+        if (from_json) see_text(survey, shape, text);
+    }
+    see_typed(shape, RT_SEEN_NUMBER);
+    return true;
+}
+
+static bool see_moment(rt_survey *survey, rt_evidence *shape, rt_chars text) {
+    rt_moment moments[RT_ORDER_COUNT];
+    bool year_first = rt_chars_len(text) > 4 && rt_is_digit(text.at[1]) &&
+                      rt_is_digit(text.at[2]) && rt_is_digit(text.at[3]) && rt_is_digit(text.at[0]);
+    unsigned all = (1 << RT_ORDER_COUNT) - 1, valid = 0;
+    const rt_moment *moment = NULL;
+    for (int order = 0; order < (year_first ? 1 : RT_ORDER_COUNT); order++) {
+        if (!rt_spelled_moment(text, (rt_date_order)order, &moments[order])) continue;
         moment = &moments[order];
         for (int other = 0; other < order; other++) {
             if ((valid >> other & 1) && moments[other].seconds != moment->seconds) {
@@ -98,106 +131,141 @@ static bool see_moment(cli_survey *survey, cli_shape *shape, cli_span text) {
     shape->has_nanoseconds |= moment->nanoseconds % 1000 != 0;
     shape->short_year |= moment->short_year;
     *(moment->zoned ? &shape->zoned : &shape->unzoned) = true;
-    see_typed(shape, CLI_SEEN_MOMENT);
+    see_typed(shape, RT_SEEN_MOMENT);
     return true;
 }
 
-static bool has_digit(cli_span text) {
-    while (text.at < text.end && !cli_is_digit(*text.at)) text.at++;
+static bool has_digit(rt_chars text) {
+    while (text.at < text.end && !rt_is_digit(*text.at)) text.at++;
     return text.at < text.end;
 }
 
-static void see_spelled(cli_survey *survey, cli_shape *shape, const ramet_value *value) {
-    cli_span text = cli_trim(cli_value_span(value));
+static void see_spelled(rt_survey *survey, rt_evidence *shape, const ramet_value *value) {
     bool from_json = value->kind == RAMET_VALUE_DECIMAL;
-    bool may_be_number = value->kind != CLI_VALUE_QUOTED || shape->declared;
+    bool may_be_number = value->kind != RT_VALUE_QUOTED || shape->declared;
+    if (may_be_number && see_short_number(survey, shape, rt_value_chars(value), from_json)) return;
+    rt_chars text = rt_trim(rt_value_chars(value));
     double real;
     if (has_digit(text)) {
         if (may_be_number && see_number(survey, shape, text, from_json)) return;
         if (!see_moment(survey, shape, text)) see_text(survey, shape, text);
-    } else if (cli_parse_nonfinite(text, &real)) {
-        shape->seen |= isnan(real) ? CLI_SEEN_NAN : CLI_SEEN_INFINITY;
-    } else if (cli_is_missing(text)) {
-        shape->seen |= CLI_SEEN_MISSING;
+    } else if (rt_spelled_nonfinite(text, &real)) {
+        shape->seen |= isnan(real) ? RT_SEEN_NAN : RT_SEEN_INFINITY;
+    } else if (rt_is_missing(text)) {
+        shape->seen |= RT_SEEN_MISSING;
         if (text.at < text.end) keep_witness(survey, &shape->first_missing, text);
-    } else if (value->kind == CLI_VALUE_CELL && cli_parse_bool(text) >= 0) {
-        see_typed(shape, CLI_SEEN_BOOL);
+    } else if (value->kind == RT_VALUE_CELL && rt_spelled_bool(text) >= 0) {
+        see_typed(shape, RT_SEEN_BOOL);
     } else {
         see_text(survey, shape, text);
     }
 }
 
-cli_shape *cli_shape_field(const cli_shape *shape, const char *name, size_t hint) {
-    if (hint < shape->field_count && strcmp(shape->fields[hint]->name, name) == 0)
-        return shape->fields[hint];
-    json_t *position = json_object_get(shape->field_index, name);
-    return position ? shape->fields[json_integer_value(position)] : NULL;
+rt_evidence *rt_evidence_field(const rt_evidence *shape, const char *name, size_t hint) {
+    if (hint < shape->fields.count && strcmp(shape->fields.items[hint]->name, name) == 0)
+        return shape->fields.items[hint];
+    const uint64_t *position = rt_map_find(&shape->positions, rt_str(name));
+    return position ? shape->fields.items[*position] : NULL;
 }
 
-static cli_shape *new_shape(cli_survey *survey, const char *name, const cli_type *declared) {
-    cli_shape *shape = cli_take(&survey->arena, 1, sizeof *shape);
-    shape->name = cli_copy(&survey->arena, name, strlen(name));
-    shape->declared = declared;
-    return shape;
+/* NULL if memory ran out. */
+static rt_evidence *new_evidence(rt_survey *survey, const char *name, const rt_field *declared,
+                                 bool stored) {
+    rt_evidence *shape = rt_arena_alloc(&survey->arena, 1, sizeof *shape);
+    if (!shape) return NULL;
+    bool untyped = stored && declared && declared->type->id == RT_NULL;
+    shape->name = rt_arena_copy(&survey->arena, rt_str(name));
+    shape->declared = untyped ? NULL : declared;
+    shape->stored = stored;
+    shape->open = untyped || (survey->evolve && (stored || !declared));
+    return shape->name ? shape : NULL;
 }
 
-static ramet_status add_field(cli_survey *survey, cli_shape *shape, const char *name,
-                              cli_shape **out, ramet_error *err) {
-    if (++survey->shapes > CLI_MAX_COLUMNS) {
-        return cli_fail(err, RAMET_INVALID,
-                        "there are more than %d columns and fields; if names are data here, make "
-                        "the column a map or a string with --schema",
-                        CLI_MAX_COLUMNS);
+/* The type that the user, the table or the file gives a field, if any. */
+static ramet_status find_declared(rt_survey *survey, const rt_evidence *parent, const char *name,
+                                  const rt_field **out, bool *stored, ramet_error *err) {
+    bool is_column = parent == &survey->root;
+    const rt_type *siblings = is_column          ? survey->table
+                              : parent->declared ? parent->declared->type
+                                                 : NULL;
+    *out = is_column ? rt_field_named(survey->schema, name) : NULL;
+    *stored = !*out && (is_column ? siblings != NULL : parent->stored);
+    if (!*out) *out = rt_field_named(siblings, name);
+    if (*out) return RAMET_OK;
+    if (siblings && !(*stored && survey->evolve)) {
+        (void)rt_require_column(siblings, name, err);
+        if (is_column) rt_error_prefix(err, "the table does not fit");
+        if (*stored) rt_error_append(err, " (--evolve adds it)");
+        return RAMET_INVALID;
     }
-    bool is_column = shape == &survey->root;
-    const cli_type *declared = cli_type_child(is_column ? survey->schema : shape->declared, name);
-    const cli_type *parent = is_column ? survey->table : shape->declared;
-    if (!declared && parent) {
-        ramet_status status = cli_type_require(parent, name, err);
-        if (status != RAMET_OK && is_column) cli_prefix(err, "the table does not fit");
-        if (status != RAMET_OK) return RAMET_INVALID;
-        declared = cli_type_child(parent, name);
-    }
-    if (!shape->field_index) shape->field_index = json_object();
-    json_object_set_new_nocheck(shape->field_index, name,
-                                json_integer((json_int_t)shape->field_count));
-    shape->fields = cli_grow(shape->fields, shape->field_count, sizeof *shape->fields);
-    *out = shape->fields[shape->field_count++] = new_shape(survey, name, declared);
+    const rt_field *typed = is_column ? rt_field_named(survey->reader->types, name) : NULL;
+    if (!typed) return RAMET_OK;
+    /* Its file is closed before the decision. */
+    if (!rt_vec_push(&survey->kept, survey->reader->types)) return rt_no_memory(err);
+    rt_ref(survey->reader->types);
+    *out = typed;
+    *stored = true;
     return RAMET_OK;
 }
 
-static ramet_status see(cli_survey *survey, cli_shape *shape, const ramet_value *value,
+static ramet_status add_field(rt_survey *survey, rt_evidence *shape, const char *name,
+                              rt_evidence **out, ramet_error *err) {
+    if (++survey->field_count > RT_MAX_INPUT_COLUMNS) {
+        return rt_fail(err, RAMET_INVALID,
+                       "there are more than %d columns and fields; if names are data here, make "
+                       "the column a map or a string with --schema",
+                       RT_MAX_INPUT_COLUMNS);
+    }
+    const rt_field *declared;
+    bool stored;
+    ramet_status status = find_declared(survey, shape, name, &declared, &stored, err);
+    if (status != RAMET_OK) return status;
+    rt_evidence *field = new_evidence(survey, name, declared, stored);
+    uint64_t *position = field ? rt_map_insert(&shape->positions, rt_str(name), NULL) : NULL;
+    if (!position || !rt_vec_push(&shape->fields, field)) return rt_no_memory(err);
+    *position = shape->fields.count - 1;
+    field->open |= shape->open && !declared;
+    *out = field;
+    return RAMET_OK;
+}
+
+static ramet_status see(rt_survey *survey, rt_evidence *shape, const ramet_value *value,
                         ramet_error *err);
 
-static ramet_status see_struct(cli_survey *survey, cli_shape *shape, const ramet_value *value,
+static ramet_status see_struct(rt_survey *survey, rt_evidence *shape, const ramet_value *value,
                                ramet_error *err) {
-    shape->seen |= CLI_SEEN_STRUCT;
-    if (shape->declared && strcmp(shape->declared->format, "+s") != 0) return RAMET_OK;
+    shape->seen |= RT_SEEN_STRUCT;
+    if (shape->declared && shape->declared->type->id != RT_STRUCT) return RAMET_OK;
     uint64_t stamp = ++survey->structs;
     for (size_t i = 0; i < value->as.list.count; i++) {
         const ramet_value *item = &value->as.list.items[i];
-        cli_shape *field = cli_shape_field(shape, item->name, i);
+        rt_evidence *field = rt_evidence_field(shape, item->name, i);
         ramet_status status = field ? RAMET_OK : add_field(survey, shape, item->name, &field, err);
         if (!field) return status;
         if (field->last_struct == stamp)
-            return cli_fail(err, RAMET_INVALID, "\"%s\" comes twice in one row; rename one",
-                            item->name);
+            return rt_fail(err, RAMET_INVALID, "\"%s\" comes twice in one row; rename one",
+                           item->name);
         field->last_struct = stamp;
+        field->given++;
         status = see(survey, field, item, err);
         if (status == RAMET_OK) continue;
-        cli_prefix(err, "%s \"%s\"", shape == &survey->root ? "column" : "field", item->name);
+        rt_error_prefix(err, "%s \"%s\"", shape == &survey->root ? "column" : "field", item->name);
         return status;
     }
     return RAMET_OK;
 }
 
-static ramet_status see_list(cli_survey *survey, cli_shape *shape, const ramet_value *value,
+static ramet_status see_list(rt_survey *survey, rt_evidence *shape, const ramet_value *value,
                              ramet_error *err) {
-    shape->seen |= CLI_SEEN_LIST;
-    if (shape->declared && !cli_type_is_list(shape->declared)) return RAMET_OK;
-    if (!shape->item)
+    shape->seen |= RT_SEEN_LIST;
+    const rt_type *declared = shape->declared ? shape->declared->type : NULL;
+    if (declared && !rt_holds_list(declared)) return RAMET_OK;
+    if (!shape->item) {
         shape->item =
-            new_shape(survey, shape->name, shape->declared ? shape->declared->children[0] : NULL);
+            new_evidence(survey, shape->name, declared ? declared->children : NULL, shape->stored);
+        if (!shape->item) return rt_no_memory(err);
+        shape->item->open |= shape->open && !declared;
+    }
     ramet_status status = RAMET_OK;
     for (size_t i = 0; status == RAMET_OK && i < value->as.list.count; i++) {
         status = see(survey, shape->item, &value->as.list.items[i], err);
@@ -206,50 +274,64 @@ static ramet_status see_list(cli_survey *survey, cli_shape *shape, const ramet_v
 }
 
 /* Nothing undoes text. Until it clearly leads, the other kinds are still counted for a note. */
-static bool is_plain_text(const cli_shape *shape, const ramet_value *value) {
-    if (shape->declared) return cli_type_is_text(shape->declared);
+static bool is_plain_text(const rt_evidence *shape, const ramet_value *value) {
+    if (shape->declared) return rt_holds_text(shape->declared->type);
     return value->kind == RAMET_VALUE_STRING || shape->text_count > shape->typed_count + CLEAR_LEAD;
 }
 
-static ramet_status see(cli_survey *survey, cli_shape *shape, const ramet_value *value,
+static ramet_status see(rt_survey *survey, rt_evidence *shape, const ramet_value *value,
                         ramet_error *err) {
-    switch (value->kind) {
+    shape->not_quoted |= value->kind != RAMET_VALUE_NULL && !rt_is_text_value(value);
+    switch ((int)value->kind) {
     case RAMET_VALUE_NULL: break;
     case RAMET_VALUE_STRUCT: return see_struct(survey, shape, value, err);
     case RAMET_VALUE_LIST: return see_list(survey, shape, value, err);
-    case RAMET_VALUE_BOOL: see_typed(shape, CLI_SEEN_BOOL); break;
-    case RAMET_VALUE_INT: see_typed(shape, CLI_SEEN_NUMBER); break;
-    case RAMET_VALUE_BINARY: shape->seen |= CLI_SEEN_BINARY; break;
-    case RAMET_VALUE_FILE: shape->seen |= CLI_SEEN_FILE; break;
+    case RAMET_VALUE_BOOL: see_typed(shape, RT_SEEN_BOOL); break;
+    case RAMET_VALUE_INT:
+        see_whole(shape, value->as.integer);
+        see_typed(shape, RT_SEEN_NUMBER);
+        break;
+    case RAMET_VALUE_BINARY: shape->seen |= RT_SEEN_BINARY; break;
+    case RT_VALUE_PLACE: shape->seen |= RT_SEEN_FILE; break;
     case RAMET_VALUE_TIMESTAMP:
         shape->has_time = shape->zoned = true;
-        see_typed(shape, CLI_SEEN_MOMENT);
+        see_typed(shape, RT_SEEN_MOMENT);
         break;
-    default:
+    case RAMET_VALUE_STRING:
+    case RAMET_VALUE_DECIMAL:
+    case RT_VALUE_CELL:
+    case RT_VALUE_QUOTED:
         if (is_plain_text(shape, value)) {
-            see_text(survey, shape, cli_value_span(value));
+            see_text(survey, shape, rt_value_chars(value));
         } else {
             see_spelled(survey, shape, value);
         }
+        break;
+    default: break; /* Only a file with types of its own gives other kinds. */
     }
     return RAMET_OK;
 }
 
-ramet_status cli_survey_add(cli_survey *survey, const cli_reader *reader, const ramet_value *row,
-                            ramet_error *err) {
+ramet_status rt_survey_add(rt_survey *survey, const rt_row_reader *reader, const ramet_value *row,
+                           ramet_error *err) {
     survey->reader = reader;
     survey->semicolons |= reader->semicolons;
-    return see(survey, &survey->root, row, err);
+    survey->has_rows |= row != &reader->outline;
+    survey->root.given++;
+    ramet_status status = see(survey, &survey->root, row, err);
+    return survey->out_of_memory ? rt_no_memory(err) : status;
 }
 
-static void free_shape(cli_shape *shape) {
-    for (size_t i = 0; i < shape->field_count; i++) free_shape(shape->fields[i]);
-    if (shape->item) free_shape(shape->item);
-    free(shape->fields);
-    json_decref(shape->field_index);
+static void release_evidence(rt_evidence *shape) {
+    for (size_t i = 0; i < shape->fields.count; i++) release_evidence(shape->fields.items[i]);
+    if (shape->item) release_evidence(shape->item);
+    rt_free(shape->fields.items);
+    rt_map_release(&shape->positions);
+    rt_field_release(&shape->field);
 }
 
-void cli_survey_free(cli_survey *survey) {
-    free_shape(&survey->root);
-    cli_arena_free(&survey->arena);
+void rt_survey_release(rt_survey *survey) {
+    release_evidence(&survey->root);
+    rt_unref_array(survey->kept.items, survey->kept.count);
+    rt_arena_release(&survey->arena);
 }

@@ -1,23 +1,11 @@
-/* A file as a stream of bytes or of text. Either may be gzipped. */
-#ifndef CLI_INPUT_H
-#define CLI_INPUT_H
-
-#include "import/reader.h"
+/* A file as text. */
+#ifndef RT_EXCHANGE_IMPORT_TEXT_H
+#define RT_EXCHANGE_IMPORT_TEXT_H
 
 #include <iconv.h>
-#include <zlib.h>
 
-typedef struct {
-    gzFile file;
-    uint64_t size;
-    bool show_progress;
-} cli_stream;
-
-ramet_status cli_stream_open(cli_stream *stream, const cli_source *source, ramet_error *err);
-/* Gives fewer than `len` bytes only at the end. */
-ramet_status cli_stream_read(cli_stream *stream, void *dst, size_t len, size_t *got,
-                             ramet_error *err);
-void cli_stream_close(cli_stream *stream);
+#include "exchange/import/reader.h"
+#include "exchange/import/unpack.h"
 
 /* Text in any encoding, seen as well-formed UTF-8 without a byte-order mark. A failure looks like
  * the end, once everything before it was consumed, and leaves `status` set. */
@@ -27,50 +15,50 @@ typedef struct {
     ramet_status status;
     ramet_error error;
 
-    cli_stream stream;
+    rt_unpacker *stream;
     const char *label;
-    bool quiet;
-    cli_text raw; /* Read, but from `raw_used` on not yet decoded. */
+    rt_notes *notes;
+    rt_buf raw; /* Read, but from `raw_used` on not yet decoded. */
     size_t raw_used;
     bool raw_ended;
-    cli_text decoded;
+    rt_buf decoded;
     iconv_t converter; /* NULL for UTF-8. */
     const char *encoding;
     bool encoding_known;
     bool seen_utf8;  /* A character beyond ASCII. */
     uint64_t offset; /* The decoded bytes before `end`. */
-} cli_input;
+} rt_text;
 
-static inline cli_input cli_input_of(const char *text, size_t len) {
-    return (cli_input){.at = text, .end = text + len, .raw_ended = true, .offset = len};
+static inline rt_text rt_text_of(const char *text, size_t len) {
+    return (rt_text){.at = text, .end = text + len, .raw_ended = true, .offset = len};
 }
 
-ramet_status cli_input_open(cli_input *input, const cli_source *source,
-                            const cli_reader_options *options, ramet_error *err);
+ramet_status rt_text_open(rt_text *input, const rt_input *source, const rt_reading *options,
+                          ramet_error *err);
 /* Decodes more once all is consumed. False at the end. */
-bool cli_input_fill(cli_input *input);
+bool rt_text_fill(rt_text *input);
 /* Gives the input's failure if there was one, since it explains `status`, and otherwise that. */
-ramet_status cli_input_check(const cli_input *input, ramet_status status, ramet_error *err);
-void cli_input_close(cli_input *input);
+ramet_status rt_text_check(const rt_text *input, ramet_status status, ramet_error *err);
+void rt_text_close(rt_text *input);
 
-enum { CLI_END = -1 };
+enum { RT_TEXT_END = -1 };
 
-static inline int cli_peek(cli_input *input) {
-    return input->at < input->end || cli_input_fill(input) ? (uint8_t)*input->at : CLI_END;
+static inline int rt_text_peek(rt_text *input) {
+    return input->at < input->end || rt_text_fill(input) ? (uint8_t)*input->at : RT_TEXT_END;
 }
 
-static inline bool cli_accept(cli_input *input, int byte) {
-    if (cli_peek(input) != byte) return false;
+static inline bool rt_text_accept(rt_text *input, int byte) {
+    if (rt_text_peek(input) != byte) return false;
     input->at++;
     return true;
 }
 
 /* The bytes consumed so far. */
-static inline uint64_t cli_input_offset(const cli_input *input) {
+static inline uint64_t rt_text_offset(const rt_text *input) {
     return input->offset - (uint64_t)(input->end - input->at);
 }
 
 /* Consumes a byte-order mark, as files that were joined have in their middle. */
-bool cli_accept_mark(cli_input *input);
+bool rt_text_accept_mark(rt_text *input);
 
 #endif

@@ -1,5 +1,5 @@
 /* Media types by extension. The table is built in, so that every machine imports the same rows. */
-#include "import/reader.h"
+#include "exchange/mime.h"
 
 #include <strings.h>
 
@@ -61,10 +61,48 @@ static const struct {
     {"glb", "model/gltf-binary"},
 };
 
-const char *cli_mime_type(const char *name) {
-    const char *dot = strrchr(name, '.');
-    for (size_t i = 0; dot && i < CLI_COUNT(types); i++) {
-        if (strcasecmp(dot + 1, types[i].extension) == 0) return types[i].type;
+static const char *type_of(const char *extension) {
+    for (size_t i = 0; i < RT_COUNT(types); i++) {
+        if (strcasecmp(extension, types[i].extension) == 0) return types[i].type;
     }
-    return "application/octet-stream";
+    return NULL;
+}
+
+static const char *last_part(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot ? dot + 1 : name;
+}
+
+const char *rt_mime_type(const char *name) {
+    const char *type = strchr(name, '.') ? type_of(last_part(name)) : NULL;
+    return type ? type : "application/octet-stream";
+}
+
+bool rt_has_known_extension(const char *name) { return type_of(last_part(name)) != NULL; }
+
+const char *rt_extension_by_content(rt_bytes head) {
+    static const struct {
+        size_t at;
+        const char *magic;
+        const char *extension;
+    } KNOWN[] = {{0, "\x89PNG", "png"},   {0, "\xff\xd8\xff", "jpg"},
+                 {0, "GIF8", "gif"},      {8, "WEBP", "webp"},
+                 {0, "II*", "tif"},       {4, "ftypavif", "avif"},
+                 {4, "ftypheic", "heic"}, {4, "ftypM4A", "m4a"},
+                 {4, "ftyp", "mp4"},      {8, "WAVE", "wav"},
+                 {0, "OggS", "ogg"},      {0, "fLaC", "flac"},
+                 {0, "ID3", "mp3"},       {0, "\x1a\x45\xdf\xa3", "mkv"},
+                 {0, "%PDF", "pdf"},      {0, "\x93NUMPY", "npy"}};
+    for (size_t i = 0; i < RT_COUNT(KNOWN); i++) {
+        size_t at = KNOWN[i].at, len = strlen(KNOWN[i].magic);
+        if (head.len >= at + len && memcmp(head.data + at, KNOWN[i].magic, len) == 0)
+            return KNOWN[i].extension;
+    }
+    return NULL;
+}
+
+rt_member_kind rt_member_kind_of(const char *extension) {
+    const char *last = last_part(extension);
+    if (rt_is_word(last, "cls|cls2|index|inx|id")) return RT_MEMBER_LABEL;
+    return rt_is_word(last, "txt|text|json|jsn") ? RT_MEMBER_TEXT : RT_MEMBER_PAYLOAD;
 }
