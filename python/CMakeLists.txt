@@ -36,3 +36,16 @@ list(REMOVE_ITEM entries __pycache__)
 foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ramet/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
+
+# What pip makes of the scripts in pyproject.toml, beside the command.
+foreach(name sql)
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/ramet-${name}
+       CONTENT "#!${Python_EXECUTABLE}
+import sys
+sys.path.insert(0, '${CMAKE_CURRENT_BINARY_DIR}')
+from ramet._${name}_command import main
+main()
+"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
+                        WORLD_EXECUTE)
+endforeach()

@@ -242,7 +242,6 @@ static ramet_status dispatch(cli_call *call, int argc, char **argv, ramet_error 
         cli_explain(call->command, &call->out.text);
         return RAMET_OK;
     }
-    if (call->command->package) return cli_run_extension(call->command, argv + 1, err);
     if (cli_takes(call->command, OPT_BRANCH)) cli_terminal_start(cli_given(call, OPT_QUIET));
     return call->command->run(call, err);
 }

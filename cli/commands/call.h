@@ -80,6 +80,9 @@ void cli_confirm(cli_call *call, json_t *report, const char *format, ...) CLI_PR
  * `status`. The sentence counts rows if `verb` is not NULL. */
 ramet_status cli_finish_commit(cli_call *call, ramet_status status, const ramet_commit *commit,
                                const char *verb, ramet_error *err);
+/* Takes the stream, and prints it as --format and --json say. */
+ramet_status cli_print_rows(cli_call *call, struct ArrowArrayStream *rows, const char *fallback,
+                            ramet_error *err);
 /* Streams the payload. */
 ramet_status cli_copy_blob(ramet_blob *blob, cli_sink *sink, ramet_error *err);
 
@@ -93,8 +96,8 @@ cli_action cli_log, cli_branch, cli_tag, cli_pin, cli_merge, cli_restore;
 cli_action cli_du, cli_flush, cli_compact, cli_repack, cli_cleanup, cli_clone, cli_verify;
 cli_action cli_help, cli_manual, cli_completion;
 
-/* Becomes the command's own program, or fails. `words` start with the command's name. */
-ramet_status cli_run_extension(const cli_command *command, char **words, ramet_error *err);
+/* Becomes the program "ramet-NAME"; or runs it, and prints the Arrow stream that it writes. */
+cli_action cli_extension, cli_extension_rows;
 
 /* Appends the help of one command. */
 void cli_explain(const cli_command *command, cli_text *out);

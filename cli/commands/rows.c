@@ -8,8 +8,8 @@
 
 enum { MAX_VECTOR_TEXT = 16 << 20 };
 
-static ramet_status print_rows(cli_call *call, struct ArrowArrayStream *rows, const char *fallback,
-                               ramet_error *err) {
+ramet_status cli_print_rows(cli_call *call, struct ArrowArrayStream *rows, const char *fallback,
+                            ramet_error *err) {
     const char *format = cli_value(call, OPT_FORMAT);
     if (!format) format = cli_given(call, OPT_JSON) ? "jsonl" : fallback;
     return cli_write_rows(rows, format, cli_given(call, OPT_GUARD_FORMULAS), &call->out, err);
@@ -30,7 +30,7 @@ ramet_status cli_scan(cli_call *call, ramet_error *err) {
     options.offset = cli_natural(call, OPT_OFFSET);
     struct ArrowArrayStream rows;
     status = ramet_table_scan(call->table, &options, &rows, err);
-    return status == RAMET_OK ? print_rows(call, &rows, "table", err) : status;
+    return status == RAMET_OK ? cli_print_rows(call, &rows, "table", err) : status;
 }
 
 static ramet_status wrong_key_length(const cli_call *call, ramet_error *err) {
@@ -59,7 +59,7 @@ ramet_status cli_get(cli_call *call, ramet_error *err) {
     ramet_status status = open_row(call, 0, &key, err);
     if (status == RAMET_OK)
         status = ramet_table_get_many(call->table, &key, 1, &options, &rows, err);
-    return status == RAMET_OK ? print_rows(call, &rows, CLI_AS_RECORD, err) : status;
+    return status == RAMET_OK ? cli_print_rows(call, &rows, CLI_AS_RECORD, err) : status;
 }
 
 ramet_status cli_history(cli_call *call, ramet_error *err) {
@@ -68,7 +68,7 @@ ramet_status cli_history(cli_call *call, ramet_error *err) {
     struct ArrowArrayStream rows;
     ramet_status status = open_row(call, 0, &key, err);
     if (status == RAMET_OK) status = ramet_table_history(call->table, &key, &options, &rows, err);
-    return status == RAMET_OK ? print_rows(call, &rows, "table", err) : status;
+    return status == RAMET_OK ? cli_print_rows(call, &rows, "table", err) : status;
 }
 
 /* A column that is not a blob is in memory anyway. */
@@ -188,7 +188,7 @@ ramet_status cli_search(cli_call *call, ramet_error *err) {
     struct ArrowArrayStream rows;
     if (status == RAMET_OK) status = cli_open_table(call, CLI_READ, err);
     if (status == RAMET_OK) status = ramet_table_search(call->table, &search, &options, &rows, err);
-    return status == RAMET_OK ? print_rows(call, &rows, "table", err) : status;
+    return status == RAMET_OK ? cli_print_rows(call, &rows, "table", err) : status;
 }
 
 ramet_status cli_diff(cli_call *call, ramet_error *err) {
@@ -197,7 +197,7 @@ ramet_status cli_diff(cli_call *call, ramet_error *err) {
     ramet_status status = cli_open_table(call, CLI_READ, err);
     if (status == RAMET_OK)
         status = ramet_table_diff(call->table, cli_operand(call, 2), &options, &rows, err);
-    return status == RAMET_OK ? print_rows(call, &rows, "table", err) : status;
+    return status == RAMET_OK ? cli_print_rows(call, &rows, "table", err) : status;
 }
 
 ramet_status cli_index(cli_call *call, ramet_error *err) {

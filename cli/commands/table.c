@@ -129,7 +129,8 @@ const cli_command cli_commands[] = {
     {"sql", "STORE QUERY", "Print the result of a SQL query",
      "The query runs in DuckDB, over the tables of the store. It needs the Python package.",
      "ramet sql pets.ramet 'select mime, count(*) from photos group by mime'",
-     REPORTS | WITH(AT) | WITH(FORMAT) | WITH(GUARD_FORMULAS), .package = "ramet[duckdb]"},
+     REPORTS | WITH(AT) | WITH(FORMAT) | WITH(GUARD_FORMULAS), .run = cli_extension_rows,
+     .package = "ramet[duckdb]"},
     {"alter", "STORE TABLE", "Add, drop, rename or widen columns",
      "Drops, renames, widens and adds, in that order and in one commit. No row is rewritten.",
      "ramet alter pets.ramet owners --add score:float32 --default 0\n"

@@ -89,7 +89,7 @@ typedef struct {
     const char *examples; /* One a line. */
     cli_option_set options;
     ramet_status (*run)(cli_call *call, ramet_error *err);
-    /* Or else, for one that is the program "ramet-NAME", what pip installs that with. */
+    /* For one that is the program "ramet-NAME", what pip installs that with. */
     const char *package;
 } cli_command;
 

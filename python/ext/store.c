@@ -221,8 +221,7 @@ static PyObject *store_clone(PyObject *self, PyObject *args) {
     return rt_py_finish_report(&call, ok);
 }
 
-/* From (key, tuple of blob columns, format). */
-static bool to_table_options(rt_py_call *call, PyObject *tuple, ramet_table_options *out) {
+bool rt_py_to_table_options(rt_py_call *call, PyObject *tuple, ramet_table_options *out) {
     PyObject *key = NULL;
     PyObject *columns = NULL;
     int format = 0;
@@ -248,7 +247,7 @@ static PyObject *store_create_table(PyObject *self, PyObject *args) {
     ramet_write_options options;
     bool ok = PyArg_ParseTuple(args, "sO&OO&", &name, rt_py_schema, &schema, &layout,
                                rt_py_write_options, &options) &&
-              to_table_options(&call, layout, &table) && rt_py_enter(&call, self) &&
+              rt_py_to_table_options(&call, layout, &table) && rt_py_enter(&call, self) &&
               rt_py_leave(&call, ramet_store_create_table(call.object, name, schema, &table,
                                                           &options, &call.commit, &call.err));
     return rt_py_finish_commit(&call, ok);
@@ -297,6 +296,7 @@ PyMethodDef rt_py_store_methods[] = {
     {"cleanup", store_cleanup, METH_VARARGS, NULL},
     {"clone", store_clone, METH_VARARGS, NULL},
     {"create_table", store_create_table, METH_VARARGS, NULL},
+    {"import_source", rt_py_store_import, METH_VARARGS, NULL},
     {"rename_table", store_rename_table, METH_VARARGS, NULL},
     {"table", store_table, METH_VARARGS, NULL},
     {"close", rt_py_handle_close, METH_NOARGS, NULL},

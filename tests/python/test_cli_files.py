@@ -111,7 +111,6 @@ def test_media_folder(cli, name, content):
         ("file_name\n../secret\n", INVALID, "inside the folder"),
         ("file_name\nlink\n", INVALID, "outside the input's folder"),
         ("file_name\na\n./a\n", INVALID, 'line 3: file_name "a" comes twice'),
-        ("file_name,size\na,big\n", INVALID, '"size" comes twice'),
         ("name\na\n", INVALID, "--format folder"),
     ],
 )

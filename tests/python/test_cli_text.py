@@ -234,7 +234,7 @@ BAD_CSV = {
     "zero byte": b"name,b\n1,\0\n",
     "gzip data is cut short": gzip.compress(CLEAN.encode())[:-9],
     "workbook": b"PK\3\4rest",
-    "not with gzip": b"\x28\xb5\x2f\xfdrest",
+    "Zstandard data is cut short": b"\x28\xb5\x2f\xfdrest",
     "more than 4096 cells": b"a,b\n" + b"," * 5000,
 }
 BAD_JSON = {

@@ -132,16 +132,22 @@ static bool parse_scalar(const ramet_value *value, const rt_type *type, const rt
     return type->id != RT_NULL && parse_number(text, type->id, comma ? ',' : '.', room, out);
 }
 
+/* `out` has room for all the items. */
 static ramet_status convert_struct(const ramet_value *value, const rt_type *type,
-                                   const rt_evidence *evidence, rt_arena *arena, ramet_value *items,
+                                   const rt_evidence *evidence, rt_arena *arena, ramet_value *out,
                                    ramet_error *err) {
+    ramet_value *items = (ramet_value *)out->as.list.items;
+    out->as.list.count = 0;
     for (size_t i = 0; i < value->as.list.count; i++) {
         const ramet_value *item = &value->as.list.items[i];
         const rt_evidence *known = evidence ? rt_evidence_field(evidence, item->name, i) : NULL;
         const rt_field *field = known ? &known->field : rt_field_named(type, item->name);
+        /* A CSV column without a name, in which the first pass found nothing. */
+        if (!field && evidence && item->kind == RAMET_VALUE_NULL) continue;
         if (!field) return rt_fail(err, RAMET_INVALID, "there is no place for \"%s\"", item->name);
-        ramet_status status = rt_convert_cell(item, field->type, known, arena, &items[i], err);
-        items[i].name = field->name;
+        ramet_value *cell = &items[out->as.list.count++];
+        ramet_status status = rt_convert_cell(item, field->type, known, arena, cell, err);
+        cell->name = field->name;
         if (status == RAMET_OK) continue;
         rt_error_prefix(err, "%s \"%s\"", evidence && !*evidence->name ? "column" : "field",
                         item->name);
@@ -182,7 +188,7 @@ static ramet_status convert_nested(const ramet_value *value, const rt_type *type
     ramet_value *items = rt_arena_alloc(arena, count << is_map, sizeof *items);
     if (!items) return rt_no_memory(err);
     *out = rt_list_value(kind, items, count << is_map);
-    if (kind == RAMET_VALUE_STRUCT) return convert_struct(value, type, evidence, arena, items, err);
+    if (kind == RAMET_VALUE_STRUCT) return convert_struct(value, type, evidence, arena, out, err);
     ramet_status status = RAMET_OK;
     for (size_t i = 0; status == RAMET_OK && i < count; i++) {
         const ramet_value *item = &value->as.list.items[i];

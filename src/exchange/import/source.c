@@ -90,6 +90,7 @@ typedef struct {
     const char *name;
     ramet_source *source;
     ramet_import_options options;
+    bool evolve;
 } importing;
 
 /* Gives NULL if there is no such table. */
@@ -110,7 +111,7 @@ static ramet_status import(void *context, ramet_store *transaction, ramet_error 
     rt_dataset *dataset = job->source->dataset;
     const rt_schema *table = NULL;
     rt_import_plan *plan = NULL;
-    bool evolve = dataset->evolve || job->options.evolve;
+    bool evolve = dataset->evolve || job->evolve;
     const char *store = ramet_store_uri(transaction);
     ramet_status status = find_table(transaction, job, &table, err);
     if (status == RAMET_OK && !table && job->source->plan && evolve == dataset->evolve) {
@@ -130,7 +131,10 @@ ramet_status ramet_store_import(ramet_store *store, const char *name, ramet_sour
                                 const ramet_write_options *options, ramet_commit *commit,
                                 ramet_error *err) {
     importing job = {.name = name, .source = source};
+    ramet_write_options write = {0};
     ramet_status status = rt_options(import_options, &job.options, err);
+    if (status == RAMET_OK) status = rt_options(options, &write, err);
+    job.evolve = write.evolve;
     return status == RAMET_OK ? rt_store_atomically(store, import, &job, options, commit, err)
                               : status;
 }
