@@ -52,10 +52,18 @@ static ramet_status open_existing(cli_call *call, ramet_error *err) {
 ramet_status cli_import(cli_call *call, ramet_error *err) {
     const ramet_table_options table = {.size = sizeof table,
                                        .format = (ramet_format)cli_choice(call, OPT_SEGMENTS, 0)};
+    const ramet_selection scope = {.size = sizeof scope, .where = cli_value(call, OPT_WHERE)};
+    bool upserts = cli_given(call, OPT_UPSERT), skips = cli_given(call, OPT_SKIP_EXISTING);
     const ramet_import_options options = {.size = sizeof options,
-                                          .mode = cli_given(call, OPT_UPSERT) ? RAMET_UPSERT
-                                                                              : RAMET_INSERT,
+                                          .mode = upserts ? RAMET_UPSERT
+                                                  : skips ? RAMET_INSERT_NEW
+                                                          : RAMET_INSERT,
+                                          .sync = cli_given(call, OPT_SYNC),
+                                          .scope = &scope,
                                           .table = &table};
+    if (upserts + skips + options.sync > 1)
+        return cli_fail(err, CLI_USAGE, "give only one of --upsert, --skip-existing and --sync");
+    if (scope.where && !options.sync) return cli_fail(err, CLI_USAGE, "--where goes with --sync");
     ramet_write_options write = cli_write_options(call);
     ramet_source *source = NULL;
     ramet_commit commit = {0};
@@ -72,5 +80,6 @@ ramet_status cli_import(cli_call *call, ramet_error *err) {
     }
     print_notes(source);
     ramet_source_close(source);
-    return cli_finish_commit(call, status, &commit, "Imported", err);
+    return cli_finish_commit(call, status, &commit,
+                             options.sync ? "Added, changed or deleted" : "Imported", err);
 }

@@ -8,6 +8,10 @@ const cli_option cli_options[OPT_END] = {
     [OPT_BLOB] = {"blob", 0, "COLUMNS",
                   "Ingest the files that these columns name, or keep their bytes as blobs"},
     [OPT_UPSERT] = {"upsert", 0, NULL, "Update rows whose key exists, instead of failing"},
+    [OPT_SKIP_EXISTING] = {"skip-existing", 0, NULL,
+                           "Skip rows whose key exists, instead of failing"},
+    [OPT_SYNC] = {"sync", 0, NULL,
+                  "Make the rows, or those under --where, equal the input: add, change and delete"},
     [OPT_EVOLVE] = {"evolve", 0, NULL,
                     "Add columns and fields, and widen types, as the input needs"},
     [OPT_SCHEMA] = {"schema", 0, "TYPES", "Set column types, as in zip:string,price:float32"},
@@ -92,10 +96,10 @@ const cli_command cli_commands[] = {
      "ramet import pets.ramet owners owners.csv --key id --schema zip:string\n"
      "ramet import pets.ramet faces datasets/faces --format parquet\n"
      "ramet import pets.ramet calls calls.jsonl.gz --key id --blob audio --upsert",
-     COMMITS | WITH(KEY) | WITH(BLOB) | WITH(UPSERT) | WITH(SCHEMA) | WITH(INPUT_FORMAT) |
-         WITH(SEGMENTS) | WITH(DELIMITER) | WITH(HEADER) | WITH(DECIMAL) | WITH(DATES) |
-         WITH(ENCODING) | WITH(FOLLOW_LINKS) | WITH(EVOLVE) | WITH(QUOTE) | WITH(ESCAPE) |
-         WITH(LABEL_FOLDERS),
+     COMMITS | WITH(KEY) | WITH(BLOB) | WITH(UPSERT) | WITH(SKIP_EXISTING) | WITH(SYNC) |
+         WITH(WHERE) | WITH(SCHEMA) | WITH(INPUT_FORMAT) | WITH(SEGMENTS) | WITH(DELIMITER) |
+         WITH(HEADER) | WITH(DECIMAL) | WITH(DATES) | WITH(ENCODING) | WITH(FOLLOW_LINKS) |
+         WITH(EVOLVE) | WITH(QUOTE) | WITH(ESCAPE) | WITH(LABEL_FOLDERS),
      .run = cli_import},
     {"export", "STORE TABLE DEST", "Write a table to a file, to shards, or to a folder",
      "DEST ends in .parquet, .arrow, .jsonl, .csv, .tsv or .tar, and may be on S3. Any other name "

@@ -8,6 +8,8 @@ typedef enum {
     OPT_KEY,
     OPT_BLOB,
     OPT_UPSERT,
+    OPT_SKIP_EXISTING,
+    OPT_SYNC,
     OPT_EVOLVE,
     OPT_SCHEMA,
     OPT_INPUT_FORMAT,

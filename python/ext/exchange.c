@@ -105,17 +105,22 @@ PyObject *rt_py_store_import(PyObject *self, PyObject *args) {
     int mode = 0;
     int evolve = 0;
     PyObject *layout = NULL;
+    PyObject *chosen = NULL;
+    ramet_selection scope;
     ramet_table_options table;
     ramet_write_options write;
-    if (!PyArg_ParseTuple(args, "sO!iOO&p", &name, rt_py.source_type, &source, &mode, &layout,
-                          rt_py_write_options, &write, &evolve) ||
+    if (!PyArg_ParseTuple(args, "sO!iOOO&p", &name, rt_py.source_type, &source, &mode, &layout,
+                          &chosen, rt_py_write_options, &write, &evolve) ||
         (layout != Py_None && !rt_py_to_table_options(&call, layout, &table)) ||
+        (chosen != Py_None && !rt_py_to_selection(&call, chosen, false, &scope)) ||
         !is_idle(&source->ob_base) || !rt_py_handle_acquire(source)) {
         return rt_py_finish(&call, NULL);
     }
     write.evolve = evolve;
     ramet_import_options options = {.size = sizeof options,
                                     .mode = mode,
+                                    .sync = chosen != Py_None,
+                                    .scope = chosen != Py_None ? &scope : NULL,
                                     .only_new = layout != Py_None,
                                     .table = layout != Py_None ? &table : NULL};
     bool ok = rt_py_enter(&call, self) &&

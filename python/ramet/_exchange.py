@@ -28,7 +28,7 @@ _FLAGS = re.compile(
     r"|allow-external|shard-bytes|name-column|columns|where)"
     r"(?: (?P<value>'[^']*'|(?:\d+|[dmy]{3}|point|comma|none|folder|media|[ct]sv|jsonl?"
     r"|parquet|arrow|tar)\b))?"
-    r"|--(?P<call>upsert)"
+    r"|--(?P<call>upsert|sync|skip-existing)"
 )
 
 
@@ -63,7 +63,7 @@ def _warn_of(report: Report) -> None:
 class Source:
     """Files that make one table, from `ramet.read`. It is an Arrow stream, and can be read again.
 
-    A table that is given one reads it as the command's `import` does. It takes one thread at a time.
+    A table reads it as the command's `import` does. It takes one thread at a time.
     """
 
     def __init__(self, handle: _native.Source, paths: Sequence[str]) -> None:
@@ -96,8 +96,10 @@ class Source:
         return _output.to_table(self._open())
 
     def _open(self) -> _native.Stream:
-        with self._reporting():
-            return self._handle.read()
+        with _python_messages():
+            stream = self._handle.read()
+        _warn_of(json.loads(self._handle.notes()))
+        return stream
 
     def _load(
         self,
@@ -107,16 +109,13 @@ class Source:
         layout: _native._Layout | None,
         write: _native._Write,
         evolve: bool = False,
+        scope: _native._Selection | None = None,
     ) -> Commit:
-        """Write to a table, which must be new if there is a `layout`."""
-        with self._reporting():
-            return Commit(*store.import_source(name, self._handle, mode, layout, write, evolve))
-
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+        """Write to a table, which must be new if there is a `layout`. A `scope` makes it a sync."""
         with _python_messages():
-            yield
+            done = store.import_source(name, self._handle, mode, layout, scope, write, evolve)
         _warn_of(json.loads(self._handle.notes()))
+        return Commit(*done)
 
 
 @explained

@@ -101,6 +101,11 @@ const char *rt_extension_by_content(rt_bytes head) {
     return NULL;
 }
 
+bool rt_is_file_column(const char *name) {
+    const rt_names columns = {(const char *[]){"path", "size", "mtime", "mime", "data"}, 5, 5};
+    return rt_names_have(&columns, name);
+}
+
 rt_member_kind rt_member_kind_of(const char *extension) {
     const char *last = last_part(extension);
     if (rt_is_word(last, "cls|cls2|index|inx|id")) return RT_MEMBER_LABEL;

@@ -184,10 +184,15 @@ static ramet_status import_edits(sample_session *session) {
                   RAMET_OPTIONS(ramet_import_options, .mode = RAMET_UPSERT));
 }
 
+static ramet_status sync_edits(sample_session *session) {
+    return import(session, "t", "edits.jsonl", RAMET_OPTIONS(ramet_import_options, .sync = true));
+}
+
 static void importing(void **state) {
     make_inputs(*state);
     sweep((sample_operation[]){{"a new table", import_folder, NULL},
                                {"uneven rows", import_edits, NULL},
+                               {"a sync", sync_edits, NULL},
                                {NULL, NULL, NULL}});
 }
 

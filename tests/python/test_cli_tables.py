@@ -51,7 +51,7 @@ def test_history(cli):
     cli.load("id,age\n1,4\n", "--upsert", "-m", "Birthday")
     rows = map(json.loads, cli.text("history", "s", "t", "1", "--json", "-c", "age").splitlines())
     changes = [(row["age"], row["_change"], row["_message"]) for row in rows]
-    assert changes == [(3, "insert", ""), (4, "update", "Birthday")]
+    assert changes == [(3, "insert", None), (4, "update", "Birthday")]
 
 
 def test_sql_prints_as_scan_does(cli):

@@ -144,7 +144,7 @@ def test_a_media_folder_has_its_captions(table, back_end):
 def test_a_media_folder_comes_back_as_it_went_in(cli):
     files = {
         "train/a.png": b"A",
-        "train/metadata.jsonl": b'{"file_name":"a.png","text":"a"}\n{"file_name":"d/7","text":"b"}\n',
+        "train/metadata.jsonl": b'{"file_name":"a.png","Size":1}\n{"file_name":"d/7","Size":2}\n',
         "train/d/7": b"B",
     }
     for name, content in files.items():

@@ -91,6 +91,67 @@ def test_a_row_that_lacks_a_column_gets_its_default(cli):
     assert cli.column("n") == [7, None, 7]
 
 
+# Skipping and syncing
+
+
+def test_skip_existing(cli):
+    cli.load("id,n\n1,1\n", "--key", "id", "--skip-existing")
+    cli.load("id,n\n1,5\n2,2\n2,6\n", "--skip-existing")
+    assert cli.column("n") == [1, 2]
+    cli.refusal("id\n1\n", "--skip-existing", "--upsert", code=USAGE)
+    assert "--sync needs a table with a key" in cli.error(
+        USAGE, "import", "s", "u", "in.csv", "--sync"
+    )
+
+
+def test_sync_under_a_filter(cli):
+    cli.load("id,n,note\n1,1,a\n2,2,b\n3,3,c\n9,9,z\n", "--key", "id")
+    cli.write("in.csv", "id,n\n1,1\n2,5\n4,4\n")
+    sync = ["import", "s", "t", "in.csv", "--sync", "--where", "id < 9"]
+    assert cli.json(*sync)["rows"] == 3
+    assert cli.table().sort_by("id").to_pydict() == {
+        "id": [1, 2, 4, 9],
+        "n": [1, 5, 4, 9],
+        "note": ["a", "b", None, "z"],
+    }
+    assert cli.json(*sync) == {"version": 2, "rows": 0, "id": None}
+    cli.refusal("id\n1\n", "--where", "id < 9", code=USAGE)
+
+
+def test_a_folder_is_read_again_only_where_it_changed(cli):
+    for name in ("gone", "kept", "longer", "newer"):
+        os.utime(cli.folder / cli.write(f"d/{name}", "old"), (0, 1000))
+    notes(cli, "d", "--sync")
+    (cli.folder / "d/gone").unlink()
+    # "kept" shows that it is not read: its content differs, and its size and time do not.
+    changes = {
+        "added": ("new", 1),
+        "kept": ("new", 1000),
+        "longer": ("long", 1000),
+        "newer": ("new", 2000),
+    }
+    for name, (content, time) in changes.items():
+        os.utime(cli.folder / cli.write(f"d/{name}", content), (0, time))
+    assert cli.json("import", "s", "t", "d", "--sync")["rows"] == 4
+    expected = {"kept": b"old", "added": b"new", "longer": b"long", "newer": b"new"}
+    assert dict(zip(cli.column("path"), cli.column("data"), strict=True)) == expected
+    table = ramet.open(cli.folder / "s")["t"]
+    assert table.sync(ramet.read(cli.folder / "d")).rows == 0
+    cli.write("d/newer", "newest")
+    cli.write("d/z", "z")
+    assert table.insert(ramet.read(cli.folder / "d"), on_conflict="skip").rows == 1
+    assert cli.column("data") == [*expected.values(), b"z"]
+
+
+def test_a_sync_of_uneven_rows_that_take_several_windows(cli):
+    cli.load("id,a,b\n" + "".join(f"{n},x,y\n" for n in range(8)), "--key", "id")
+    long = "w" * (9 << 20)
+    rows = [{"id": n, "ab"[n % 2]: long} for n in range(1, 6)] + [{"id": 6, "a": "x"}]
+    cli.write("in.jsonl", "\n".join(map(json.dumps, rows)))
+    assert cli.json("import", "s", "t", "in.jsonl", "--sync")["rows"] == 7
+    assert cli.table().sort_by("id").to_pylist() == [{"a": "x", "b": "y"} | row for row in rows]
+
+
 # Shards that drift
 
 
@@ -415,7 +476,7 @@ def test_notes_and_errors_name_python_arguments(cli):
         ramet.InvalidError, match="dates='dmy' or dates='mdy' or schema='day:string'"
     ):
         ramet.read(path).read_all()
-    with pytest.raises(ramet.InvalidError, match='dates= takes dmy.mdy.ymd, not "--key"'):
+    with pytest.raises(ramet.InvalidError, match=r'dates= takes dmy.mdy.ymd, not "--key"'):
         ramet.read(path, dates="--key")
     with pytest.raises(ramet.NotFoundError):
         ramet.read(cli.folder / "absent")

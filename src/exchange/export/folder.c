@@ -269,7 +269,7 @@ static bool is_implied(const exporter *e, const char *name) {
     if (job->splits.count && strcmp(name, RT_SPLIT_COLUMN) == 0) return true;
     bool was_folder = job->how.name_column && strcmp(job->how.name_column, "path") == 0 &&
                       e->carriers.count == 1 && strcmp(e->carriers.items[0], "data") == 0;
-    return was_folder && rt_is_word(name, "path|size|mtime|mime");
+    return was_folder && rt_is_file_column(name);
 }
 
 static ramet_status flush(metadata_file *file, ramet_error *err) {

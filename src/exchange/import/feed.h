@@ -35,17 +35,11 @@ typedef enum {
     RT_FILES_BY_NAME /* Local ones, as the struct that a blob column takes. */
 } rt_files_as;
 
-/* Decides whether a row is wanted. */
-typedef ramet_status (*rt_keep_fn)(void *context, const ramet_value *row, bool *keep,
-                                   ramet_error *err);
-
 typedef struct {
     rt_files_as files;
-    const char *store;   /* A folder to leave out, or NULL. */
-    const char *without; /* A column of files to leave out, or NULL. */
-    rt_keep_fn keep;     /* NULL keeps all. */
-    void *context;
-    bool *failed; /* If not NULL, it is set when the stream fails. */
+    const char *store;    /* A folder to leave out, or NULL. */
+    const rt_names *only; /* The columns to give, or NULL for all. */
+    bool *failed;         /* If not NULL, it is set when the stream fails. */
 } rt_batching;
 
 /* All rows in batches, with nulls for the cells that they lack. */

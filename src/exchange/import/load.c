@@ -1,12 +1,9 @@
 #include "exchange/import/load.h"
 
 #include "arrow/unite.h"
-#include "arrow/value.h"
 #include "base/env.h"
 #include "exchange/handles.h"
-#include "exchange/import/feed.h"
-
-enum { WINDOW_ROWS = 1 << 17, WINDOW_BYTES = 32 << 20 };
+#include "exchange/import/windows.h"
 
 /* ---- The table ---- */
 
@@ -100,103 +97,84 @@ static ramet_status grow_table(ramet_table *table, const rt_import_plan *plan, r
 typedef struct {
     ramet_table *table;
     const rt_import_plan *plan;
+    const ramet_import_options *options;
     const char *store; /* It may have been made since the plan was. */
-    ramet_write_mode mode;
     bool input_failed; /* So the message names its place already. */
 } loading;
 
-static ramet_status write_batches(loading *job, ramet_error *err) {
+/* With `only`, they have just those columns. */
+static ramet_status write_batches(loading *job, const rt_names *only, ramet_error *err) {
+    const ramet_import_options *options = job->options;
     rt_stream *stream = NULL;
     struct ArrowArrayStream rows;
-    rt_batching how = {
-        .files = RT_FILES_BY_NAME, .store = job->store, .failed = &job->input_failed};
+    rt_batching how = {RT_FILES_BY_NAME, job->store, only, &job->input_failed};
     ramet_status status = rt_import_stream(job->plan, how, &stream, err);
     if (status == RAMET_OK) status = rt_stream_export(stream, &rows, err);
-    return status == RAMET_OK ? ramet_table_write(job->table, job->mode, &rows, NULL, NULL, err)
-                              : status;
-}
-
-/* Rows that are written together. */
-typedef struct {
-    RT_VEC(ramet_value) rows;
-    rt_arena arena;
-    size_t bytes;
-} window;
-
-static ramet_status take_file(rt_arena *arena, ramet_value *cell, ramet_error *err) {
-    const rt_place *place = cell->as.bytes.data;
-    if (!place->storage && !place->partial) {
-        *cell = (ramet_value){RAMET_VALUE_FILE, cell->name,
-                              .as.bytes = {place->path, strlen(place->path)}};
-        return RAMET_OK;
-    }
-    void *bytes = rt_arena_alloc(arena, place->size, 1);
-    *cell = (ramet_value){RAMET_VALUE_BINARY, cell->name, .as.bytes = {bytes, place->size}};
-    return bytes ? rt_place_read(place, bytes, err) : rt_no_memory(err);
-}
-
-static size_t count_values(const ramet_value *value) {
-    size_t count = 1;
-    bool nested = value->kind >= RAMET_VALUE_LIST && value->kind <= RAMET_VALUE_MAP;
-    for (size_t i = 0; nested && i < value->as.list.count; i++)
-        count += count_values(&value->as.list.items[i]);
-    return count;
-}
-
-static ramet_status keep_row(window *kept, rt_feed *feed, ramet_error *err) {
-    ramet_value *cells = (ramet_value *)feed->row.as.list.items, copy;
-    size_t count = feed->row.as.list.count;
-    ramet_status status = RAMET_OK;
-    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
-        if (cells[i].kind == RT_VALUE_PLACE) status = take_file(&feed->arena, &cells[i], err);
-    }
-    if (status == RAMET_OK) status = rt_value_copy(&feed->row, &kept->arena, &copy, err);
     if (status != RAMET_OK) return status;
-    kept->bytes += rt_value_bytes(&copy) + count_values(&copy) * 2 * sizeof copy;
-    return rt_vec_push(&kept->rows, copy) ? RAMET_OK : rt_no_memory(err);
+    if (options->sync) return ramet_table_sync(job->table, &rows, options->scope, NULL, NULL, err);
+    return ramet_table_write(job->table, options->mode, &rows, NULL, NULL, err);
 }
 
-static ramet_status fill_window(window *kept, rt_feed *feed, bool *ended, ramet_error *err) {
-    kept->rows.count = kept->bytes = 0;
-    rt_arena_release(&kept->arena);
-    while (kept->rows.count < WINDOW_ROWS && kept->bytes < WINDOW_BYTES) {
-        const ramet_value *row;
-        ramet_status status = rt_feed_next(feed, &row, err);
-        *ended = !row;
-        if (status != RAMET_OK || *ended) return status;
-        status = keep_row(kept, feed, err);
-        if (status == RAMET_OK) continue;
-        rt_row_reader_locate(feed->reader, err);
-        return status;
-    }
-    return rt_progress("importing", feed->rows, feed->plan->rows, err);
+/* Whether the table may have some of the folder's files, which then need no reading. */
+static bool revisits_folder(const loading *job) {
+    return job->plan->table && rt_dataset_format(job->plan->dataset) >= RT_FROM_FOLDER &&
+           (job->options->sync || job->options->mode == RAMET_INSERT_NEW);
 }
 
-/* A batch cannot tell a null from a cell that was left out, so such rows go as they are. */
-static ramet_status write_single_rows(loading *job, ramet_error *err) {
+/* A sync deletes nothing unless the window is `whole`, and holds all the rows. */
+static ramet_status write_window(loading *job, rt_row_window *window, bool whole,
+                                 ramet_error *err) {
+    const ramet_import_options *options = job->options;
+    const ramet_value *rows = window->rows.items;
+    size_t count = window->rows.count;
+    ramet_status status = RAMET_OK;
+    if (revisits_folder(job))
+        status =
+            rt_row_window_drop_known(window, job->table, job->plan->table, !options->sync, err);
+    if (status == RAMET_OK) status = rt_row_window_take_files(window, err);
+    if (status != RAMET_OK) return status;
+    if (!options->sync)
+        return ramet_table_write_rows(job->table, options->mode, rows, count, NULL, NULL, err);
+    const ramet_selection none = {.size = sizeof none, .keys = &(ramet_value){0}};
+    return ramet_table_sync_rows(job->table, rows, count, whole ? options->scope : &none, NULL,
+                                 NULL, err);
+}
+
+/* The last step of a sync in windows deletes the rows whose keys none of them had. */
+static ramet_status sync_keys(loading *job, ramet_error *err) {
+    const rt_schema *schema = NULL;
+    const char *key[RT_MAX_KEY_COLUMNS];
+    ramet_status status = rt_schema_of(job->table, &schema, err);
+    if (status != RAMET_OK) return status;
+    for (size_t i = 0; i < schema->key_count; i++) key[i] = schema->key[i]->field.name;
+    status = write_batches(job, &(rt_names){key, schema->key_count, schema->key_count}, err);
+    rt_unref(schema);
+    return status;
+}
+
+static ramet_status write_windows(loading *job, ramet_error *err) {
     rt_feed feed = {.plan = job->plan, .options = job->plan->dataset->reading};
     feed.options.store = job->store;
-    window kept = {0};
+    rt_row_window window = {0};
     ramet_status status = RAMET_OK;
-    for (bool ended = false; !ended && status == RAMET_OK;) {
-        uint64_t first = feed.rows;
-        status = fill_window(&kept, &feed, &ended, err);
+    uint64_t first = 0;
+    while (!window.last && status == RAMET_OK) {
+        first = feed.rows;
+        status = rt_row_window_fill(&window, &feed, err);
         job->input_failed = status != RAMET_OK;
-        if (status != RAMET_OK || kept.rows.count == 0) break;
-        status = ramet_table_write_rows(job->table, job->mode, kept.rows.items, kept.rows.count,
-                                        NULL, NULL, err);
+        if (status != RAMET_OK) break;
+        status = write_window(job, &window, first == 0 && window.last, err);
         if (status != RAMET_OK && first > 0) rt_error_prefix(err, "after %" PRIu64 " rows", first);
     }
-    rt_free(kept.rows.items);
-    rt_arena_release(&kept.arena);
+    rt_row_window_release(&window);
     rt_feed_close(&feed);
-    return status;
+    return status == RAMET_OK && job->options->sync && first > 0 ? sync_keys(job, err) : status;
 }
 
 /* Whether a cell that a row lacks is anything but a null: an old value, or a default. */
 static bool absence_matters(const loading *job) {
     const rt_import_plan *plan = job->plan;
-    bool matters = job->mode == RAMET_UPSERT;
+    bool matters = job->options->mode == RAMET_UPSERT || job->options->sync;
     for (size_t i = 0; plan->table && i < plan->table->count; i++) {
         const rt_column_def *column = &plan->table->columns[i];
         matters |= (column->fallback || column->hidden) &&
@@ -206,7 +184,9 @@ static bool absence_matters(const loading *job) {
 }
 
 static ramet_status write_all(loading *job, ramet_error *err) {
-    ramet_status status = (absence_matters(job) ? write_single_rows : write_batches)(job, err);
+    ramet_status status = absence_matters(job) || revisits_folder(job)
+                              ? write_windows(job, err)
+                              : write_batches(job, NULL, err);
     if (status == RAMET_OK || job->input_failed) return status;
     const rt_inputs *inputs = &job->plan->dataset->inputs;
     if (status == RAMET_EXISTS) rt_error_append(err, " (--upsert lets the last row of a key win)");
@@ -218,13 +198,17 @@ ramet_status rt_import_check_key(const rt_import_plan *plan, const ramet_import_
                                  ramet_error *err) {
     bool keyed = plan->table ? !plan->table->key[0]->hidden
                              : plan->key.count > 0 || (options->table && options->table->key_count);
-    if (keyed || options->mode == RAMET_INSERT) return RAMET_OK;
-    return rt_fail(err, RAMET_BAD_OPTION, "--upsert needs a table with a key; make it with --key");
+    if (keyed || (options->mode == RAMET_INSERT && !options->sync)) return RAMET_OK;
+    const char *mode = options->sync                   ? "sync"
+                       : options->mode == RAMET_UPSERT ? "upsert"
+                                                       : "skip-existing";
+    return rt_fail(err, RAMET_BAD_OPTION, "--%s needs a table with a key; make it with --key",
+                   mode);
 }
 
 ramet_status rt_import_load(ramet_store *transaction, const char *name, const rt_import_plan *plan,
                             const ramet_import_options *options, ramet_error *err) {
-    loading job = {.plan = plan, .store = ramet_store_uri(transaction), .mode = options->mode};
+    loading job = {.plan = plan, .options = options, .store = ramet_store_uri(transaction)};
     ramet_status status = rt_import_check_key(plan, options, err);
     if (status == RAMET_OK && !plan->table)
         status = create_table(transaction, name, plan, options->table, err);

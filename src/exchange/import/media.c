@@ -2,6 +2,7 @@
  * metadata names come first, in its order, and then all the others. */
 #include "base/map.h"
 #include "exchange/import/reader.h"
+#include "exchange/mime.h"
 #include "exchange/splits.h"
 
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
     bool with_split;
     rt_input table;
     rt_row_reader *metadata; /* Of `table`, or NULL. */
+    const rt_type *types;    /* Those of `metadata`, under the names that its columns get. */
     rt_row_reader *files;
     rt_map given; /* The paths that need no row of their own. */
     rt_map renamed;
@@ -40,13 +42,16 @@ static ramet_status find_named(media *m, const ramet_value *name, rt_arena *aren
 }
 
 /* The columns that describe a file keep their names. */
-static ramet_status rename_cell(media *m, rt_arena *arena, ramet_value *cell, ramet_error *err) {
-    const char *old = cell->name;
+static ramet_status rename_column(media *m, rt_arena *arena, const char **column,
+                                  ramet_error *err) {
+    const char *old = *column;
+    if (!rt_is_file_column(old) && !(m->options->label_folders && strcmp(old, "label") == 0))
+        return RAMET_OK;
     char *name = rt_arena_alloc(arena, strlen(old) + sizeof "metadata_", 1);
     bool added;
     if (!name || !rt_map_insert(&m->renamed, rt_str(old), &added)) return rt_no_memory(err);
     stpcpy(stpcpy(name, "metadata_"), old);
-    cell->name = name;
+    *column = name;
     if (added) {
         rt_note(m->options->notes,
                 "%s: column \"%s\" is imported as \"%s\", since each file has a \"%s\" of its own",
@@ -69,17 +74,27 @@ static ramet_status join(media *m, rt_arena *arena, ramet_value *row, ramet_erro
     ramet_status status = find_named(m, name, arena, &file, err);
     if (status == RAMET_OK)
         status = rt_describe_file(&file, m->options, with_split, arena, cells, &count, err);
-    for (size_t i = 0, own = count; i < width && status == RAMET_OK; i++) {
+    for (size_t i = 0; i < width && status == RAMET_OK; i++) {
         if (&items[i] == name) continue;
         cells[count] = items[i];
-        for (size_t k = 0; k < own && status == RAMET_OK; k++) {
-            if (strcmp(cells[k].name, items[i].name) == 0)
-                status = rename_cell(m, arena, &cells[count], err);
-        }
-        count++;
+        status = rename_column(m, arena, &cells[count++].name, err);
     }
     *row = rt_list_value(RAMET_VALUE_STRUCT, cells, count);
     return status;
+}
+
+static ramet_status rename_types(media *m, const rt_type *own, ramet_error *err) {
+    rt_unref(m->types);
+    m->types = NULL;
+    if (!own) return RAMET_OK;
+    rt_field *fields = rt_arena_alloc(&m->arena, own->child_count, sizeof *fields);
+    ramet_status status = fields ? RAMET_OK : rt_no_memory(err);
+    for (size_t i = 0; i < own->child_count && status == RAMET_OK; i++) {
+        fields[i] = own->children[i];
+        fields[i].nullable = true;
+        status = rename_column(m, &m->arena, &fields[i].name, err);
+    }
+    return status == RAMET_OK ? rt_struct_type(fields, own->child_count, &m->types, err) : status;
 }
 
 static ramet_status open_table(media *m, ramet_error *err) {
@@ -92,8 +107,9 @@ static ramet_status open_table(media *m, ramet_error *err) {
     m->table = (rt_input){.label = rt_join_path(&m->arena, tree->label, name),
                           .format = (rt_input_format)rt_format_by_name(name),
                           .place = file.place};
-    return m->table.label ? rt_rows_open(&m->table, m->options, &m->metadata, err)
-                          : rt_no_memory(err);
+    status =
+        m->table.label ? rt_rows_open(&m->table, m->options, &m->metadata, err) : rt_no_memory(err);
+    return m->metadata ? rename_types(m, m->metadata->types, err) : status;
 }
 
 static ramet_status next_other(media *m, rt_arena *arena, ramet_value *row, ramet_error *err) {
@@ -123,7 +139,7 @@ static ramet_status media_next(rt_row_reader *reader, rt_arena *arena, ramet_val
         reader->label = m->metadata->label;
         reader->unit = m->metadata->unit;
         reader->position = m->metadata->position;
-        reader->types = m->metadata->types;
+        reader->types = m->types;
         reader->semicolons = m->metadata->semicolons;
         if (status != RAMET_OK) return status;
         if (row->kind != RAMET_VALUE_NULL) return join(m, arena, row, err);
@@ -139,6 +155,7 @@ static ramet_status media_next(rt_row_reader *reader, rt_arena *arena, ramet_val
 static void destroy(void *object) {
     media *m = object;
     rt_unref(m->metadata);
+    rt_unref(m->types);
     rt_unref(m->files);
     rt_map_release(&m->given);
     rt_map_release(&m->renamed);

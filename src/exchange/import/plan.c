@@ -100,6 +100,11 @@ static ramet_status plan_text(rt_import_plan *plan, const char *store, ramet_err
     for (size_t i = 0; i < root->fields.count && status == RAMET_OK; i++) {
         rt_evidence *column = root->fields.items[i];
         if (rt_names_have(&plan->path_columns, column->name)) column->seen |= RT_SEEN_FILE;
+        /* A listing on S3 has no times. */
+        if (rt_dataset_format(dataset) >= RT_FROM_FOLDER && strcmp(column->name, "mtime") == 0) {
+            column->seen |= RT_SEEN_MOMENT;
+            column->has_time = column->zoned = true;
+        }
         if (column->seen & RT_SEEN_FILE) status = rt_names_add(&plan->files, column->name, err);
         if (status == RAMET_OK && (column->seen & (RT_SEEN_FILE | RT_SEEN_BINARY)))
             status = rt_names_add(&plan->blobs, column->name, err);

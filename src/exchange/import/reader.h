@@ -94,11 +94,10 @@ static inline bool rt_is_text_value(const ramet_value *value) {
 
 /* ---- The row of a file, which plain folders and media folders share ---- */
 
-#define RT_FILE_COLUMNS "path|size|mtime|mime|data"
 enum { RT_MAX_FILE_CELLS = 7 };
 
-/* Sets those columns, then `label` if the options ask for it, and `split` if `with_split` and the
- * file has one. The cells borrow its name. */
+/* Sets the columns of rt_is_file_column(), then `label` if the options ask for it, and `split` if
+ * `with_split` and the file has one. The cells borrow its name. */
 ramet_status rt_describe_file(const rt_tree_file *file, const rt_reading *options, bool with_split,
                               rt_arena *arena, ramet_value *cells, size_t *count, ramet_error *err);
 

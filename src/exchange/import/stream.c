@@ -69,8 +69,8 @@ static ramet_status defer_file(dataset_stream *s, size_t row, ramet_value *cell,
 static ramet_status add_row(dataset_stream *s, rt_column *appender, ramet_value row, size_t *bytes,
                             ramet_error *err) {
     ramet_value *cells = (ramet_value *)row.as.list.items;
-    for (size_t i = 0; s->plan->files.count > 0 && i < row.as.list.count; i++) {
-        if (s->how.without && strcmp(cells[i].name, s->how.without) == 0) {
+    for (size_t i = 0; (s->how.only || s->plan->files.count > 0) && i < row.as.list.count; i++) {
+        if (s->how.only && !rt_names_have(s->how.only, cells[i].name)) {
             cells[i--] = cells[--row.as.list.count];
         } else if (cells[i].kind == RT_VALUE_PLACE) {
             ramet_status status = s->how.files == RT_FILES_BY_NAME
@@ -119,11 +119,9 @@ static ramet_status read_files(dataset_stream *s, rt_column *batch, ramet_error 
 static ramet_status fill(dataset_stream *s, rt_column *appender, ramet_error *err) {
     for (size_t bytes = 0; appender->length < BATCH_ROWS && bytes < BATCH_BYTES;) {
         const ramet_value *row;
-        bool keep = true;
         ramet_status status = rt_feed_next(&s->feed, &row, err);
         if (status != RAMET_OK || !row) return status;
-        if (s->how.keep) status = s->how.keep(s->how.context, row, &keep, err);
-        if (status == RAMET_OK && keep) status = add_row(s, appender, *row, &bytes, err);
+        status = add_row(s, appender, *row, &bytes, err);
         if (status == RAMET_OK) continue;
         rt_row_reader_locate(s->feed.reader, err);
         return status;
@@ -147,7 +145,8 @@ static ramet_status next_of_rows(dataset_stream *s, rt_column **out, ramet_error
 
 static ramet_status next_batch(rt_stream *stream, rt_column **out, ramet_error *err) {
     dataset_stream *s = (dataset_stream *)stream;
-    bool whole = rt_is_columnar(rt_dataset_format(s->plan->dataset)) && s->plan->files.count == 0;
+    bool whole = rt_is_columnar(rt_dataset_format(s->plan->dataset)) && s->plan->files.count == 0 &&
+                 !s->how.only;
     ramet_status status = (whole ? next_of_shards : next_of_rows)(s, out, err);
     if (status != RAMET_OK && s->how.failed) *s->how.failed = true;
     return status;
@@ -174,7 +173,7 @@ static ramet_status make_schema(dataset_stream *s, ramet_error *err) {
     if (status != RAMET_OK) return status;
     size_t count = 0;
     for (const rt_field *field = all->children; field < all->children + all->child_count; field++) {
-        if (s->how.without && strcmp(field->name, s->how.without) == 0) continue;
+        if (s->how.only && !rt_names_have(s->how.only, field->name)) continue;
         fields[count] = *field;
         if (s->how.files == RT_FILES_BY_NAME && rt_names_have(&s->plan->files, field->name))
             fields[count].type = by_name;

@@ -17,16 +17,16 @@ static void keep_witness(rt_survey *survey, rt_witness *witness, rt_chars text) 
     survey->out_of_memory |= !witness->text || !witness->label;
 }
 
-static void see_text(rt_survey *survey, rt_evidence *shape, rt_chars text) {
-    shape->seen |= RT_SEEN_TEXT;
-    shape->amounts = (shape->amounts || shape->text_count == 0) && rt_is_amount(text);
-    shape->text_count++;
-    keep_witness(survey, &shape->first_text, text);
+static void see_text(rt_survey *survey, rt_evidence *column, rt_chars text) {
+    column->seen |= RT_SEEN_TEXT;
+    column->amounts = (column->amounts || column->text_count == 0) && rt_is_amount(text);
+    column->text_count++;
+    keep_witness(survey, &column->first_text, text);
 }
 
-static void see_typed(rt_evidence *shape, unsigned kind) {
-    shape->seen |= kind;
-    shape->typed_count++;
+static void see_typed(rt_evidence *column, unsigned kind) {
+    column->seen |= kind;
+    column->typed_count++;
 }
 
 static void see_disagreement(rt_survey *survey, rt_choices *readings, int a, int b, rt_chars text) {
@@ -35,53 +35,54 @@ static void see_disagreement(rt_survey *survey, rt_choices *readings, int a, int
     keep_witness(survey, &readings->doubt, text);
 }
 
-static void see_whole(rt_evidence *shape, int64_t value) {
-    shape->least = RT_MIN(shape->least, value);
-    shape->most = RT_MAX(shape->most, value);
+static void see_whole(rt_evidence *column, int64_t value) {
+    column->least = RT_MIN(column->least, value);
+    column->most = RT_MAX(column->most, value);
 }
 
 /* False if only text can keep the number as it is. */
-static bool measure_number(rt_survey *survey, rt_evidence *shape, const rt_numeral *number,
+static bool measure_number(rt_survey *survey, rt_evidence *column, const rt_numeral *number,
                            unsigned marks, rt_chars text) {
     if (number->like_a_code) return false;
     if (!number->whole) {
-        shape->fractional |= marks;
+        column->fractional |= marks;
         if (strchr(number->plain, 'e') && !isfinite(rt_read_real(number->plain, NULL)))
             return false;
         if (rt_double_holds(number)) return true;
-        shape->long_fraction |= marks;
-        keep_witness(survey, &shape->first_long, text);
+        column->long_fraction |= marks;
+        keep_witness(survey, &column->first_long, text);
         return true;
     }
     errno = 0;
     long long value = strtoll(number->plain, NULL, 10);
     bool fits = errno == 0;
-    if (value > (1LL << 53) || value < -(1LL << 53)) shape->long_whole |= marks;
-    see_whole(shape, value);
+    if (value > (1LL << 53) || value < -(1LL << 53)) column->long_whole |= marks;
+    see_whole(column, value);
     return fits;
 }
 
 /* The quick way for most numbers. False leaves it to see_number(). */
-static bool see_short_number(rt_survey *survey, rt_evidence *shape, rt_chars text, bool from_json) {
+static bool see_short_number(rt_survey *survey, rt_evidence *column, rt_chars text,
+                             bool from_json) {
     rt_short_number number;
     if (!rt_spelled_short(text, &number)) return false;
     if (number.decimals == 0) {
-        see_whole(shape, number.negative ? -number.digits : number.digits);
+        see_whole(column, number.negative ? -number.digits : number.digits);
     } else {
-        shape->decimals |= 1U << number.decimals;
+        column->decimals |= 1U << number.decimals;
         if (!from_json && number.decimals == 2 && text.end[-1] == '0' && text.end[-2] != '0')
-            keep_witness(survey, &shape->padded, text);
+            keep_witness(survey, &column->padded, text);
         /* Three decimals may be thousands. */
         if (!from_json && number.decimals == 3) return false;
-        shape->fractional |= 1 << RT_MARK_POINT | from_json << RT_MARK_COMMA;
-        shape->marks.ruled_out |= !from_json << RT_MARK_COMMA;
+        column->fractional |= 1 << RT_MARK_POINT | from_json << RT_MARK_COMMA;
+        column->marks.ruled_out |= !from_json << RT_MARK_COMMA;
     }
-    see_typed(shape, RT_SEEN_NUMBER);
+    see_typed(column, RT_SEEN_NUMBER);
     return true;
 }
 
 /* A JSON number says nothing of the decimal mark in text, so it holds under both. */
-static bool see_number(rt_survey *survey, rt_evidence *shape, rt_chars text, bool from_json) {
+static bool see_number(rt_survey *survey, rt_evidence *column, rt_chars text, bool from_json) {
     size_t len = rt_chars_len(text);
     bool has_comma = memchr(text.at, ',', len) != NULL;
     bool same = from_json || (!has_comma && !memchr(text.at, '.', len));
@@ -89,27 +90,27 @@ static bool see_number(rt_survey *survey, rt_evidence *shape, rt_chars text, boo
     bool as_point = rt_spelled_number(text, '.', &point);
     bool as_comma = !same && rt_spelled_number(text, ',', &comma);
     if (!as_point && !as_comma) return false;
-    shape->space_grouped |= same && memchr(text.at, ' ', len);
-    if (!same) shape->marks.ruled_out |= !as_point << RT_MARK_POINT | !as_comma << RT_MARK_COMMA;
+    column->space_grouped |= same && memchr(text.at, ' ', len);
+    if (!same) column->marks.ruled_out |= !as_point << RT_MARK_POINT | !as_comma << RT_MARK_COMMA;
     if (as_point && !as_comma && has_comma && point.whole)
-        keep_witness(survey, &shape->grouped, text);
+        keep_witness(survey, &column->grouped, text);
     if (as_point && as_comma) {
-        shape->comma_grouped |= has_comma;
-        see_disagreement(survey, &shape->marks, RT_MARK_POINT, RT_MARK_COMMA, text);
+        column->comma_grouped |= has_comma;
+        see_disagreement(survey, &column->marks, RT_MARK_POINT, RT_MARK_COMMA, text);
     }
     unsigned both = 1 << RT_MARK_POINT | 1 << RT_MARK_COMMA;
     if ((as_point &&
-         !measure_number(survey, shape, &point, same ? both : 1 << RT_MARK_POINT, text)) ||
-        (as_comma && !measure_number(survey, shape, &comma, 1 << RT_MARK_COMMA, text))) {
+         !measure_number(survey, column, &point, same ? both : 1 << RT_MARK_POINT, text)) ||
+        (as_comma && !measure_number(survey, column, &comma, 1 << RT_MARK_COMMA, text))) {
         /* A code is no stray among numbers, so it counts for nothing in the note about those. */
-        shape->seen |= RT_SEEN_TEXT;
-        if (from_json) see_text(survey, shape, text);
+        column->seen |= RT_SEEN_TEXT;
+        if (from_json) see_text(survey, column, text);
     }
-    see_typed(shape, RT_SEEN_NUMBER);
+    see_typed(column, RT_SEEN_NUMBER);
     return true;
 }
 
-static bool see_moment(rt_survey *survey, rt_evidence *shape, rt_chars text) {
+static bool see_moment(rt_survey *survey, rt_evidence *column, rt_chars text) {
     rt_moment moments[RT_ORDER_COUNT];
     bool year_first = rt_chars_len(text) > 4 && rt_is_digit(text.at[1]) &&
                       rt_is_digit(text.at[2]) && rt_is_digit(text.at[3]) && rt_is_digit(text.at[0]);
@@ -120,18 +121,18 @@ static bool see_moment(rt_survey *survey, rt_evidence *shape, rt_chars text) {
         moment = &moments[order];
         for (int other = 0; other < order; other++) {
             if ((valid >> other & 1) && moments[other].seconds != moment->seconds) {
-                see_disagreement(survey, &shape->orders, order, other, text);
+                see_disagreement(survey, &column->orders, order, other, text);
             }
         }
         valid |= year_first ? all : 1u << order;
     }
     if (!moment) return false;
-    shape->orders.ruled_out |= all & ~valid;
-    shape->has_time |= moment->has_time;
-    shape->has_nanoseconds |= moment->nanoseconds % 1000 != 0;
-    shape->short_year |= moment->short_year;
-    *(moment->zoned ? &shape->zoned : &shape->unzoned) = true;
-    see_typed(shape, RT_SEEN_MOMENT);
+    column->orders.ruled_out |= all & ~valid;
+    column->has_time |= moment->has_time;
+    column->has_nanoseconds |= moment->nanoseconds % 1000 != 0;
+    column->short_year |= moment->short_year;
+    *(moment->zoned ? &column->zoned : &column->unzoned) = true;
+    see_typed(column, RT_SEEN_MOMENT);
     return true;
 }
 
@@ -140,45 +141,45 @@ static bool has_digit(rt_chars text) {
     return text.at < text.end;
 }
 
-static void see_spelled(rt_survey *survey, rt_evidence *shape, const ramet_value *value) {
+static void see_spelled(rt_survey *survey, rt_evidence *column, const ramet_value *value) {
     bool from_json = value->kind == RAMET_VALUE_DECIMAL;
-    bool may_be_number = value->kind != RT_VALUE_QUOTED || shape->declared;
-    if (may_be_number && see_short_number(survey, shape, rt_value_chars(value), from_json)) return;
+    bool may_be_number = value->kind != RT_VALUE_QUOTED || column->declared;
+    if (may_be_number && see_short_number(survey, column, rt_value_chars(value), from_json)) return;
     rt_chars text = rt_trim(rt_value_chars(value));
     double real;
     if (has_digit(text)) {
-        if (may_be_number && see_number(survey, shape, text, from_json)) return;
-        if (!see_moment(survey, shape, text)) see_text(survey, shape, text);
+        if (may_be_number && see_number(survey, column, text, from_json)) return;
+        if (!see_moment(survey, column, text)) see_text(survey, column, text);
     } else if (rt_spelled_nonfinite(text, &real)) {
-        shape->seen |= isnan(real) ? RT_SEEN_NAN : RT_SEEN_INFINITY;
+        column->seen |= isnan(real) ? RT_SEEN_NAN : RT_SEEN_INFINITY;
     } else if (rt_is_missing(text)) {
-        shape->seen |= RT_SEEN_MISSING;
-        if (text.at < text.end) keep_witness(survey, &shape->first_missing, text);
+        column->seen |= RT_SEEN_MISSING;
+        if (text.at < text.end) keep_witness(survey, &column->first_missing, text);
     } else if (value->kind == RT_VALUE_CELL && rt_spelled_bool(text) >= 0) {
-        see_typed(shape, RT_SEEN_BOOL);
+        see_typed(column, RT_SEEN_BOOL);
     } else {
-        see_text(survey, shape, text);
+        see_text(survey, column, text);
     }
 }
 
-rt_evidence *rt_evidence_field(const rt_evidence *shape, const char *name, size_t hint) {
-    if (hint < shape->fields.count && strcmp(shape->fields.items[hint]->name, name) == 0)
-        return shape->fields.items[hint];
-    const uint64_t *position = rt_map_find(&shape->positions, rt_str(name));
-    return position ? shape->fields.items[*position] : NULL;
+rt_evidence *rt_evidence_field(const rt_evidence *column, const char *name, size_t hint) {
+    if (hint < column->fields.count && strcmp(column->fields.items[hint]->name, name) == 0)
+        return column->fields.items[hint];
+    const uint64_t *position = rt_map_find(&column->positions, rt_str(name));
+    return position ? column->fields.items[*position] : NULL;
 }
 
 /* NULL if memory ran out. */
 static rt_evidence *new_evidence(rt_survey *survey, const char *name, const rt_field *declared,
                                  bool stored) {
-    rt_evidence *shape = rt_arena_alloc(&survey->arena, 1, sizeof *shape);
-    if (!shape) return NULL;
+    rt_evidence *column = rt_arena_alloc(&survey->arena, 1, sizeof *column);
+    if (!column) return NULL;
     bool untyped = stored && declared && declared->type->id == RT_NULL;
-    shape->name = rt_arena_copy(&survey->arena, rt_str(name));
-    shape->declared = untyped ? NULL : declared;
-    shape->stored = stored;
-    shape->open = untyped || (survey->evolve && (stored || !declared));
-    return shape->name ? shape : NULL;
+    column->name = rt_arena_copy(&survey->arena, rt_str(name));
+    column->declared = untyped ? NULL : declared;
+    column->stored = stored;
+    column->open = untyped || (survey->evolve && (stored || !declared));
+    return column->name ? column : NULL;
 }
 
 /* The type that the user, the table or the file gives a field, if any. */
@@ -208,7 +209,7 @@ static ramet_status find_declared(rt_survey *survey, const rt_evidence *parent, 
     return RAMET_OK;
 }
 
-static ramet_status add_field(rt_survey *survey, rt_evidence *shape, const char *name,
+static ramet_status add_field(rt_survey *survey, rt_evidence *column, const char *name,
                               rt_evidence **out, ramet_error *err) {
     if (++survey->field_count > RT_MAX_INPUT_COLUMNS) {
         return rt_fail(err, RAMET_INVALID,
@@ -218,29 +219,29 @@ static ramet_status add_field(rt_survey *survey, rt_evidence *shape, const char 
     }
     const rt_field *declared;
     bool stored;
-    ramet_status status = find_declared(survey, shape, name, &declared, &stored, err);
+    ramet_status status = find_declared(survey, column, name, &declared, &stored, err);
     if (status != RAMET_OK) return status;
     rt_evidence *field = new_evidence(survey, name, declared, stored);
-    uint64_t *position = field ? rt_map_insert(&shape->positions, rt_str(name), NULL) : NULL;
-    if (!position || !rt_vec_push(&shape->fields, field)) return rt_no_memory(err);
-    *position = shape->fields.count - 1;
-    field->open |= shape->open && !declared;
+    uint64_t *position = field ? rt_map_insert(&column->positions, rt_str(name), NULL) : NULL;
+    if (!position || !rt_vec_push(&column->fields, field)) return rt_no_memory(err);
+    *position = column->fields.count - 1;
+    field->open |= column->open && !declared;
     *out = field;
     return RAMET_OK;
 }
 
-static ramet_status see(rt_survey *survey, rt_evidence *shape, const ramet_value *value,
+static ramet_status see(rt_survey *survey, rt_evidence *column, const ramet_value *value,
                         ramet_error *err);
 
-static ramet_status see_struct(rt_survey *survey, rt_evidence *shape, const ramet_value *value,
+static ramet_status see_struct(rt_survey *survey, rt_evidence *column, const ramet_value *value,
                                ramet_error *err) {
-    shape->seen |= RT_SEEN_STRUCT;
-    if (shape->declared && shape->declared->type->id != RT_STRUCT) return RAMET_OK;
+    column->seen |= RT_SEEN_STRUCT;
+    if (column->declared && column->declared->type->id != RT_STRUCT) return RAMET_OK;
     uint64_t stamp = ++survey->structs;
     for (size_t i = 0; i < value->as.list.count; i++) {
         const ramet_value *item = &value->as.list.items[i];
-        rt_evidence *field = rt_evidence_field(shape, item->name, i);
-        ramet_status status = field ? RAMET_OK : add_field(survey, shape, item->name, &field, err);
+        rt_evidence *field = rt_evidence_field(column, item->name, i);
+        ramet_status status = field ? RAMET_OK : add_field(survey, column, item->name, &field, err);
         if (!field) return status;
         if (field->last_struct == stamp)
             return rt_fail(err, RAMET_INVALID, "\"%s\" comes twice in one row; rename one",
@@ -249,62 +250,63 @@ static ramet_status see_struct(rt_survey *survey, rt_evidence *shape, const rame
         field->given++;
         status = see(survey, field, item, err);
         if (status == RAMET_OK) continue;
-        rt_error_prefix(err, "%s \"%s\"", shape == &survey->root ? "column" : "field", item->name);
+        rt_error_prefix(err, "%s \"%s\"", column == &survey->root ? "column" : "field", item->name);
         return status;
     }
     return RAMET_OK;
 }
 
-static ramet_status see_list(rt_survey *survey, rt_evidence *shape, const ramet_value *value,
+static ramet_status see_list(rt_survey *survey, rt_evidence *column, const ramet_value *value,
                              ramet_error *err) {
-    shape->seen |= RT_SEEN_LIST;
-    const rt_type *declared = shape->declared ? shape->declared->type : NULL;
+    column->seen |= RT_SEEN_LIST;
+    const rt_type *declared = column->declared ? column->declared->type : NULL;
     if (declared && !rt_holds_list(declared)) return RAMET_OK;
-    if (!shape->item) {
-        shape->item =
-            new_evidence(survey, shape->name, declared ? declared->children : NULL, shape->stored);
-        if (!shape->item) return rt_no_memory(err);
-        shape->item->open |= shape->open && !declared;
+    if (!column->item) {
+        column->item = new_evidence(survey, column->name, declared ? declared->children : NULL,
+                                    column->stored);
+        if (!column->item) return rt_no_memory(err);
+        column->item->open |= column->open && !declared;
     }
     ramet_status status = RAMET_OK;
     for (size_t i = 0; status == RAMET_OK && i < value->as.list.count; i++) {
-        status = see(survey, shape->item, &value->as.list.items[i], err);
+        status = see(survey, column->item, &value->as.list.items[i], err);
     }
     return status;
 }
 
 /* Nothing undoes text. Until it clearly leads, the other kinds are still counted for a note. */
-static bool is_plain_text(const rt_evidence *shape, const ramet_value *value) {
-    if (shape->declared) return rt_holds_text(shape->declared->type);
-    return value->kind == RAMET_VALUE_STRING || shape->text_count > shape->typed_count + CLEAR_LEAD;
+static bool is_plain_text(const rt_evidence *column, const ramet_value *value) {
+    if (column->declared) return rt_holds_text(column->declared->type);
+    return value->kind == RAMET_VALUE_STRING ||
+           column->text_count > column->typed_count + CLEAR_LEAD;
 }
 
-static ramet_status see(rt_survey *survey, rt_evidence *shape, const ramet_value *value,
+static ramet_status see(rt_survey *survey, rt_evidence *column, const ramet_value *value,
                         ramet_error *err) {
-    shape->not_quoted |= value->kind != RAMET_VALUE_NULL && !rt_is_text_value(value);
+    column->not_quoted |= value->kind != RAMET_VALUE_NULL && !rt_is_text_value(value);
     switch ((int)value->kind) {
     case RAMET_VALUE_NULL: break;
-    case RAMET_VALUE_STRUCT: return see_struct(survey, shape, value, err);
-    case RAMET_VALUE_LIST: return see_list(survey, shape, value, err);
-    case RAMET_VALUE_BOOL: see_typed(shape, RT_SEEN_BOOL); break;
+    case RAMET_VALUE_STRUCT: return see_struct(survey, column, value, err);
+    case RAMET_VALUE_LIST: return see_list(survey, column, value, err);
+    case RAMET_VALUE_BOOL: see_typed(column, RT_SEEN_BOOL); break;
     case RAMET_VALUE_INT:
-        see_whole(shape, value->as.integer);
-        see_typed(shape, RT_SEEN_NUMBER);
+        see_whole(column, value->as.integer);
+        see_typed(column, RT_SEEN_NUMBER);
         break;
-    case RAMET_VALUE_BINARY: shape->seen |= RT_SEEN_BINARY; break;
-    case RT_VALUE_PLACE: shape->seen |= RT_SEEN_FILE; break;
+    case RAMET_VALUE_BINARY: column->seen |= RT_SEEN_BINARY; break;
+    case RT_VALUE_PLACE: column->seen |= RT_SEEN_FILE; break;
     case RAMET_VALUE_TIMESTAMP:
-        shape->has_time = shape->zoned = true;
-        see_typed(shape, RT_SEEN_MOMENT);
+        column->has_time = column->zoned = true;
+        see_typed(column, RT_SEEN_MOMENT);
         break;
     case RAMET_VALUE_STRING:
     case RAMET_VALUE_DECIMAL:
     case RT_VALUE_CELL:
     case RT_VALUE_QUOTED:
-        if (is_plain_text(shape, value)) {
-            see_text(survey, shape, rt_value_chars(value));
+        if (is_plain_text(column, value)) {
+            see_text(survey, column, rt_value_chars(value));
         } else {
-            see_spelled(survey, shape, value);
+            see_spelled(survey, column, value);
         }
         break;
     default: break; /* Only a file with types of its own gives other kinds. */
@@ -322,12 +324,12 @@ ramet_status rt_survey_add(rt_survey *survey, const rt_row_reader *reader, const
     return survey->out_of_memory ? rt_no_memory(err) : status;
 }
 
-static void release_evidence(rt_evidence *shape) {
-    for (size_t i = 0; i < shape->fields.count; i++) release_evidence(shape->fields.items[i]);
-    if (shape->item) release_evidence(shape->item);
-    rt_free(shape->fields.items);
-    rt_map_release(&shape->positions);
-    rt_field_release(&shape->field);
+static void release_evidence(rt_evidence *column) {
+    for (size_t i = 0; i < column->fields.count; i++) release_evidence(column->fields.items[i]);
+    if (column->item) release_evidence(column->item);
+    rt_free(column->fields.items);
+    rt_map_release(&column->positions);
+    rt_field_release(&column->field);
 }
 
 void rt_survey_release(rt_survey *survey) {
