@@ -159,7 +159,7 @@ static void watch_for_joined_rows(csv *c) {
     }
     size_t delimiters = lexer->count - 1;
     for (size_t i = 0; i < lexer->text.len; i++)
-        delimiters += lexer->text.data[i] == lexer->delimiter;
+        delimiters += lexer->text.data[i] == (uint8_t)lexer->delimiter;
     if (c->count < 2 || delimiters != lines * (c->count - 1)) return;
     note_once(c, &c->noted_quote,
               "quotes join lines that look like rows of their own; pass --quote none if quotes are "

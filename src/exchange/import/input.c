@@ -214,7 +214,7 @@ static ramet_status add_remote(rt_inputs *inputs, const char *uri, ramet_error *
     rt_storage *bucket = NULL;
     ramet_status status = open_bucket(inputs, uri, (size_t)(end - uri), &bucket, err);
     if (status != RAMET_OK) return status;
-    rt_input input = {.label = uri, .place = {bucket, key}, .tree.label = uri};
+    rt_input input = {.label = uri, .place = {.storage = bucket, .path = key}, .tree.label = uri};
     rt_file *file = NULL;
     status = *rt_base_name(key) ? rt_place_open(&input.place, uri, &file, err) : RAMET_NOT_FOUND;
     if (status == RAMET_OK) status = file->ops->size(file, &input.place.size, err);

@@ -123,7 +123,7 @@ static ramet_status spool_targets(rt_tar *tar, rt_tar *pass, rt_map *targets, ra
         const uint64_t *known = pass->target ? rt_map_find(targets, rt_str(pass->target)) : NULL;
         uint64_t number = known ? *known : 0;
         uint64_t position = tar->spool.size;
-        if (pass->target && number == 0) {
+        if (pass->target && (number == 0 || !places.items)) {
             status = rt_fail(err, RAMET_INVALID, "%s is a hard link to %s, which is not before it",
                              pass->name, pass->target);
         } else if (pass->target) {

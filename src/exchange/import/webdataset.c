@@ -75,8 +75,7 @@ static ramet_status read_field(shard *s, rt_arena *arena, ramet_value *out, rame
     rt_bytes bytes = {s->content.data + start, s->content.len - start};
     if (kind != RT_MEMBER_PAYLOAD && !rt_utf8_valid(bytes))
         return rt_fail(err, RAMET_INVALID, "%s is not UTF-8 text", s->file.name);
-    while (kind == RT_MEMBER_LABEL && bytes.len > 0 &&
-           memchr(" \t\n\v\f\r", bytes.data[bytes.len - 1], 6)) {
+    while (kind == RT_MEMBER_LABEL && bytes.len > 0 && bytes.data[bytes.len - 1] <= ' ') {
         bytes.len--;
     }
     s->content.len = start + bytes.len;
