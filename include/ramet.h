@@ -88,7 +88,8 @@ typedef enum {
     RAMET_IO,          /* The disk or the object store failed. */
     RAMET_IN_DOUBT,    /* The commit may have landed. */
     RAMET_NO_MEMORY,
-    RAMET_CANCELLED /* A progress callback asked to stop. */
+    RAMET_CANCELLED, /* A progress callback asked to stop. */
+    RAMET_BAD_OPTION /* An option of an import or an export makes no sense. */
 } ramet_status;
 
 typedef struct {
@@ -751,6 +752,106 @@ RAMET_API ramet_status ramet_storage_register(const char *scheme,
                                               const ramet_storage_plugin *plugin, ramet_error *err);
 /* Frees the stores at and under "memory://name". Their open handles fail from then on. */
 RAMET_API ramet_status ramet_memory_remove(const char *uri, ramet_error *err);
+
+/* ---- Datasets: files as people publish them. docs/importing.md and exporting.md have the rules.
+ * Notes and errors spell an option as the command does, as in "--label-folders". ---- */
+
+#define RAMET_IMPORT_FORMATS "csv|tsv|json|jsonl|parquet|arrow|tar|folder|media"
+#define RAMET_EXPORT_FORMATS "folder|jsonl|csv|tsv|parquet|arrow|tar|media"
+
+/* Files of one kind that make one table. It takes one thread at a time. */
+typedef struct ramet_source ramet_source;
+
+typedef struct {
+    size_t size;
+    const char *format;     /* One of RAMET_IMPORT_FORMATS. Default: by name and content. */
+    const char *const *key; /* Of a new table. */
+    size_t key_count;
+    const char *const *blobs; /* Columns that name files to ingest, or that hold payloads. */
+    size_t blob_count;
+    const char *schema;    /* Types for some columns, as ramet_schema_parse() takes them. */
+    const char *delimiter; /* A character, or "tab". */
+    const char *quote;     /* A character, or "none". */
+    const char *escape;
+    const char *decimal; /* "point" or "comma". */
+    const char *dates;   /* "dmy", "mdy" or "ymd". */
+    const char *encoding;
+    bool set_header;
+    uint64_t header_line; /* From 1; 0 if there is none. */
+    bool follow_links;
+    bool label_folders; /* Adds "label", the name of each file's folder. */
+    bool evolve;        /* A table may gain columns and fields, and wider types. */
+    bool plain_files;   /* Hugging Face's media become blobs only in a folder or a glob. */
+    /* For s3:// and allow_external. Its credentials context is taken over, also on failure. */
+    const ramet_open_options *storage;
+} ramet_source_options;
+
+/* Finds the inputs. A path is a file, a folder, a glob, one of those on S3, or "-". */
+RAMET_API ramet_status ramet_source_open(const char *const *paths, size_t count,
+                                         const ramet_source_options *options, ramet_source **out,
+                                         ramet_error *err);
+/* All rows, with the types that a new table would get. The stream may outlive the source. */
+RAMET_API ramet_status ramet_source_read(ramet_source *source, struct ArrowArrayStream *out,
+                                         ramet_error *err);
+/* {notes: [text...]}: the choices that were made for the user since the last call. */
+RAMET_API ramet_status ramet_source_notes(ramet_source *source, char **report, ramet_error *err);
+RAMET_API void ramet_source_close(ramet_source *source);
+/* Opens and reads one path, and drops the notes. */
+RAMET_API ramet_status ramet_file_read_with(const char *path, const ramet_source_options *options,
+                                            struct ArrowArrayStream *out, ramet_error *err);
+
+typedef struct {
+    size_t size;
+    ramet_write_mode mode;
+    bool sync; /* As ramet_table_sync() does; of a folder, only files that changed are read. */
+    const ramet_selection *scope; /* Of a sync. */
+    bool only_new;                /* RAMET_EXISTS if the table exists. */
+    /* For a new table. Its key replaces the source's, and its blobs add to them. */
+    const ramet_table_options *table;
+} ramet_import_options;
+
+/* Loads a source into the table `name`, which it makes if there is none, as one commit or one write
+ * of a transaction. Text is read as the table's types. */
+RAMET_API ramet_status ramet_store_import(ramet_store *store, const char *name,
+                                          ramet_source *source,
+                                          const ramet_import_options *import_options,
+                                          const ramet_write_options *options, ramet_commit *commit,
+                                          ramet_error *err);
+/* Examines the source as an import into a new table would, which then need not do it again. */
+RAMET_API ramet_status ramet_source_check(ramet_source *source, const ramet_import_options *options,
+                                          ramet_error *err);
+
+typedef struct {
+    size_t size;
+    const char *format;      /* One of RAMET_EXPORT_FORMATS. Default: by the destination's name. */
+    uint64_t shard_bytes;    /* Writes a folder of files of about this size at most. */
+    const char *name_column; /* What names files and samples. Default: the key. */
+    bool guard_formulas;     /* Puts an apostrophe before CSV text that a spreadsheet would run. */
+    ramet_write_fn write; /* Takes the bytes if there is no destination. Arrow is then a stream. */
+    void *context;
+    const ramet_open_options *storage; /* As in ramet_source_options. */
+} ramet_export_options;
+
+/* Writes the chosen rows to a path or to S3; by default all columns, blobs too. `dest` and `report`
+ * may be NULL. {layout: "file", "shards" or "folder", rows, files, bytes, notes: [text...]} */
+RAMET_API ramet_status ramet_table_export(ramet_table *table, const char *dest,
+                                          const ramet_read_options *read,
+                                          const ramet_export_options *options, char **report,
+                                          ramet_error *err);
+/* Passes any rows to `options->write`, as "parquet", "arrow", "jsonl", "csv" or "tsv". */
+RAMET_API ramet_status ramet_file_write_with(struct ArrowArrayStream *rows,
+                                             const ramet_export_options *options, ramet_error *err);
+
+/* A value as a CSV cell holds it, to be freed with ramet_free(). `type` may be NULL. */
+RAMET_API ramet_status ramet_value_text(const ramet_value *value, const struct ArrowSchema *type,
+                                        char **text, size_t *len, ramet_error *err);
+/* The other way. */
+RAMET_API ramet_status ramet_value_parse(const char *text, const struct ArrowSchema *type,
+                                         ramet_value **out, ramet_error *err);
+RAMET_API void ramet_value_free(ramet_value *value);
+/* A struct of the columns in text such as "zip:string,tags:list<string>". */
+RAMET_API ramet_status ramet_schema_parse(const char *text, struct ArrowSchema *out,
+                                          ramet_error *err);
 
 #ifdef __cplusplus
 }

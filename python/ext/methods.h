@@ -5,12 +5,23 @@
 #include "call.h"
 
 extern PyMethodDef rt_py_store_methods[], rt_py_table_methods[], rt_py_stream_methods[],
-    rt_py_blob_methods[];
+    rt_py_blob_methods[], rt_py_source_methods[];
 
 PyObject *rt_py_store_open(PyObject *module, PyObject *args);
 PyObject *rt_py_register_storage(PyObject *module, PyObject *args);
 PyObject *rt_py_stop_storage(PyObject *module, PyObject *unused);
 PyObject *rt_py_remove_memory(PyObject *module, PyObject *args);
+/* Puts a function, or None, in options that the library is about to take; end it after the call. */
+bool rt_py_lend_credentials(rt_py_call *call, PyObject *fetch, ramet_open_options *options);
+void rt_py_end_credentials(const ramet_open_options *options);
+/* From (key, tuple of blob columns, format). */
+bool rt_py_to_table_options(rt_py_call *call, PyObject *tuple, ramet_table_options *out);
+/* From (where, params, keys). */
+bool rt_py_to_selection(rt_py_call *call, PyObject *tuple, bool required, ramet_selection *out);
+/* From exchange.c. */
+PyObject *rt_py_source_open(PyObject *module, PyObject *args);
+PyObject *rt_py_store_import(PyObject *self, PyObject *args);
+PyObject *rt_py_table_export(PyObject *self, PyObject *args);
 /* These take their first argument. */
 PyObject *rt_py_store_new(ramet_store *store);
 PyObject *rt_py_table_new(ramet_table *table, PyObject *store);

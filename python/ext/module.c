@@ -121,6 +121,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"register_storage", rt_py_register_storage, METH_VARARGS, NULL},
         {"stop_storage", rt_py_stop_storage, METH_NOARGS, NULL},
         {"remove_memory", rt_py_remove_memory, METH_VARARGS, NULL},
+        {"open_source", rt_py_source_open, METH_VARARGS, NULL},
         {"io_stats", io_stats, METH_NOARGS, NULL},
         {"cache_stats", cache_stats, METH_NOARGS, NULL},
         {"set_cache_size", set_cache_size, METH_O, NULL},
@@ -137,6 +138,7 @@ PyMODINIT_FUNC PyInit__native(void) {
               add_type(module, "ramet._native.Table", rt_py_table_methods, &rt_py.table_type) &&
               add_type(module, "ramet._native.Stream", rt_py_stream_methods, &rt_py.stream_type) &&
               add_type(module, "ramet._native.Blob", rt_py_blob_methods, &rt_py.blob_type) &&
+              add_type(module, "ramet._native.Source", rt_py_source_methods, &rt_py.source_type) &&
               PyModule_AddStringConstant(module, "VERSION", RAMET_VERSION) == 0;
     if (!ok) Py_CLEAR(module);
     return module;

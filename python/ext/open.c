@@ -53,6 +53,24 @@ static void release_credentials(void *context) {
     PyGILState_Release(gil);
 }
 
+bool rt_py_lend_credentials(rt_py_call *call, PyObject *fetch, ramet_open_options *options) {
+    if (fetch == Py_None) return true;
+    credentials_source *source = PyMem_Malloc(sizeof *source);
+    if (source == NULL) return PyErr_NoMemory() != NULL;
+    *source = (credentials_source){Py_NewRef(fetch), call, .owners = 2};
+    options->credentials = fetch_credentials;
+    options->credentials_context = source;
+    options->credentials_release = release_credentials;
+    return true;
+}
+
+void rt_py_end_credentials(const ramet_open_options *options) {
+    credentials_source *source = options->credentials_context;
+    if (source == NULL) return;
+    source->opening = NULL;
+    disown(source);
+}
+
 PyObject *rt_py_store_open(PyObject *Py_UNUSED(module), PyObject *args) {
     rt_py_call call;
     rt_py_init(&call);
@@ -79,21 +97,9 @@ PyObject *rt_py_store_open(PyObject *Py_UNUSED(module), PyObject *args) {
     options.read_only = read_only;
     options.no_sync = !durable;
     options.no_auto_maintain = !auto_maintain;
-    credentials_source *source = NULL;
-    if (credentials != Py_None) {
-        source = PyMem_Malloc(sizeof *source);
-        if (source == NULL) return rt_py_finish(&call, PyErr_NoMemory());
-        *source = (credentials_source){Py_NewRef(credentials), &call, .owners = 2};
-        options.credentials = fetch_credentials;
-        options.credentials_context = source;
-        options.credentials_release = release_credentials;
-    }
     ramet_store *store = NULL;
-    bool ok = rt_py_enter(&call, NULL) &&
+    bool ok = rt_py_lend_credentials(&call, credentials, &options) && rt_py_enter(&call, NULL) &&
               rt_py_leave(&call, ramet_store_open(uri, &options, &store, &call.err));
-    if (source != NULL) {
-        source->opening = NULL;
-        disown(source);
-    }
+    rt_py_end_credentials(&options);
     return rt_py_finish(&call, ok ? rt_py_store_new(store) : NULL);
 }

@@ -204,6 +204,7 @@ PyMethodDef rt_py_table_methods[] = {
     {"update", rt_py_table_update, METH_VARARGS, NULL},
     {"delete", rt_py_table_delete, METH_VARARGS, NULL},
     {"sync", rt_py_table_sync, METH_VARARGS, NULL},
+    {"export", rt_py_table_export, METH_VARARGS, NULL},
     {"stage", rt_py_table_stage, METH_O, NULL},
     {"commit_staged", rt_py_table_commit_staged, METH_VARARGS, NULL},
     {"add_column", rt_py_table_add_column, METH_VARARGS, NULL},

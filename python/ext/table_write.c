@@ -70,7 +70,7 @@ PyObject *rt_py_table_stage(PyObject *self, PyObject *source) {
 }
 
 /* From (where, params, keys). */
-static bool to_selection(rt_py_call *call, PyObject *tuple, bool required, ramet_selection *out) {
+bool rt_py_to_selection(rt_py_call *call, PyObject *tuple, bool required, ramet_selection *out) {
     PyObject *params = NULL;
     PyObject *keys = NULL;
     *out = (ramet_selection){.size = sizeof *out};
@@ -95,7 +95,7 @@ PyObject *rt_py_table_update(PyObject *self, PyObject *args) {
     ramet_write_options options;
     bool ok = PyArg_ParseTuple(args, "OOO&", &dict, &chosen, rt_py_write_options, &options) &&
               rt_py_to_value(&call, dict, &values) &&
-              to_selection(&call, chosen, true, &selection) && rt_py_enter(&call, self) &&
+              rt_py_to_selection(&call, chosen, true, &selection) && rt_py_enter(&call, self) &&
               rt_py_leave(&call, ramet_table_update(call.object, &values, &selection, &options,
                                                     &call.commit, &call.err));
     return rt_py_finish_commit(&call, ok);
@@ -108,7 +108,7 @@ PyObject *rt_py_table_delete(PyObject *self, PyObject *args) {
     ramet_selection selection;
     ramet_write_options options;
     bool ok = PyArg_ParseTuple(args, "OO&", &chosen, rt_py_write_options, &options) &&
-              to_selection(&call, chosen, true, &selection) && rt_py_enter(&call, self) &&
+              rt_py_to_selection(&call, chosen, true, &selection) && rt_py_enter(&call, self) &&
               rt_py_leave(&call, ramet_table_delete(call.object, &selection, &options, &call.commit,
                                                     &call.err));
     return rt_py_finish_commit(&call, ok);
@@ -125,7 +125,7 @@ PyObject *rt_py_table_sync(PyObject *self, PyObject *args) {
     int evolve = 0;
     bool ok =
         PyArg_ParseTuple(args, "OOO&p", &source, &chosen, rt_py_write_options, &options, &evolve) &&
-        to_selection(&call, chosen, false, &scope);
+        rt_py_to_selection(&call, chosen, false, &scope);
     options.evolve = evolve;
     if (ok && PyList_Check(source)) {
         const ramet_value *rows = NULL;

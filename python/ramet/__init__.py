@@ -14,6 +14,7 @@ from ._errors import (
     StorageError,
     UnsupportedError,
 )
+from ._exchange import Source, read
 from ._hooks import progress
 from ._lance import from_lance
 from ._native import VERSION
@@ -80,6 +81,7 @@ __all__ = [
     "NotFoundError",
     "RolloutStore",
     "Scan",
+    "Source",
     "StorageError",
     "Store",
     "Table",
@@ -93,6 +95,7 @@ __all__ = [
     "obstore_uri",
     "open",
     "progress",
+    "read",
     "read_file",
     "remove_memory_store",
     "set_cache_size",

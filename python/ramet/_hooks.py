@@ -42,6 +42,7 @@ _ERRORS: dict[int, type[Exception]] = {
     8: _errors.StorageError,
     9: _errors.InDoubtError,
     10: MemoryError,
+    12: _errors.InvalidError,
 }
 
 ProgressFunction = Callable[[str, int, int | None], object]

@@ -195,7 +195,7 @@ def _batches_of(data: Data) -> Batches:
         return Batches(data.schema, data)
     if is_instance(data, "ramet", "Table"):
         data = data.scan(data.schema.names)  # A copy must not lack the blob columns.
-    if is_instance(data, "ramet", "Scan"):
+    if is_instance(data, "ramet", "Scan", "Source"):
         reader = data.to_reader()
     elif hasattr(data, "__arrow_c_stream__"):
         try:

@@ -36,12 +36,9 @@ class Options(NamedTuple):
         self, uri: Location, branch: str | None, *, create: bool = False, at: str | None = None
     ) -> _native.Store:
         """Open a store with these options."""
-        settings = [
-            text
-            for name, value in self.storage_options.items()
-            if value is not None
-            for text in (name, str(value).lower() if isinstance(value, bool) else str(value))
-        ]
+        settings, allowed, credentials = storage_access(
+            self.storage_options, self.allow_external, self.credentials
+        )
         return _native.open(
             os.fsencode(spelled(uri)),
             branch,
@@ -50,14 +47,27 @@ class Options(NamedTuple):
             self.read_only,
             self.sync,
             self.auto_maintain,
-            settings or None,
+            settings,
             self.disk_cache,
             self.disk_cache_bytes,
-            self.allow_external,
+            allowed,
             self.memory_bytes,
-            _credentials_callback(self.credentials, settings),
+            credentials,
             self.lock_timeout_us,
         )
+
+
+def storage_access(
+    options: Mapping[str, Any], allowed: list[str] | None, credentials: Credentials
+) -> _native._Access:
+    """Give what it takes to reach storage, as the extension takes it."""
+    settings = [
+        text
+        for name, value in options.items()
+        if value is not None
+        for text in (name, str(value).lower() if isinstance(value, bool) else str(value))
+    ]
+    return settings or None, allowed, _credentials_callback(credentials, settings)
 
 
 def timeout_us(timeout: float | timedelta | None) -> int:

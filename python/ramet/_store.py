@@ -23,6 +23,7 @@ from ._arguments import (
 )
 from ._calls import explained, warn
 from ._errors import InvalidError
+from ._exchange import Source
 from ._hooks import EPOCH_UTC
 from ._options import Credentials, Options, absolute, spelled, timeout_us
 from ._plugins import obstore_uri, store_of
@@ -217,13 +218,15 @@ class Store:
         blobs = blob_columns(blobs)
         _input.refuse_columns(data_or_schema)
         data, schema = None, data_or_schema
-        if not _input.is_schema(data_or_schema):
+        if not _input.is_schema(data_or_schema) and not isinstance(data_or_schema, Source):
             data = _input.normalize(data_or_schema)
             schema, sources = _input.infer_schema(data, blobs)
             blobs = blob_columns(sources) | blobs
         limits = tuple(blob_column(*item) for item in blobs.items())
         layout = (key, limits, choice("format", format, FORMATS[:2]))
-        if data is None:
+        if isinstance(data_or_schema, Source):
+            data_or_schema._load(self._handle, name, _INSERT, layout, write_options(**write))
+        elif data is None:
             self._handle.create_table(
                 name, schema.__arrow_c_schema__(), layout, write_options(**write)
             )

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from . import _input, _lance, _output
+from . import _exchange, _input, _lance, _output
 from ._arguments import (
     blob_column,
     choice,
@@ -19,6 +19,7 @@ from ._arguments import (
 )
 from ._calls import SYMPTOMS, explain, explained, explains_itself
 from ._errors import InvalidError
+from ._options import storage_access
 from ._scan import Query, Scan
 from ._types import Blob, Columns, Commit, Data, Index, Location, Params, Ref, Report, WriteOptions
 
@@ -137,6 +138,33 @@ class Table:
         table._handle.scan(query._replace(limit=min(limit or 0, 0)))
         return Scan(table, query)
 
+    def export(
+        self,
+        dest: Location,
+        format: _exchange.ExportFormat | None = None,
+        columns: Columns = None,
+        where: str | None = None,
+        params: Params = None,
+        shard_bytes: int | None = None,
+        *,
+        name_column: str | None = None,
+        guard_formulas: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> Report:
+        """Write rows, blobs too, to a file, a folder of shards or a folder of payloads.
+
+        `dest` may be on S3, which is reached as the store was opened unless there are
+        `storage_options`. The result has `rows`, `files` and `bytes`.
+        """
+        opened = self._store._options
+        own = (opened.storage_options, None, opened.credentials)
+        access = storage_access(*own if storage_options is None else (storage_options, None, None))
+        size = 0 if shard_bytes is None else positive("shard_bytes", shard_bytes)
+        read = (columns, where, params)
+        return _exchange.export(
+            self._handle, dest, read, format, size, name_column, guard_formulas, access
+        )
+
     def to_lance(self, dest: Location, **options: Any) -> Any:
         """Write all columns as a Lance dataset. `options` go to `lance.write_dataset`."""
         return _lance.to_lance(self, dest, **options)
@@ -240,6 +268,8 @@ class Table:
             except InvalidError:
                 _input.refuse_columns(data, lambda: self.schema)
                 raise
+        if isinstance(data, _exchange.Source):
+            return data._load(self._store._handle, self.name, mode, None, write, evolve)
         rows = data if isinstance(data, _input.Batches) else _input.normalize(data)
         if isinstance(rows, list):
             return Commit(*self._handle.write_rows(mode, rows, write, evolve))
@@ -258,9 +288,12 @@ class Table:
 
         Columns that `data` lacks are left alone, and equal rows are not written.
         """
+        scope = where, params, None
+        if isinstance(data, _exchange.Source):
+            store, options = self._store._handle, write_options(**write)
+            return data._load(store, self.name, _UPSERT, None, options, evolve, scope)
         rows = _input.normalize(data)
         source = rows if isinstance(rows, list) else rows.source()
-        scope = where, params, None
         try:
             return Commit(*self._handle.sync(source, scope, write_options(**write), evolve))
         except InvalidError:
