@@ -212,6 +212,8 @@ PyMethodDef rt_py_table_methods[] = {
     {"rename_column", rt_py_table_rename_column, METH_VARARGS, NULL},
     {"widen_column", rt_py_table_widen_column, METH_VARARGS, NULL},
     {"fill_column", rt_py_table_fill_column, METH_VARARGS, NULL},
+    {"derive", rt_py_table_derive, METH_VARARGS, NULL},
+    {"commit_derived", rt_py_table_commit_derived, METH_VARARGS, NULL},
     {"set_index", rt_py_table_set_index, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

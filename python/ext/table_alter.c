@@ -117,3 +117,63 @@ PyObject *rt_py_table_set_index(PyObject *self, PyObject *args) {
                                call.object, column, kind, &options, &call.commit, &call.err));
     return rt_py_finish_commit(&call, ok);
 }
+
+/* From (version, batch_rows, commit_interval_us, adopt, declare_only). */
+static int derive_options(PyObject *tuple, void *out) {
+    ramet_derive_options *options = out;
+    uint64_t batch_rows = 0;
+    int adopt = 0;
+    int declare_only = 0;
+    *options = (ramet_derive_options){.size = sizeof *options, .set_commit_interval = true};
+    int ok = PyArg_ParseTuple(tuple, "zO&Lpp", &options->version, rt_py_uint64, &batch_rows,
+                              &options->commit_interval_us, &adopt, &declare_only);
+    options->batch_rows = batch_rows;
+    options->adopt = adopt;
+    options->declare_only = declare_only;
+    return ok;
+}
+
+PyObject *rt_py_table_derive(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    const char *name = NULL;
+    filler fill = {.call = &call};
+    PyObject *tuple = NULL;
+    ramet_read_options read;
+    ramet_derive_options derive;
+    ramet_write_options options;
+    bool ok = PyArg_ParseTuple(args, "sOOO&O&", &name, &fill.compute, &tuple, derive_options,
+                               &derive, rt_py_write_options, &options) &&
+              rt_py_to_read_options(&call, tuple, &read);
+    if (!ok) return rt_py_finish(&call, NULL);
+    derive.inputs = read.columns;
+    derive.input_count = read.column_count;
+    derive.where = read.where;
+    derive.params = read.params;
+    derive.param_count = read.param_count;
+    ok = rt_py_enter(&call, self) &&
+         rt_py_leave(&call, ramet_table_derive(call.object, name, fill_batch, &fill, &derive,
+                                               &options, &call.commit, &call.err));
+    return rt_py_finish_commit(&call, ok);
+}
+
+PyObject *rt_py_table_commit_derived(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    const char *name = NULL;
+    rt_py_handle *seen = NULL;
+    PyObject *list = NULL;
+    const ramet_value *tickets = NULL;
+    size_t count = 0;
+    ramet_write_options options;
+    bool ok = PyArg_ParseTuple(args, "sO!OO&", &name, Py_TYPE(self), &seen, &list,
+                               rt_py_write_options, &options) &&
+              rt_py_to_values(&call, list, "tickets", &tickets, &count) &&
+              rt_py_handle_acquire(seen);
+    if (!ok) return rt_py_finish(&call, NULL);
+    ok = rt_py_enter(&call, self) &&
+         rt_py_leave(&call, ramet_table_commit_derived(call.object, name, seen->object, tickets,
+                                                       count, &options, &call.commit, &call.err));
+    rt_py_handle_release(seen);
+    return rt_py_finish_commit(&call, ok);
+}

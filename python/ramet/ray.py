@@ -8,18 +8,18 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import pyarrow as pa
 
-from . import _plain, _pushdown
-from ._arguments import choice, require, write_options
+from . import _derive, _plain, _pushdown
+from ._arguments import choice, positive, require, write_options
 from ._calls import explained
 from ._pushdown import Call, Field
 from ._scan import Scan
 from ._table import _MODES, Table
-from ._types import Columns, Commit, Params, WriteOptions
+from ._types import Columns, Commit, Params, Report, WriteOptions
 
 if not TYPE_CHECKING:
     # An older Ray leaves the renaming of columns to its data sources, which would go unnoticed.
@@ -28,7 +28,7 @@ if not TYPE_CHECKING:
 from ray.data import Dataset, Datasink, Datasource, ReadTask, expressions, read_datasource
 from ray.data.block import BlockAccessor, BlockMetadata
 
-__all__ = ["read_ramet", "write_ramet"]
+__all__ = ["derive", "read_ramet", "write_ramet"]
 
 _OPERATORS = {
     "eq": "=",
@@ -84,6 +84,38 @@ def write_ramet(
     sink = _Sink(table)
     dataset.write_datasink(sink, concurrency=concurrency, ray_remote_args=ray_remote_args)
     return table.commit_staged(sink.tickets, mode, **write)
+
+
+@explained
+def derive(
+    table: Table,
+    name: str,
+    fn: Callable[..., Any],
+    inputs: Sequence[str],
+    version: str | None = None,
+    where: str | None = None,
+    params: Params = None,
+    batch_size: int | None = None,
+    commit_seconds: float = 30,
+    adopt: bool = False,
+    *,
+    concurrency: int | None = None,
+    ray_remote_args: dict[str, Any] | None = None,
+    progress: bool | None = None,
+    **write: Unpack[WriteOptions],
+) -> Report:
+    """Do what `Table.derive` does, on `concurrency` actors: by default, as many as fit the cluster.
+
+    If `fn` is a class, each actor makes one instance of it, and calls that. `ray_remote_args`,
+    such as `num_gpus`, are the options of the actors.
+    """
+    from . import _ray_derive
+
+    job = _derive.Job(name, inputs, version, where, params, batch_size, commit_seconds, adopt)
+    workers = None if concurrency is None else positive("concurrency", concurrency)
+    options = write_options(**write)
+    with _derive.show_progress(name, progress):
+        return {"rows": _ray_derive.derive(table, job, fn, workers, ray_remote_args or {}, options)}
 
 
 class _Source(Datasource):  # type: ignore[misc]

@@ -78,29 +78,62 @@ ramet_status rt_merge_schema(rt_merge *merge, const rt_merge_item *table, rt_sch
  */
 ramet_status rt_merge_rows(rt_merge *merge, const rt_schema *schema, ramet_error *err);
 
+/* Where a merged cell comes from, besides RT_OURS and RT_THEIRS. */
+enum {
+    RT_EITHER = RT_BASE, /* They are equal. */
+    RT_NEITHER           /* It is a derived one, and becomes null. */
+};
+
+/* One row of both sides, cell by cell. */
+typedef struct {
+    const rt_schema *schema;
+    const rt_side *sides;
+    const bool *changed[RT_BASE]; /* Whether that side's differs from a base. */
+    const bool *apart;
+    const bool *null[RT_BASE]; /* Known for derived cells that are apart. */
+} rt_merge_cells;
+
+/* Makes a side lack the derived columns whose cells were not computed as the result's are. */
+void rt_merge_hide_derived(rt_side *side, const rt_schema *schema);
+/* Sets `null[pair * width + column]` for each of `pairs`. */
+ramet_status rt_merge_find_nulls(rt_side_rows rows, size_t column, const rt_row_list *pairs,
+                                 bool *null, ramet_error *err);
+/* Adds the sources of the derived cells to those of the others. */
+void rt_merge_derived_cells(const rt_merge_cells *cells, uint8_t *sources);
+
+/* A row whose cells come from both sides. */
+typedef struct {
+    rt_pick picks[RT_BASE];
+    size_t sources; /* Where they start in the output's. */
+} rt_combined_row;
+
+typedef RT_VEC(rt_combined_row) rt_combined_rows;
+
 /* The rows that a merge adds to one table. It must not be moved. All zero is closed. */
 typedef struct {
     rt_draft *draft;
     const rt_side *sides; /* Ours and theirs. */
     rt_table_writer to;
-    rt_columns columns; /* All, then the stamps. */
-    rt_run_writer *writer;
-    rt_column_def stamps; /* Their default is this commit's. */
-    bool keeps_stamps;    /* The result has no column that they lack. */
-    rt_table *both;       /* Our runs, then theirs. */
-    uint32_t run;         /* Of theirs, from which `taken` are. */
-    rt_row_list taken;
     rt_run_list runs;
+    bool keeps_stamps;  /* The result has no column that they lack. */
+    rt_columns columns; /* All, then the stamps if those are kept. */
+    rt_run_writer *writer;
+    rt_pick_list taken;     /* From one run of theirs. */
+    rt_combined_rows edits; /* Either side's row could be edited to give these, */
+    rt_combined_rows whole; /* but not these. */
+    rt_buf sources;
 } rt_merge_output;
 
 ramet_status rt_merge_output_open(rt_merge_output *output, const rt_merge *merge, uint64_t table,
                                   const rt_side *sides, ramet_error *err);
 /* Adds a row of theirs as it is. They come in scan order. */
 ramet_status rt_merge_output_take(rt_merge_output *output, rt_pick row, ramet_error *err);
-/* Adds a row for each of `pairs`, whose cell comes from `rows[sources[pair * width + column]]`. */
-ramet_status rt_merge_output_combine(rt_merge_output *output, const rt_side_rows *rows,
-                                     const rt_row_list *pairs, const uint8_t *sources,
-                                     ramet_error *err);
+/* Adds a row with a source for each cell. It `fits` if both sides have it, and the result could
+ * hold either's as it is. */
+ramet_status rt_merge_output_combine(rt_merge_output *output, rt_pick ours, rt_pick theirs,
+                                     const uint8_t *sources, bool fits, ramet_error *err);
+/* Writes the combined rows so far. */
+ramet_status rt_merge_write_combined(rt_merge_output *output, ramet_error *err);
 /* Appends the rows to the draft if `keep` is set and `status` is no failure. Releases the output
  * either way. */
 ramet_status rt_merge_output_end(rt_merge_output *output, bool keep, ramet_status status,

@@ -16,9 +16,9 @@ typedef struct {
     rt_side_rows *rows;     /* For each side. */
     bool *changed[RT_BASE]; /* For each cell of ours and theirs, whether it differs from a base. */
     bool *apart;            /* For each cell, whether ours and theirs differ. */
-    uint8_t *sources;       /* For each cell, the side that supplies it. */
+    bool *null[RT_BASE];    /* For the derived cells that are apart. */
+    uint8_t *sources;       /* For each cell of the present row, where it comes from. */
     rt_pick_list removed;
-    rt_row_list combined;
 } merging;
 
 /* The result reads a column that a side lacks straight from that side's runs. That is right only if
@@ -43,6 +43,7 @@ static ramet_status open_sides(merging *job, ramet_error *err) {
         status = rt_side_open(&job->sides[i], job->merge->bases, table, job->schema, err);
     }
     for (size_t side = RT_OURS; side <= RT_THEIRS && status == RAMET_OK; side++) {
+        rt_merge_hide_derived(&job->sides[side], job->schema);
         const rt_run_list *runs = &job->sides[side].table->runs;
         job->fits[side] = rt_malloc(runs->count);
         if (!job->fits[side]) return rt_no_memory(err);
@@ -61,11 +62,10 @@ static ramet_status allocate_batch(merging *job, ramet_error *err) {
     job->changed[RT_OURS] = rt_arena_alloc(&job->arena, count, width);
     job->changed[RT_THEIRS] = rt_arena_alloc(&job->arena, count, width);
     job->apart = rt_arena_alloc(&job->arena, count, width);
-    job->sources = rt_arena_alloc(&job->arena, count, width);
-    job->removed.count = job->combined.count = 0;
+    job->sources = rt_arena_alloc(&job->arena, 1, width);
+    job->removed.count = 0;
     bool allocated = job->rows && job->changed[RT_OURS] && job->changed[RT_THEIRS] && job->apart &&
-                     job->sources && rt_vec_reserve(&job->removed, count) &&
-                     rt_vec_reserve(&job->combined, count);
+                     job->sources && rt_vec_reserve(&job->removed, count);
     return allocated ? RAMET_OK : rt_no_memory(err);
 }
 
@@ -99,9 +99,10 @@ static bool row_fits(const merging *job, size_t side, size_t row) {
     return !has_row(job, side, row) || job->fits[side][job->rows[side].picks[row].part];
 }
 
-static bool row_changed(const merging *job, size_t side, size_t row) {
+static bool row_changed(const merging *job, size_t side, size_t row, bool with_derived) {
     const bool *cells = job->changed[side] + row * job->schema->count;
     for (size_t column = 0; column < job->schema->count; column++) {
+        if (!with_derived && job->schema->columns[column].derivation) continue;
         if (cells[column] && rt_side_has(&job->sides[side], column)) return true;
     }
     return false;
@@ -109,7 +110,7 @@ static bool row_changed(const merging *job, size_t side, size_t row) {
 
 /* Such a row is settled without reading their values. */
 static bool is_only_theirs(const merging *job, size_t row) {
-    return !row_changed(job, RT_OURS, row) && row_fits(job, RT_THEIRS, row);
+    return !row_changed(job, RT_OURS, row, true) && row_fits(job, RT_THEIRS, row);
 }
 
 static ramet_status compare_with_bases(merging *job, size_t side, ramet_error *err) {
@@ -117,6 +118,30 @@ static ramet_status compare_with_bases(merging *job, size_t side, ramet_error *e
     for (size_t base = RT_BASE; base < job->side_count && status == RAMET_OK; base++) {
         status = rt_rows_compare(job->rows[base], job->rows[side], job->walk.count, true,
                                  job->changed[side], err);
+    }
+    return status;
+}
+
+static ramet_status find_nulls(merging *job, ramet_error *err) {
+    const rt_schema *schema = job->schema;
+    size_t count = job->walk.count;
+    rt_row_list pairs = {rt_arena_alloc(&job->arena, count, sizeof *pairs.items), 0, count};
+    job->null[RT_OURS] = rt_arena_alloc(&job->arena, count, schema->count);
+    job->null[RT_THEIRS] = rt_arena_alloc(&job->arena, count, schema->count);
+    if (!pairs.items || !job->null[RT_OURS] || !job->null[RT_THEIRS]) return rt_no_memory(err);
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < schema->derived.count && status == RAMET_OK; i++) {
+        size_t column = (size_t)(schema->derived.items[i] - schema->columns);
+        pairs.count = 0;
+        for (uint32_t row = 0; row < count; row++) {
+            bool both = has_row(job, RT_OURS, row) && has_row(job, RT_THEIRS, row);
+            if (both && job->apart[row * schema->count + column] && !is_only_theirs(job, row)) {
+                pairs.items[pairs.count++] = row;
+            }
+        }
+        for (size_t side = RT_OURS; side <= RT_THEIRS && status == RAMET_OK; side++) {
+            status = rt_merge_find_nulls(job->rows[side], column, &pairs, job->null[side], err);
+        }
     }
     return status;
 }
@@ -133,9 +158,11 @@ static ramet_status compare_rows(merging *job, ramet_error *err) {
     }
     if (!contested) return status;
     status = compare_with_bases(job, RT_THEIRS, err);
-    if (status != RAMET_OK) return status;
-    return rt_rows_compare(job->rows[RT_OURS], job->rows[RT_THEIRS], job->walk.count, true,
-                           job->apart, err);
+    if (status == RAMET_OK) {
+        status = rt_rows_compare(job->rows[RT_OURS], job->rows[RT_THEIRS], job->walk.count, true,
+                                 job->apart, err);
+    }
+    return status == RAMET_OK && job->schema->derived.count ? find_nulls(job, err) : status;
 }
 
 /* Puts in place of our row that of `side`, or its absence; or with RT_BASE one from `sources`. */
@@ -143,28 +170,33 @@ static ramet_status settle(merging *job, size_t row, size_t side, ramet_error *e
     if (side == RT_OURS || job->merge->conflict_count > 0) return RAMET_OK;
     job->merge->draft->rows++;
     job->removed.items[job->removed.count++] = job->rows[RT_OURS].picks[row];
-    if (side == RT_BASE) job->combined.items[job->combined.count++] = (uint32_t)row;
-    if (side == RT_BASE || !has_row(job, side, row)) return RAMET_OK;
+    if (side == RT_BASE) {
+        bool fits = has_row(job, RT_OURS, row) && has_row(job, RT_THEIRS, row) &&
+                    row_fits(job, RT_OURS, row) && row_fits(job, RT_THEIRS, row);
+        return rt_merge_output_combine(&job->output, job->rows[RT_OURS].picks[row],
+                                       job->rows[RT_THEIRS].picks[row], job->sources, fits, err);
+    }
+    if (!has_row(job, side, row)) return RAMET_OK;
     return rt_merge_output_take(&job->output, job->rows[side].picks[row], err);
 }
 
-/* For a row that just one side has. */
+/* For a row that just one side has. Computing its derived cells is no change to it. */
 static ramet_status merge_presence(merging *job, size_t row, ramet_error *err) {
-    size_t side = row_changed(job, RT_THEIRS, row) ? RT_THEIRS : RT_OURS;
-    if (side == RT_THEIRS && row_changed(job, RT_OURS, row)) {
+    size_t side = row_changed(job, RT_THEIRS, row, false) ? RT_THEIRS : RT_OURS;
+    if (side == RT_THEIRS && row_changed(job, RT_OURS, row, false)) {
         side = rt_merge_winner(job->merge);
         ramet_status status = rt_conflict_in_row(job->merge, "delete", job->schema, job->rows, row,
                                                  RT_WHOLE_ROW, err);
         if (status != RAMET_OK) return status;
     }
-    memset(job->sources + row * job->schema->count, (int)side, job->schema->count);
+    memset(job->sources, (int)side, job->schema->count);
     return settle(job, row, row_fits(job, side, row) ? side : RT_BASE, err);
 }
 
-static ramet_status merge_cells(merging *job, size_t row, ramet_error *err) {
-    bool needed[] = {false, false};
+static ramet_status merge_ordinary_cells(merging *job, size_t row, ramet_error *err) {
     ramet_status status = RAMET_OK;
     for (size_t column = 0; column < job->schema->count && status == RAMET_OK; column++) {
+        if (job->schema->columns[column].derivation) continue;
         size_t cell = row * job->schema->count + column;
         size_t side = rt_side_has(&job->sides[RT_OURS], column) ? RT_OURS : RT_THEIRS;
         if (side == RT_OURS && rt_side_has(&job->sides[RT_THEIRS], column) && job->apart[cell] &&
@@ -177,12 +209,28 @@ static ramet_status merge_cells(merging *job, size_t row, ramet_error *err) {
                     rt_conflict_in_row(job->merge, kind, job->schema, job->rows, row, column, err);
             }
         }
-        job->sources[cell] = (uint8_t)side;
-        needed[side] |= job->apart[cell];
+        job->sources[column] = (uint8_t)(job->apart[cell] ? side : RT_EITHER);
     }
+    return status;
+}
+
+static ramet_status merge_cells(merging *job, size_t row, ramet_error *err) {
+    size_t width = job->schema->count;
+    ramet_status status = merge_ordinary_cells(job, row, err);
     if (status != RAMET_OK) return status;
-    for (size_t side = RT_OURS; side <= RT_THEIRS; side++) {
-        if (!needed[!side] && row_fits(job, side, row)) return settle(job, row, side, err);
+    if (job->schema->derived.count > 0) {
+        size_t at = row * width;
+        const rt_merge_cells cells = {job->schema,
+                                      job->sides,
+                                      {job->changed[RT_OURS] + at, job->changed[RT_THEIRS] + at},
+                                      job->apart + at,
+                                      {job->null[RT_OURS] + at, job->null[RT_THEIRS] + at}};
+        rt_merge_derived_cells(&cells, job->sources);
+    }
+    for (size_t side = RT_OURS; side <= RT_THEIRS && !memchr(job->sources, RT_NEITHER, width);
+         side++) {
+        if (!memchr(job->sources, !side, width) && row_fits(job, side, row))
+            return settle(job, row, side, err);
     }
     return settle(job, row, RT_BASE, err);
 }
@@ -203,8 +251,6 @@ static ramet_status merge_batch(merging *job, ramet_error *err) {
         status = merge_row(job, row, err);
     }
     if (status != RAMET_OK || job->merge->conflict_count > 0) return status;
-    status = rt_merge_output_combine(&job->output, job->rows, &job->combined, job->sources, err);
-    if (status != RAMET_OK) return status;
     return rt_draft_delete(job->merge->draft, job->schema->table_id, job->removed.items,
                            job->removed.count, NULL, err);
 }
@@ -264,7 +310,6 @@ ramet_status rt_merge_rows(rt_merge *merge, const rt_schema *schema, ramet_error
     merging job = {.merge = merge, .schema = schema, .side_count = merge->states.count};
     ramet_status status = open_sides(&job, err);
     if (status == RAMET_OK) status = merge_table(&job, err);
-    rt_free(job.combined.items);
     rt_free(job.removed.items);
     rt_arena_release(&job.arena);
     rt_walk_release(&job.walk);

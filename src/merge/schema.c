@@ -3,6 +3,7 @@
 #include "arrow/unite.h"
 #include "base/env.h"
 #include "merge/parts.h"
+#include "segment/derivation.h"
 
 /* The tables of a merge if `table` is 0, or else the columns of that table. */
 typedef struct {
@@ -52,6 +53,28 @@ ramet_status rt_merge_table_changed(const rt_merge *merge, size_t side, uint64_t
     return status;
 }
 
+/* Whether a side has a derived column in the place of one that it lacks, as after a new version. */
+static bool has_successor(scope in, size_t side, const char *name) {
+    const rt_column_def *column =
+        rt_schema_by_name(rt_merge_table(in.merge, side, in.table)->schema, name);
+    return column && column->derivation;
+}
+
+/* Whether a side has begun to derive a column from one that the other has dropped for good. */
+static bool has_new_dependent(scope in, size_t side, size_t base, uint64_t id) {
+    const rt_column_def *input = column_in(in, side, id);
+    if (input->derivation && has_successor(in, !side, input->field.name)) return false;
+    const rt_columns *derived = &rt_merge_table(in.merge, side, in.table)->schema->derived;
+    for (size_t i = 0; i < derived->count; i++) {
+        const rt_column_def *old = column_in(in, base, derived->items[i]->id);
+        if (rt_derivation_reads(derived->items[i]->derivation, id) &&
+            !(old && rt_derivation_reads(old->derivation, id))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static ramet_status item_changed(scope in, size_t side, uint64_t id, bool *changed,
                                  ramet_error *err) {
     const rt_merge *merge = in.merge;
@@ -60,8 +83,14 @@ static ramet_status item_changed(scope in, size_t side, uint64_t id, bool *chang
     *changed = false;
     for (size_t base = RT_BASE; base < merge->states.count && status == RAMET_OK && !*changed;
          base++) {
-        *changed = !rt_column_same(column_in(in, base, id), column_in(in, side, id));
-        if (*changed) break;
+        const rt_column_def *old = column_in(in, base, id);
+        const rt_column_def *own = column_in(in, side, id);
+        /* Neither the cells of a derived column nor its indexes are reason to keep it. */
+        bool derived = old && old->derivation && own->derivation;
+        *changed =
+            (derived ? !same_name(old->field.name, own->field.name) : !rt_column_same(old, own)) ||
+            has_new_dependent(in, side, base, id);
+        if (*changed || derived) continue;
         status = rt_column_was_written(merge->bases, rt_merge_table(merge, base, in.table),
                                        rt_merge_table(merge, side, in.table), id, changed, err);
     }
@@ -103,6 +132,29 @@ static bool shares_name(const rt_merge_items *items, const rt_merge_item *item) 
     return false;
 }
 
+static void note_versions(scope in, const char *name, const rt_derivation *ours,
+                          const rt_derivation *theirs) {
+    const rt_table *table = rt_merge_table(in.merge, RT_BASE, in.table);
+    const rt_column_def *base = table ? rt_schema_by_name(table->schema, name) : NULL;
+    const char *was = base && base->derivation ? base->derivation->version : NULL;
+    note_conflict(in, "version", name, (const char *[]){ours->version, theirs->version, was});
+}
+
+/* Two derived columns of one name, version and inputs are as good as each other. */
+static void note_namesakes(scope in, const char *name) {
+    const rt_derivation *derivations[] = {NULL, NULL};
+    for (size_t side = RT_OURS; in.table && side <= RT_THEIRS; side++) {
+        const rt_column_def *column =
+            rt_schema_by_name(rt_merge_table(in.merge, side, in.table)->schema, name);
+        if (column) derivations[side] = column->derivation;
+    }
+    if (!derivations[RT_OURS] || !derivations[RT_THEIRS]) {
+        note_conflict(in, "name", name, (const char *[]){name, name, NULL});
+    } else if (!rt_derivation_equal(derivations[RT_OURS], derivations[RT_THEIRS])) {
+        note_versions(in, name, derivations[RT_OURS], derivations[RT_THEIRS]);
+    }
+}
+
 /* Of two items with one name, the one that has it from the losing side becomes what it is on the
  * winning side, where names are distinct. That may be a name that a third has taken. */
 static void part_namesakes(scope in, const rt_merge_items *items) {
@@ -113,7 +165,7 @@ static void part_namesakes(scope in, const rt_merge_items *items) {
             const char *winning = name_in(in, rt_merge_winner(in.merge), item->id);
             if (!item->name || same_name(item->name, winning) || !shares_name(items, item))
                 continue;
-            note_conflict(in, "name", item->name, (const char *[]){item->name, item->name, NULL});
+            note_namesakes(in, item->name);
             item->name = winning;
             again = true;
         }
@@ -173,11 +225,30 @@ static bool holds_floats(const rt_type *type) {
     return type->id == RT_DICTIONARY ? holds_floats(type->children[0].type) : rt_is_float(type->id);
 }
 
-/* Fills the zeroed `column`, which owns its type, also after a failure. */
+/* Two columns with one id differ in this only if an ordinary one was made a derived one. */
+static const rt_derivation *choose_derivation(scope in, const rt_merge_item *item) {
+    const rt_derivation *found[RT_BASE + 1] = {NULL};
+    for (size_t state = RT_OURS; state <= RT_BASE; state++) {
+        const rt_column_def *column = column_in(in, state, item->id);
+        if (!column && state != RT_BASE) return column_in(in, !state, item->id)->derivation;
+        if (column) found[state] = column->derivation;
+    }
+    if (rt_derivation_equal(found[RT_OURS], found[RT_BASE])) return found[RT_THEIRS];
+    if (!found[RT_OURS] || !found[RT_THEIRS] ||
+        rt_derivation_equal(found[RT_THEIRS], found[RT_BASE]) ||
+        rt_derivation_equal(found[RT_OURS], found[RT_THEIRS])) {
+        return found[RT_OURS];
+    }
+    note_versions(in, item->name, found[RT_OURS], found[RT_THEIRS]);
+    return found[rt_merge_winner(in.merge)];
+}
+
+/* Fills the zeroed `column`, which owns its type and its derivation, also after a failure. */
 static ramet_status merge_column(scope in, const rt_merge_item *item, rt_column_def *column,
                                  ramet_error *err) {
     ramet_status status = choose_type(in, item, column, err);
     column->indexes = NULL;
+    column->derivation = rt_ref(choose_derivation(in, item));
     for (size_t base = RT_BASE; base < in.merge->states.count && status == RAMET_OK; base++) {
         const rt_column_def *old = column_in(in, base, item->id);
         /* Restores may have narrowed both sides, and the base's cells must still be readable. */
@@ -238,10 +309,62 @@ static ramet_status merge_indexes(scope in, rt_column_def *merged, ramet_error *
     return RAMET_OK;
 }
 
+typedef RT_VEC(rt_column_def) column_list;
+
+static void release_column(const rt_column_def *column) {
+    rt_unref(column->indexes);
+    rt_unref(column->derivation);
+    rt_unref(column->field.type);
+}
+
+/* The id of some input of a derived column that is not among `columns`, or 0. */
+static uint64_t find_lost_input(const column_list *columns, const rt_derivation *derivation) {
+    for (size_t i = 0; derivation && i < derivation->input_count; i++) {
+        bool found = false;
+        for (size_t j = 0; j < columns->count; j++)
+            found |= columns->items[j].id == derivation->inputs[i].id;
+        if (!found) return derivation->inputs[i].id;
+    }
+    return 0;
+}
+
+/* The id of the derived column that has taken the name of the derived column `lost`, or 0. */
+static uint64_t find_successor(scope in, const column_list *columns, uint64_t lost) {
+    for (size_t side = RT_OURS; side <= RT_THEIRS; side++) {
+        const rt_column_def *old = column_in(in, side, lost);
+        for (size_t i = 0; old && old->derivation && i < columns->count; i++) {
+            const rt_column_def *column = &columns->items[i];
+            if (column->derivation && same_name(column->field.name, old->field.name))
+                return column->id;
+        }
+    }
+    return 0;
+}
+
+/* A derived column whose input has a new version is computed again. One whose input is gone goes.
+ */
+static ramet_status settle_inputs(scope in, column_list *columns, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < columns->count && status == RAMET_OK;) {
+        rt_column_def *column = &columns->items[i++];
+        uint64_t lost = find_lost_input(columns, column->derivation);
+        if (!lost) continue;
+        uint64_t successor = find_successor(in, columns, lost);
+        if (successor) {
+            status = rt_derivations_rebind(columns->items, columns->count, lost, successor, err);
+        } else {
+            release_column(column);
+            memmove(column, column + 1, (columns->count-- - i) * sizeof *column);
+        }
+        i = 0;
+    }
+    return status;
+}
+
 ramet_status rt_merge_schema(rt_merge *merge, const rt_merge_item *table, rt_schema **out,
                              ramet_error *err) {
     rt_merge_items items = {0};
-    RT_VEC(rt_column_def) columns = {0};
+    column_list columns = {0};
     ramet_status status = rt_merge_names(merge, table->id, &items, err);
     for (size_t i = 0; i < items.count && status == RAMET_OK; i++) {
         const rt_merge_item *item = &items.items[i];
@@ -254,16 +377,14 @@ ramet_status rt_merge_schema(rt_merge *merge, const rt_merge_item *table, rt_sch
     for (size_t i = 0; i < columns.count && status == RAMET_OK; i++) {
         status = merge_indexes((scope){merge, table->id}, &columns.items[i], err);
     }
+    if (status == RAMET_OK) status = settle_inputs((scope){merge, table->id}, &columns, err);
     rt_schema description = *rt_merge_table(merge, RT_OURS, table->id)->schema;
     description.revision = rt_random64() | 1;
     description.name = table->name;
     description.columns = columns.items;
     description.count = columns.count;
     if (status == RAMET_OK) status = rt_schema_new(&description, out, err);
-    for (size_t i = 0; i < columns.count; i++) {
-        rt_unref(columns.items[i].indexes);
-        rt_unref(columns.items[i].field.type);
-    }
+    for (size_t i = 0; i < columns.count; i++) release_column(&columns.items[i]);
     rt_free(columns.items);
     rt_free(items.items);
     return status;

@@ -263,7 +263,15 @@ ramet_status rt_schema_new(const rt_schema *description, rt_schema **out, ramet_
     return status;
 }
 
-enum { HIDDEN = 1, BLOB = 2, DEDUP = 4, HAS_DEFAULT = 8, HAS_LEAVES = 16, ALL_FLAGS = 31 };
+enum {
+    HIDDEN = 1,
+    BLOB = 2,
+    DEDUP = 4,
+    HAS_DEFAULT = 8,
+    HAS_LEAVES = 16,
+    DERIVED = 32,
+    ALL_FLAGS = 63
+};
 
 static bool has_leaves(const rt_column_def *column) {
     return column->blob && !rt_blob_leaves_are_whole(column->leaves);
@@ -300,12 +308,14 @@ void rt_schema_encode(const rt_schema *schema, rt_buf *out) {
         rt_field_encode(&column->field, out);
         rt_put_u8(out, (column->hidden ? HIDDEN : 0) | (whole ? BLOB : 0) |
                            (has_leaves(column) ? HAS_LEAVES : 0) | (policy.dedup ? DEDUP : 0) |
-                           (column->fallback ? HAS_DEFAULT : 0));
+                           (column->fallback ? HAS_DEFAULT : 0) |
+                           (column->derivation ? DERIVED : 0));
         rt_indexes_encode(column->indexes, out);
         rt_put_varint(out, policy.inline_bytes);
         rt_put_varint(out, policy.packed_bytes);
         if (has_leaves(column)) rt_blob_leaves_encode(column->leaves, out);
         if (column->fallback) rt_column_pack(column->fallback, out);
+        if (column->derivation) rt_derivation_encode(column->derivation, out);
     }
 }
 
@@ -339,6 +349,10 @@ static ramet_status decode_column(rt_in *in, rt_column_def *column, ramet_error 
         status = rt_column_unpack(in, type, (rt_column **)&column->fallback, err);
         if (status != RAMET_OK) return status;
         if (column->fallback->length != 1) rt_in_fail(in);
+    }
+    if (flags & DERIVED) {
+        status = rt_derivation_decode(in, (rt_derivation **)&column->derivation, err);
+        if (status != RAMET_OK) return status;
     }
     if (column->hidden && (type->id != RT_FIXED_BINARY || type->size != RT_ID_BYTES))
         rt_in_fail(in);

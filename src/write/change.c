@@ -74,7 +74,8 @@ static ramet_status revise_rows(const rt_change_plan *plan, rt_draft *draft, rt_
     if (status == RAMET_OK) {
         status = plan->open_values(plan->context, rows, &columns, &to.destination, &values, err);
     }
-    if (status == RAMET_OK) status = rt_editor_open(&editor, schema, &columns, values, false, err);
+    if (status == RAMET_OK)
+        status = rt_editor_open(&editor, schema, &columns, values, RT_GIVEN_VALUES, err);
     if (status == RAMET_OK) {
         const rt_revision revision = {draft, &to.destination, plan->may_log, runs};
         status = rt_revise(&revision, &editor, rows, err);

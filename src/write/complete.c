@@ -49,7 +49,7 @@ static ramet_status open_editor(completion *job, bool all_rows, bool all_columns
                                         job->rows.count, &values, err);
     }
     if (status != RAMET_OK) return status;
-    return rt_editor_open(&job->editor, schema, &job->given, values, true, err);
+    return rt_editor_open(&job->editor, schema, &job->given, values, RT_GIVEN_ROWS, err);
 }
 
 /* Adds one file to the run's own, so that what was given is not written again. */

@@ -11,20 +11,28 @@ ramet_status rt_batch_cursor_peek(rt_batch_cursor *cursor, size_t *count, ramet_
     return RAMET_OK;
 }
 
-ramet_status rt_batch_cursor_take(rt_batch_cursor *cursor, size_t count, rt_column **out,
+ramet_status rt_batch_cursor_look(const rt_batch_cursor *cursor, size_t count, rt_column **out,
                                   ramet_error *err) {
     if (!cursor->stream) return RAMET_OK;
-    if (count == cursor->batch->length) {
-        *out = rt_ref(cursor->batch);
-    } else {
-        ramet_status status = rt_column_slice(cursor->batch, cursor->done, count, out, err);
-        if (status != RAMET_OK) return status;
+    if (count < cursor->batch->length) {
+        return rt_column_slice(cursor->batch, cursor->done, count, out, err);
     }
+    *out = rt_ref(cursor->batch);
+    return RAMET_OK;
+}
+
+void rt_batch_cursor_skip(rt_batch_cursor *cursor, size_t count) {
     cursor->done += count;
-    if (cursor->done < cursor->batch->length) return RAMET_OK;
+    if (cursor->stream && cursor->done < cursor->batch->length) return;
     rt_unref(cursor->batch);
     *cursor = (rt_batch_cursor){.stream = cursor->stream};
-    return RAMET_OK;
+}
+
+ramet_status rt_batch_cursor_take(rt_batch_cursor *cursor, size_t count, rt_column **out,
+                                  ramet_error *err) {
+    ramet_status status = rt_batch_cursor_look(cursor, count, out, err);
+    if (status == RAMET_OK) rt_batch_cursor_skip(cursor, count);
+    return status;
 }
 
 void rt_batch_cursor_release(rt_batch_cursor *cursor) {

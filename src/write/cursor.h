@@ -14,7 +14,11 @@ typedef struct {
 
 /* Lowers `count` to the rows that are at hand. The stream must have one more. */
 ramet_status rt_batch_cursor_peek(rt_batch_cursor *cursor, size_t *count, ramet_error *err);
-/* Gives a batch of the next rows, which a peek has found. */
+/* For the next rows, which a peek has found: gives a batch of them, goes past them, or does both.
+ */
+ramet_status rt_batch_cursor_look(const rt_batch_cursor *cursor, size_t count, rt_column **out,
+                                  ramet_error *err);
+void rt_batch_cursor_skip(rt_batch_cursor *cursor, size_t count);
 ramet_status rt_batch_cursor_take(rt_batch_cursor *cursor, size_t count, rt_column **out,
                                   ramet_error *err);
 void rt_batch_cursor_release(rt_batch_cursor *cursor);

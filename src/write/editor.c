@@ -17,7 +17,7 @@ static edited *state_of(const rt_editor *editor, const rt_column_def *column) {
 
 static const rt_column_def *input_of(const rt_editor *editor, const rt_column_def *derived,
                                      size_t index) {
-    return rt_schema_by_id(editor->schema, derived->derivation->inputs[index]);
+    return rt_schema_by_id(editor->schema, derived->derivation->inputs[index].id);
 }
 
 static bool note_change(rt_editor *editor, const rt_column_def *column) {
@@ -27,17 +27,17 @@ static bool note_change(rt_editor *editor, const rt_column_def *column) {
 }
 
 ramet_status rt_editor_open(rt_editor *editor, const rt_schema *schema, const rt_columns *given,
-                            rt_stream *values, bool same_keys, ramet_error *err) {
+                            rt_stream *values, rt_given_kind kind, ramet_error *err) {
     *editor = (rt_editor){.schema = rt_ref(schema),
                           .columns = rt_calloc(schema->count, sizeof *editor->columns),
                           .given.stream = values};
     if (!editor->columns) return rt_no_memory(err);
     for (size_t i = 0; i < given->count; i++) {
         state_of(editor, given->items[i])->given = i + 1;
-        if (same_keys && rt_schema_is_key(schema, given->items[i])) continue;
+        if (kind != RT_GIVEN_VALUES && rt_schema_is_key(schema, given->items[i])) continue;
         if (!note_change(editor, given->items[i])) return rt_no_memory(err);
     }
-    for (size_t i = 0; i < schema->derived.count; i++) {
+    for (size_t i = 0; kind != RT_GIVEN_MERGED && i < schema->derived.count; i++) {
         const rt_column_def *derived = schema->derived.items[i];
         bool exposed = false;
         for (size_t j = 0; j < derived->derivation->input_count; j++) {

@@ -1,5 +1,6 @@
 /* What rows become when some of their columns are given new values. Every write that changes a
- * stored row comes through here, so this is the one place that makes stale derived cells null. */
+ * stored row comes through here, so apart from a merge this is the one place that makes stale
+ * derived cells null. */
 #ifndef RT_WRITE_EDITOR_H
 #define RT_WRITE_EDITOR_H
 
@@ -20,11 +21,17 @@ typedef struct {
     rt_batch_cursor old;
 } rt_editor;
 
+typedef enum {
+    RT_GIVEN_VALUES,
+    RT_GIVEN_ROWS,  /* Those of the key are known to be the old ones. */
+    RT_GIVEN_MERGED /* The same, and a merge has seen to the derived cells. */
+} rt_given_kind;
+
 /* `values` has the stored values of `given`, for all the rows that will be read, and is NULL if
- * there are no such columns. With `same_keys`, those of the key are known to be the old ones. Takes
+ * there are no such columns. Takes
  * the reference to `values`, and is to be released whatever the result. */
 ramet_status rt_editor_open(rt_editor *editor, const rt_schema *schema, const rt_columns *given,
-                            rt_stream *values, bool same_keys, ramet_error *err);
+                            rt_stream *values, rt_given_kind kind, ramet_error *err);
 void rt_editor_release(rt_editor *editor);
 
 /* Goes on to `rows`, which take the next of the given values. A null pick is a new row. Borrows

@@ -169,7 +169,7 @@ static ramet_status fill_run(filling *job, size_t index, ramet_error *err) {
     if (status == RAMET_OK) status = open_values(&values, rows, err);
     if (status == RAMET_OK) {
         status = rt_editor_open(&editor, job->next.schema, &(rt_columns){&job->column, 1, 1},
-                                rt_ref(&values.stream), false, err);
+                                rt_ref(&values.stream), RT_GIVEN_VALUES, err);
     }
     if (status == RAMET_OK) {
         status = rt_patch_run(&job->patcher, &editor, rows, &job->next.outputs[index], err);

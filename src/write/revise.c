@@ -3,10 +3,7 @@
 #include "segment/read.h"
 #include "write/spread.h"
 
-enum {
-    LEAST_SHARE = 32, /* Below one row in this many, a scan would pay for the run's deleted rows. */
-    LEAST_SAVING = 4  /* How many times the bytes that a copy must write. */
-};
+enum { LEAST_SAVING = 4 }; /* How many times the bytes that a copy must write. */
 
 bool rt_draft_may_log(const rt_draft *draft) { return draft->encoded.len <= RT_SMALL_BYTES; }
 
@@ -72,7 +69,7 @@ static ramet_status is_worth_sharing(rt_editor *editor, rt_rows rows, bool *wort
                                      ramet_error *err) {
     const rt_run *run = run_of(rows, 0);
     *worth = false;
-    if (!run || !run->segment || rows.count < RT_MAX(run->rows / LEAST_SHARE, 2) ||
+    if (!run || !run->segment || rows.count < RT_MAX(run->rows / RT_LEAST_SHARE, 2) ||
         editor->changed.count == 0) {
         return RAMET_OK;
     }

@@ -9,6 +9,9 @@
 #include "commit/draft.h"
 #include "write/editor.h"
 
+/* A segment is not shared for under one row in this many: a scan would pay for the others. */
+enum { RT_LEAST_SHARE = 32 };
+
 /* Whether a draft's record has room for one more small run. */
 bool rt_draft_may_log(const rt_draft *draft);
 

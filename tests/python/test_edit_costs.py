@@ -14,8 +14,8 @@ COUNT = 6000
 NOW = timedelta(0)
 
 
-def vectors(count):
-    values = np.random.default_rng(0).random(count * 384, "float32")
+def vectors(count, plus=0):
+    values = np.random.default_rng(0).random(count * 384, "float32") + plus
     return pa.table(
         {
             "id": np.arange(count),
@@ -100,6 +100,23 @@ def test_a_write_by_column_does_not_revive_files_that_a_cleanup_takes(open_store
         other.compact()
         other.cleanup(NOW)
     assert open_store()["t"].scan().to_arrow() == DATA[1:]
+
+
+@pytest.mark.disk_only
+@pytest.mark.parametrize("wide", ["ours", "theirs"])
+def test_a_merge_of_narrow_columns_does_not_copy_the_vectors(open_store, table, io_delta, wide):
+    sides = [table, table.store.fork("other")["t"]]
+    plain, filled = sides if wide == "theirs" else reversed(sides)
+    plain.update({"label": 1}, where="id % 3 > 0")
+    filled.fill_column(
+        "v", lambda batch: np.asarray(batch["v"].flatten()).reshape(-1, 384) + 1, ["v"]
+    )
+    with io_delta() as used:
+        table.store.merge("other")
+    assert used["write_bytes"] < DATA.nbytes * 0.05
+    found = open_store()["t"].scan().to_arrow().sort_by("id")
+    assert found["label"].to_pylist() == [int(key % 3 > 0) for key in range(COUNT)]
+    assert found["v"].combine_chunks() == vectors(COUNT, plus=1)["v"].combine_chunks()
 
 
 WIDE = """

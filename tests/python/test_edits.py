@@ -195,7 +195,7 @@ def test_sync_writes_no_payload_that_is_there(open_store, io_delta):
 def test_a_sync_that_fails_changes_nothing(open_store):
     schema = SCHEMA.set(2, pa.field("label", pa.int64(), nullable=False))
     table = open_store().create_table("t", rows(range(3)).cast(schema), key="id")
-    with pytest.raises(ramet.InvalidError, match="key 7 is new.*label"):
+    with pytest.raises(ramet.InvalidError, match=r"key 7 is new.*label"):
         table.sync([{"id": 0, "txt": "x"}, {"id": 7, "txt": "y"}])
     with pytest.raises(ramet.Error, match="nope"):
         table.sync(rows([1]), "nope = 1")

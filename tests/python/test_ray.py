@@ -162,3 +162,48 @@ def test_every_type_passes_a_filter_and_renames(ray, jobs, tmp_path):
         got = pa.concat_tables(ray.get(dataset.to_arrow_refs()))
     assert got["key"].to_pylist() == [1, 2]
     check_columns(rows, lambda name: got[name].to_pylist(), slice(1, None))
+
+
+def test_derive_loads_a_model_once_and_outlives_a_worker(jobs, open_s3, tmp_path):
+    class Thumbnails:
+        def __init__(self):
+            (tmp_path / f"loaded{os.getpid()}").touch(exist_ok=False)
+
+        def __call__(self, batch):
+            if batch["id"][0].as_py() >= 350:
+                die_once(tmp_path / "died")
+            with open(tmp_path / "calls", "a") as calls:
+                print(len(batch), file=calls)
+            return [data[:5000] for data in batch["photo"].to_pylist()]
+
+    def derive():
+        return jobs.derive(table, "small", Thumbnails, ["id", "photo"], batch_size=50, **options)
+
+    table, options = create_photos(open_s3()), {"concurrency": 2, "commit_seconds": 0}
+    table.add_column("small", "binary", blob=True)
+    assert derive() == {"rows": ROWS}
+    assert len(list(tmp_path.glob("loaded*"))) == 3
+    assert sum(map(int, (tmp_path / "calls").read_text().split())) == ROWS + 50
+    table.upsert({"id": 7, "photo": b"edited"})
+    assert derive() == {"rows": 1}
+    expected = [b"edited" if key == 7 else photo(key)[:5000] for key in range(ROWS)]
+    assert open_s3()["photos"].get_blobs(range(ROWS), "small") == expected
+    assert table.store.verify()["problems"] == []
+
+
+@pytest.mark.parametrize("key", [["a", "b"], None])
+def test_derive_keeps_what_it_has_and_skips_what_was_edited(jobs, open_s3, key):
+    rows = pa.table({"a": range(3000), "b": ["x"] * 3000, "n": range(3000)})
+    table = open_s3().create_table("t", rows, key=key)
+
+    def double(batch):
+        if batch["n"][0].as_py() == 10:
+            table.update({"n": -1}, where="a = 11")
+        if batch["n"][-1].as_py() == 2999:
+            raise ZeroDivisionError
+        return [2 * n for n in batch["n"].to_pylist()]
+
+    with pytest.raises(ZeroDivisionError):
+        jobs.derive(table, "twice", double, ["n"], "1", "a >= ?", [0], 10, concurrency=1)
+    found = open_s3()["t"]
+    assert found.count("twice = 2 * n") == found.count("twice IS NOT NULL") == 10 + 2048 - 1
