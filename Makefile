@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: build install demo test lint format test-c test-threads test-python test-long test-torch \
-        test-ray test-oldest test-storage test-engines test-neon test-install soak fuzz coverage bench wheel clean \
+        test-ray test-models test-oldest test-storage test-engines test-neon test-install soak fuzz coverage bench wheel clean \
         setup-% release
 
 setup-%:
@@ -75,6 +75,9 @@ test-long: release
 
 test-torch: setup-torch release
 	$(PYTEST) -m torch
+
+test-models: setup-models release
+	$(PYTEST) -m models
 
 test-ray: setup-ray release
 	$(PYTEST) -m ray

@@ -487,7 +487,8 @@ RAMET_API void ramet_table_close(ramet_table *table);
 RAMET_API ramet_status ramet_table_schema(ramet_table *table, struct ArrowSchema *out,
                                           ramet_error *err);
 /* {name, format, rows, deleted_rows, log_rows, segments, bytes, key: [name...], blobs: [name...],
- *  columns: [{name, type, nullable, blob}], indexes: [{column, kind}], files: [path...]} */
+ *  columns: [{name, type, nullable, blob}], indexes: [{column, kind}], files: [path...],
+ *  derived: [{column, inputs: [name...], version, left}]} */
 RAMET_API ramet_status ramet_table_info(ramet_table *table, char **report, ramet_error *err);
 
 /* Schema changes touch metadata only. `default_value` and `blob` may be NULL. A column that is not
@@ -522,6 +523,39 @@ RAMET_API ramet_status ramet_table_fill_column(ramet_table *table, const char *n
                                                ramet_fill_fn fill, void *context,
                                                const ramet_write_options *options,
                                                ramet_commit *commit, ramet_error *err);
+
+typedef struct {
+    size_t size;
+    const char *const *inputs; /* At least one. */
+    size_t input_count;
+    const char *version; /* Another than the stored one makes every cell null. NULL keeps that. */
+    const char *where;   /* Only these rows. */
+    const ramet_value *params;
+    size_t param_count;
+    size_t batch_rows; /* The most for one call. By default 1,024, and more if calls are quick. */
+    bool set_commit_interval; /* Otherwise 30 seconds. */
+    int64_t commit_interval_us;
+    bool adopt;        /* Take the values of an ordinary column as computed. */
+    bool declare_only; /* Compute no more than it takes to learn the type. */
+} ramet_derive_options;
+
+/* Computes the null cells of a derived column, and commits them as it goes; after a failure too.
+ * From then on, a write that changes a row's inputs makes its cell null. An absent column is added,
+ * with the type of the first result that has a value. `commit` is set whatever the result: it is
+ * the last one, but counts all the rows that were computed. Only the first checks expected_version.
+ */
+RAMET_API ramet_status ramet_table_derive(ramet_table *table, const char *name,
+                                          ramet_fill_fn function, void *context,
+                                          const ramet_derive_options *derive,
+                                          const ramet_write_options *options, ramet_commit *commit,
+                                          ramet_error *err);
+/* For deriving in other processes, which read the inputs from the fixed table `seen`, and give keys
+ * and results to ramet_table_stage(). Stores the results for the rows whose inputs and cells are
+ * still as they were in `seen`. */
+RAMET_API ramet_status ramet_table_commit_derived(ramet_table *table, const char *name,
+                                                  ramet_table *seen, const ramet_value *tickets,
+                                                  size_t count, const ramet_write_options *options,
+                                                  ramet_commit *commit, ramet_error *err);
 
 typedef enum { RAMET_INDEX_BTREE = 0, RAMET_INDEX_TEXT } ramet_index_kind;
 

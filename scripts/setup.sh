@@ -88,7 +88,7 @@ build) for_build ;;
 demo) for_build && system tuxpaint-stamps-default ;;
 test) for_test ;;
 bench) for_test && python_packages bench && python_packages torch ;;
-torch | ray | coverage | wheel) for_test && python_packages "$1" ;;
+torch | ray | models | coverage | wheel) for_test && python_packages "$1" ;;
 oldest) for_test && oldest_peers ;;
 engines) for_test && system openjdk-17-jre-headless && python_packages engines ;;
 neon) for_test && for_arm64 ;;

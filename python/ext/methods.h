@@ -47,6 +47,8 @@ PyObject *rt_py_table_drop_column(PyObject *self, PyObject *args);
 PyObject *rt_py_table_rename_column(PyObject *self, PyObject *args);
 PyObject *rt_py_table_widen_column(PyObject *self, PyObject *args);
 PyObject *rt_py_table_fill_column(PyObject *self, PyObject *args);
+PyObject *rt_py_table_derive(PyObject *self, PyObject *args);
+PyObject *rt_py_table_commit_derived(PyObject *self, PyObject *args);
 PyObject *rt_py_table_set_index(PyObject *self, PyObject *args);
 
 #endif

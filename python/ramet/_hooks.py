@@ -92,6 +92,11 @@ def progress(function: ProgressFunction) -> Iterator[None]:
         _progress.reset(token)
 
 
+def current_progress() -> ProgressFunction | None:
+    """Give the function of the enclosing `progress` block."""
+    return _progress.get()
+
+
 def report_progress(stage: str, done: int, total: int) -> None:
     """Pass a report on to the function of the enclosing `progress` block."""
     if stage.startswith("waiting for"):

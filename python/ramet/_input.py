@@ -98,7 +98,7 @@ def infer_schema(data: Rows | Batches, blobs: Iterable[str]) -> tuple[pa.Schema,
         raise InvalidError("there are no rows to take the columns from; pass a pyarrow.Schema")
     else:
         schema = pa.schema(
-            (name, _infer_type(name, values)) for name, values in _columns(data).items()
+            (name, infer_type(name, values)) for name, values in _columns(data).items()
         )
     return pa.schema(
         [_payloads.retype(field, as_blob) for field in schema], schema.metadata
@@ -296,7 +296,7 @@ def _tensor_type(values: Iterable[Any]) -> pa.DataType | None:
     return pa.fixed_shape_tensor(pa.from_numpy_dtype(first.dtype), first.shape)
 
 
-def _infer_type(name: str, values: list[Any]) -> pa.DataType:
+def infer_type(name: str, values: list[Any]) -> pa.DataType:
     """Infer as pyarrow does, but take NumPy floats of one length for vectors."""
     import pyarrow as pa
 

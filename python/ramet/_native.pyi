@@ -167,6 +167,18 @@ class Table:
     def drop_column(self, name: str, write: _Write, /) -> _Commit: ...
     def rename_column(self, name: str, new_name: str, write: _Write, /) -> _Commit: ...
     def widen_column(self, name: str, type: _Capsule, write: _Write, /) -> _Commit: ...
+    def derive(
+        self,
+        name: str,
+        compute: Callable[[_Capsule, _Capsule], _Array],
+        rows: tuple[object, str | None, object],
+        options: tuple[str | None, int, int, bool, bool],
+        write: _Write,
+        /,
+    ) -> _Commit: ...
+    def commit_derived(
+        self, name: str, seen: Table, tickets: Sequence[bytes], write: _Write, /
+    ) -> _Commit: ...
     def fill_column(
         self,
         name: str,

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from . import _exchange, _input, _lance, _output
+from . import _derive, _exchange, _input, _lance, _output
 from ._arguments import (
     blob_column,
     choice,
@@ -388,21 +388,32 @@ class Table:
 
         `fn` gives one value for each row. An absent column gets the type of the first result.
         """
-        import pyarrow as pa
-
-        schema = self.schema
-        kind = schema.field(name).type if name in schema.names else None
-
-        def compute(*capsules: object) -> Any:
-            nonlocal kind
-            values = _input.to_array(
-                name, fn(pa.RecordBatch._import_from_c_capsule(*capsules)), kind
-            )
-            if kind is None:
-                kind = values.type
-            return values.__arrow_c_array__()
-
+        compute = _derive.Results(name, self.schema).of(fn)
         return Commit(*self._handle.fill_column(name, compute, inputs, write_options(**write)))
+
+    def derive(
+        self,
+        name: str,
+        fn: Callable[[pa.RecordBatch], Any],
+        inputs: Sequence[str],
+        version: str | None = None,
+        where: str | None = None,
+        params: Params = None,
+        batch_size: int | None = None,
+        commit_seconds: float = 30,
+        adopt: bool = False,
+        *,
+        progress: bool | None = None,
+        **write: Unpack[WriteOptions],
+    ) -> Report:
+        """Set the null cells of a column to `fn(batch of inputs)`, and give `{"rows": computed}`.
+
+        From then on, a write that changes a row's inputs makes its cell null, and another
+        `version` makes them all null. It commits as it goes, and also when it is interrupted.
+        """
+        job = _derive.Job(name, inputs, version, where, params, batch_size, commit_seconds, adopt)
+        with _derive.show_progress(name, progress):
+            return {"rows": job.run(self._handle, fn, write_options(**write))}
 
     def create_index(
         self, column: str, kind: Literal["btree", "text"] = "btree", **write: Unpack[WriteOptions]

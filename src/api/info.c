@@ -3,6 +3,8 @@
 
 #include "api/handles.h"
 #include "base/json.h"
+#include "read/nulls.h"
+#include "segment/derivation.h"
 
 static void put_key(rt_buf *json, const rt_schema *schema) {
     rt_json_open(json, "key", '[');
@@ -68,6 +70,41 @@ static void put_indexes(rt_buf *json, const rt_schema *schema) {
     rt_buf_release(&name);
 }
 
+static void put_inputs(rt_buf *json, const rt_schema *schema, const rt_derivation *derivation) {
+    rt_buf name = {0};
+    rt_json_open(json, "inputs", '[');
+    for (size_t i = 0; i < derivation->input_count; i++) {
+        name.len = 0;
+        rt_put_format(&name, "%s", rt_schema_by_id(schema, derivation->inputs[i].id)->field.name);
+        rt_field_path_describe(derivation->inputs[i].names, &name);
+        rt_json_text(json, NULL, rt_buf_bytes(&name));
+    }
+    rt_json_close(json, ']');
+    json->failed = json->failed || name.failed;
+    rt_buf_release(&name);
+}
+
+/* A store with files that cannot be read is still described, with null for what is left. */
+static void put_derived(rt_buf *json, const rt_bases *bases, const rt_table *table) {
+    const rt_schema *schema = table->schema;
+    rt_json_open(json, "derived", '[');
+    for (size_t i = 0; i < schema->derived.count; i++) {
+        const rt_column_def *column = schema->derived.items[i];
+        const char *version = column->derivation->version;
+        uint64_t left;
+        ramet_status status = rt_table_find_nulls(bases, table, column, NULL, &left, NULL);
+        json->failed = json->failed || status == RAMET_NO_MEMORY;
+        rt_json_open(json, NULL, '{');
+        rt_json_string(json, "column", column->field.name);
+        put_inputs(json, schema, column->derivation);
+        rt_json_string(json, "version", version[0] ? version : NULL);
+        if (status == RAMET_OK) rt_json_uint(json, "left", left);
+        if (status != RAMET_OK) rt_json_string(json, "left", NULL);
+        rt_json_close(json, '}');
+    }
+    rt_json_close(json, ']');
+}
+
 /* Relative to the store's root, or absolute for the files of another store. Gives their bytes. Runs
  * may share files. */
 static uint64_t put_files(rt_buf *json, const rt_bases *bases, const rt_table *table) {
@@ -114,6 +151,7 @@ static void put_table(rt_buf *json, const char *member, const rt_bases *bases,
     put_blobs(json, schema);
     put_columns(json, schema);
     put_indexes(json, schema);
+    put_derived(json, bases, table);
     rt_json_uint(json, "bytes", put_files(json, bases, table) + totals.log_bytes);
     rt_json_close(json, '}');
 }

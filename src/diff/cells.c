@@ -4,6 +4,7 @@
 #include "arrow/shape.h"
 #include "arrow/unite.h"
 #include "blob/read.h"
+#include "segment/derivation.h"
 #include "segment/read.h"
 
 /* The ids of columns are odd, so no run stores this one. */
@@ -33,6 +34,8 @@ void rt_side_release(rt_side *side) {
 bool rt_side_has(const rt_side *side, size_t column) {
     return side->definitions[column].id != ABSENT_ID;
 }
+
+void rt_side_hide(rt_side *side, size_t column) { side->definitions[column].id = ABSENT_ID; }
 
 static bool stores_extra(const rt_side *side, const rt_run *run, const rt_side *other,
                          size_t column) {
@@ -76,6 +79,7 @@ ramet_status rt_schema_cover(const rt_schema *schema, const rt_schema *other, rt
 
 bool rt_column_same(const rt_column_def *a, const rt_column_def *b) {
     return a && b && rt_indexes_equal(a->indexes, b->indexes) &&
+           rt_derivation_equal(a->derivation, b->derivation) &&
            rt_field_equal(&a->field, &b->field);
 }
 

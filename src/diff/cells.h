@@ -19,6 +19,8 @@ ramet_status rt_side_open(rt_side *side, const rt_bases *bases, const rt_table *
                           const rt_schema *schema, ramet_error *err);
 void rt_side_release(rt_side *side);
 bool rt_side_has(const rt_side *side, size_t column);
+/* Makes the side lack a column. */
+void rt_side_hide(rt_side *side, size_t column);
 /* Whether a run of `side` stores values for a column that `other` lacks. Its rows may then differ
  * from those of `other` although their stamps or files are the same. */
 bool rt_side_exceeds(const rt_side *side, const rt_run *run, const rt_side *other);

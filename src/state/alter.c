@@ -4,6 +4,7 @@
 #include "arrow/value.h"
 #include "base/env.h"
 #include "blob/store.h"
+#include "segment/derivation.h"
 
 static uint64_t new_id(void) { return rt_random64() | 1; }
 
@@ -221,6 +222,12 @@ static ramet_status change_column(const rt_schema *schema, const rt_alteration *
         if (rt_schema_is_key(schema, old)) {
             return rt_fail(err, RAMET_INVALID,
                            "column \"%s\" is in the key, so it cannot be dropped", change->column);
+        }
+        if (rt_schema_dependent(schema, old->id)) {
+            return rt_fail(
+                err, RAMET_INVALID,
+                "column \"%s\" is an input of the derived column \"%s\"; drop that first",
+                change->column, rt_schema_dependent(schema, old->id)->field.name);
         }
         memmove(column, column + 1, (--draft->count - index) * sizeof *column);
         return RAMET_OK;

@@ -24,6 +24,15 @@ static ramet_status write_stream(sample_session *session) {
     return ramet_table_write(session->table, RAMET_UPSERT, &session->rows, NULL, NULL, &test_err);
 }
 
+static ramet_status insert_new(sample_session *session) {
+    return ramet_table_write(session->table, RAMET_INSERT_NEW, &session->rows, NULL, NULL,
+                             &test_err);
+}
+
+static ramet_status sync_rows(sample_session *session) {
+    return ramet_table_sync(session->table, &session->rows, NULL, NULL, NULL, &test_err);
+}
+
 /* Whatever becomes of the flush and the checkpoint that follow it, the write has succeeded. */
 static ramet_status write_and_maintain(sample_session *session) {
     const rt_maintenance_limits usual = rt_env.maintenance;
@@ -81,6 +90,8 @@ static void rows(void **state) {
     (void)state;
     sweep((sample_operation[]){{"write rows", write_rows, prepare_rows},
                                {"write a stream", write_stream, prepare_rows},
+                               {"insert new rows", insert_new, prepare_rows},
+                               {"sync", sync_rows, prepare_rows},
                                {"write and maintain", write_and_maintain, prepare_rows},
                                {"stage and commit", stage_and_commit, prepare_rows},
                                {"update", update, prepare_settings},
@@ -155,6 +166,59 @@ static ramet_status fill_column(sample_session *session) {
                                    &test_err);
 }
 
+static ramet_status derive_where(sample_session *session, const char *where, const char *version) {
+    const char *input = "x";
+    return ramet_table_derive(session->table, "y", copy_input, NULL,
+                              RAMET_OPTIONS(ramet_derive_options, .inputs = &input,
+                                            .input_count = 1, .where = where, .version = version),
+                              NULL, NULL, &test_err);
+}
+
+static void prepare_derived(sample_session *session) {
+    CHECK_OK(derive_where(session, "id = 3", NULL));
+    session->value = sample_value(session, "{\"x\": 1}");
+}
+
+static ramet_status derive(sample_session *session) { return derive_where(session, NULL, NULL); }
+
+static ramet_status new_version(sample_session *session) {
+    return derive_where(session, "false", "2");
+}
+
+static ramet_status update_inputs(sample_session *session) {
+    return ramet_table_update(session->table, &session->value,
+                              RAMET_OPTIONS(ramet_selection, .where = "true"), NULL, NULL,
+                              &test_err);
+}
+
+static void prepare_merge(sample_session *session) {
+    ramet_store *fork = NULL;
+    ramet_table *table = NULL;
+    CHECK_OK(ramet_store_fork(session->store, "edited", NULL, &fork, &test_err));
+    CHECK_OK(ramet_table_open(fork, "t", &table, &test_err));
+    prepare_derived(session);
+    CHECK_OK(derive(session));
+    ramet_value edit = sample_value(session, "{\"s\": \"edited\"}");
+    CHECK_OK(ramet_table_update(table, &edit, RAMET_OPTIONS(ramet_selection, .where = "true"), NULL,
+                                NULL, &test_err));
+    CHECK_OK(ramet_table_update(table, &session->value, &SOME, NULL, NULL, &test_err));
+    ramet_table_close(table);
+    ramet_store_close(fork);
+}
+
+static ramet_status merge(sample_session *session) {
+    return ramet_store_merge_with(session->store, "edited", NULL, NULL, NULL, NULL, &test_err);
+}
+
+static void derived_columns(void **state) {
+    (void)state;
+    sweep((sample_operation[]){{"derive", derive, prepare_derived},
+                               {"a new version", new_version, prepare_derived},
+                               {"update inputs", update_inputs, prepare_derived},
+                               {"merge derived cells", merge, prepare_merge},
+                               {NULL, NULL, NULL}});
+}
+
 static ramet_status create_index(sample_session *session) {
     return ramet_table_create_index(session->table, "s", RAMET_INDEX_BTREE, NULL, NULL, &test_err);
 }
@@ -192,6 +256,7 @@ static void schemas(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(rows), cmocka_unit_test(schemas)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(rows), cmocka_unit_test(schemas),
+                                       cmocka_unit_test(derived_columns)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

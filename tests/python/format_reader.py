@@ -8,7 +8,7 @@ import struct
 import zlib
 from collections import Counter, namedtuple
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -158,6 +158,8 @@ def read_schema(source):
         blobs = source.list(lambda: read_leaf(source)) if flags & 16 else [()] * (flags >> 1 & 1)
         stored = stored_type(declared.type, blobs)
         default = read_packed(source, stored) if flags & 8 else pa.nulls(1, stored)
+        if flags & 32:
+            _version, _inputs = source.string(), source.list(lambda: (source.u64(), source.bytes()))
         return Column(id, declared, stored, flags & 1, blobs, default)
 
     id, _revision, name, _format = source.u64(), source.u64(), source.string(), source.u8()
@@ -174,7 +176,7 @@ def read_spans(source):
 
 def read_capabilities(source):
     readers, _writers = source.varint(), source.varint()
-    require(readers & ~0b1_0011_1111 == 0, "an unknown capability")
+    require(readers & ~0b1_1111_1111 == 0, "an unknown capability")
 
 
 def read_header(source, id):
@@ -195,8 +197,16 @@ def read_segment_files(source):
         _variant = kind == 8 and source.u64()
         return source.u8() and (read_reference(source), source.varint())
 
-    _id, _rows = source.id(), source.varint()
-    files = source.list(lambda: (read_reference(source), source.list(source.u64)))
+    def file():
+        return read_reference(source), source.list(source.u64)
+
+    def ranged_file():
+        reference, ids = file()
+        first, count, _stamp = source.varint(), source.varint(), source.u64()
+        return reference, ids, range(first, first + count)
+
+    _id, rows = source.id(), source.varint()
+    files = source.list(lambda: (*file(), range(rows))) or source.list(ranged_file)
     source.list(sidecar)
     _order, _least, _greatest = source.u8(), source.bytes(), source.bytes()
     if source.u8():
@@ -340,6 +350,7 @@ class Reader:
         if is_segment:
             files = read_segment_files(source)
             self.seen["several files"] += len(files) > 1
+            self.seen["ranged files"] += any(len(held) < rows for *_, held in files)
         else:
             self.seen["rows in the log"] += 1
             packed = Input(source.take(source.u64()))
@@ -401,9 +412,9 @@ class Reader:
         return data
 
     def columns(self, state, run):
-        """All rows of a stored run, by column id."""
-        columns = dict(run.columns)
-        for reference, ids in run.files:
+        """By column id, the pieces of a stored run as (rows, values). Later ones count."""
+        columns = {id: [(range(len(values)), values)] for id, values in run.columns.items()}
+        for reference, ids, rows in run.files:
             if reference not in self.files:
                 self.seen["arrow" if reference.kind else "parquet"] += 1
                 data = self.file(state, reference)
@@ -412,7 +423,9 @@ class Reader:
                     if reference.kind
                     else read_parquet(data, self.seen)
                 )
-            columns.update(zip(ids, self.files[reference], strict=True))
+            for id, values in zip(ids, self.files[reference], strict=True):
+                require(len(values) == len(rows), "a file's rows")
+                columns.setdefault(id, []).append((rows, values))
         return columns
 
     def payload(self, state, descriptor):
@@ -450,10 +463,7 @@ class Reader:
             live = [serial - run.first for serial in run.serials if serial not in table.deleted]
             stored = self.columns(state, run) if live else {}
             for column in schema.columns:
-                if column.id in stored:
-                    arrays = take(stored[column.id], live)
-                else:
-                    arrays = [pa.repeat(column.default[0], len(live))]
+                arrays = cells(stored.get(column.id, []), live, column.default[0])
                 chunks[column.id] += [convert(array, column.stored) for array in arrays]
         arrays = []
         for column in schema.columns:
@@ -468,6 +478,20 @@ class Reader:
 
     def tables(self, state):
         return {table.schema.name: self.scan(state, table) for table in state.tables.values()}
+
+
+def cells(pieces, rows, default):
+    """Yields arrays with the values of `rows`, each from the last piece that holds it."""
+
+    def holder(row):
+        return max((i for i, (held, _) in enumerate(pieces) if row in held), default=None)
+
+    for index, group in groupby(rows, holder):
+        if index is None:
+            yield pa.repeat(default, len(list(group)))
+        else:
+            held, values = pieces[index]
+            yield from take(values, [row - held.start for row in group])
 
 
 def take(column, rows):

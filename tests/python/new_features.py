@@ -57,3 +57,17 @@ def indexes_of_fields(store):
 def blob_leaves(store):
     rows = [{"image": {"bytes": b"x" * 5000, "path": "a"}, "frames": [b"y" * 5000, None]}]
     store.create_table("t", rows, blobs=["image.bytes", "frames"])
+
+
+@feature("capabilit")
+def derived_columns_and_ranged_files(store):
+    table = store.create_table("t", pa.table({"id": range(12_000)}), key="id")
+    table.derive("copy", lambda rows: rows["id"], ["id"], where="id < 100")
+
+
+@feature()
+def writes_by_column(store):
+    rows = pa.table({"id": range(5000), "n": [0] * 5000, "pad": [bytes(500)] * 5000})
+    table = store.create_table("t", rows, key="id", format="arrow")
+    table.update({"n": 1}, where="id % 2 = 0")
+    assert len(table.info()["files"]) == 2 and table.info()["deleted_rows"] == 5000

@@ -150,6 +150,15 @@ def test_schema_changes_reach_older_runs(store, tmp_path, format):
     assert "several files" in check(tmp_path / "store")
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_derived_columns_in_ranges_of_rows(store, tmp_path, format):
+    table = store.create_table("t", pa.table({"id": range(12_000)}), key="id", format=format)
+    table.delete(keys=[5])
+    table.derive("a", lambda rows: rows["id"], ["id"], "1", "id BETWEEN 100 AND 900 AND id != 200")
+    table.derive("a", lambda rows: rows["id"], ["id"], where="id = 200 OR id BETWEEN 800 AND 1000")
+    assert "ranged files" in check(tmp_path / "store")
+
+
 def test_clones_and_a_store_after_cleanup(store, tmp_path):
     docs = store.create_table("docs", [document(i) for i in range(5)], "part", {"body": BLOB})
     for number in range(5, 9):
