@@ -16,7 +16,7 @@ target_compile_definitions(fuzz_summed PRIVATE rt_hash64=fuzz_hash64 rt_crc32=fu
 target_include_directories(fuzz_summed PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(fuzz_summed PRIVATE ramet_internal)
 
-set(support check columns literals memory_file sim_storage sim_storage_ops)
+set(support check columns literals memory_file searched sim_storage sim_storage_ops)
 list(TRANSFORM support REPLACE ".+" "${PROJECT_SOURCE_DIR}/tests/c/support/\\0.c")
 file(GLOB shared CONFIGURE_DEPENDS support/*.c)
 add_library(fuzz_support STATIC ${shared} ${support})

@@ -557,7 +557,8 @@ RAMET_API ramet_status ramet_table_commit_derived(ramet_table *table, const char
                                                   size_t count, const ramet_write_options *options,
                                                   ramet_commit *commit, ramet_error *err);
 
-typedef enum { RAMET_INDEX_BTREE = 0, RAMET_INDEX_TEXT } ramet_index_kind;
+typedef enum { RAMET_INDEX_BTREE = 0, RAMET_INDEX_TEXT, RAMET_INDEX_VECTOR } ramet_index_kind;
+typedef enum { RAMET_METRIC_L2 = 0, RAMET_METRIC_COSINE, RAMET_METRIC_DOT } ramet_metric;
 
 RAMET_API ramet_status ramet_table_create_index(ramet_table *table, const char *column,
                                                 ramet_index_kind kind,
@@ -571,7 +572,8 @@ RAMET_API ramet_status ramet_table_drop_index(ramet_table *table, const char *co
 typedef struct {
     size_t size;
     ramet_index_kind kind;
-    const char *column;
+    const char *column;  /* Or a path. */
+    ramet_metric metric; /* Of a vector index: the searches that it serves. */
 } ramet_index_options;
 
 /* The same two, with room for options. */
@@ -593,9 +595,10 @@ typedef enum {
 } ramet_write_mode;
 
 /* Columns match by name. A blob, at any depth, takes binary or string values, or a struct with any
- * of these fields, of which one of the first three is set in each row: data: the bytes       file:
- * a local file to stream in       uri: an external object position, size: the range of `file` or
- * `uri` adopt: a folder that holds `file`, a payload object to take over without copying it */
+ * of these fields, of which one of the first three is set in each row:
+ *   data: the bytes       file: a local file to stream in       uri: an external object
+ *   position, size: the range of `file` or `uri`
+ *   adopt: a folder that holds `file`, a payload object to take over without copying it */
 RAMET_API ramet_status ramet_table_write(ramet_table *table, ramet_write_mode mode,
                                          struct ArrowArrayStream *rows,
                                          const ramet_write_options *options, ramet_commit *commit,
@@ -697,18 +700,21 @@ RAMET_API ramet_status ramet_table_history(ramet_table *table, const ramet_value
                                            const ramet_read_options *options,
                                            struct ArrowArrayStream *out, ramet_error *err);
 
-typedef enum { RAMET_METRIC_L2 = 0, RAMET_METRIC_COSINE, RAMET_METRIC_DOT } ramet_metric;
-
 typedef struct {
     size_t size;
     const float *vectors; /* `vector_count` queries (default 1) of `dimensions` numbers each. */
     size_t dimensions;
     size_t vector_count;
-    const char *vector_column; /* Default: the only fixed-size list of floats. */
+    const char
+        *vector_column; /* Default: the only one with an index, or fixed-size list of floats. */
     ramet_metric metric;
     const char *text;
     const char *text_column; /* Default: the only column with a text index. */
     uint32_t k;              /* Default 10. */
+    /* With a vector index for the metric: the share of the nearest rows to find, on average.
+     * Default 0.95. Distances are always exact. */
+    double recall;
+    bool exact; /* Use no vector index. */
 } ramet_search_options;
 
 /* The best rows, best first. A vector search adds `_distance` (squared L2, 1 - cosine, or 1 - dot).

@@ -170,9 +170,9 @@ static PyObject *table_search(PyObject *self, PyObject *args) {
     PyObject *read = NULL;
     ramet_read_options options;
     struct ArrowArrayStream out;
-    bool ok = PyArg_ParseTuple(args, "y#O&zizzIO", &vectors, &bytes, rt_py_uint64,
+    bool ok = PyArg_ParseTuple(args, "y#O&zizzIdO", &vectors, &bytes, rt_py_uint64,
                                &search.vector_count, &search.vector_column, &metric, &search.text,
-                               &search.text_column, &search.k, &read);
+                               &search.text_column, &search.k, &search.recall, &read);
     search.metric = (ramet_metric)metric;
     if (search.vector_count > 0) {
         search.vectors = (const float *)vectors;

@@ -106,15 +106,15 @@ PyObject *rt_py_table_fill_column(PyObject *self, PyObject *args) {
 PyObject *rt_py_table_set_index(PyObject *self, PyObject *args) {
     rt_py_call call;
     rt_py_init(&call);
-    const char *column = NULL;
-    int kind = 0;
+    ramet_index_options index = {.size = sizeof index};
     int wanted = 0;
     ramet_write_options options;
     bool ok =
-        PyArg_ParseTuple(args, "sipO&", &column, &kind, &wanted, rt_py_write_options, &options) &&
+        PyArg_ParseTuple(args, "siipO&", &index.column, &index.kind, &index.metric, &wanted,
+                         rt_py_write_options, &options) &&
         rt_py_enter(&call, self) &&
-        rt_py_leave(&call, (wanted ? ramet_table_create_index : ramet_table_drop_index)(
-                               call.object, column, kind, &options, &call.commit, &call.err));
+        rt_py_leave(&call, (wanted ? ramet_table_create_index_with : ramet_table_drop_index_with)(
+                               call.object, &index, &options, &call.commit, &call.err));
     return rt_py_finish_commit(&call, ok);
 }
 

@@ -132,6 +132,7 @@ class Table:
         text: str | None,
         text_column: str | None,
         k: int,
+        recall: float,
         read: _Read,
         /,
     ) -> Stream: ...
@@ -187,4 +188,6 @@ class Table:
         write: _Write,
         /,
     ) -> _Commit: ...
-    def set_index(self, column: str, kind: int, wanted: bool, write: _Write, /) -> _Commit: ...
+    def set_index(
+        self, column: str, kind: int, metric: int, wanted: bool, write: _Write, /
+    ) -> _Commit: ...

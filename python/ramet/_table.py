@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 
 _MODES = ("insert", "upsert")
 _INSERT, _UPSERT, _INSERT_NEW = range(3)
-_INDEX_KINDS = ("btree", "text")
+_INDEX_KINDS = ("btree", "text", "vector")
+_METRICS = ("l2", "cosine", "dot")
 
 
 @explained
@@ -217,17 +218,24 @@ class Table:
         where: str | None = None,
         columns: Columns = None,
         params: Params = None,
+        *,
+        recall: float = 0.95,
+        exact: bool = False,
     ) -> pa.Table:
         """Give the `k` best rows, with `_distance` or `_score`.
 
-        A batch of vectors gives `k` rows for each, with the vector's index in `_query`.
+        A batch of vectors gives `k` rows for each, with the vector's index in `_query`. With a
+        vector index, `recall` is the share of the nearest rows to find; `exact` finds them all.
         """
         vectors, count = packed_vectors(vector)
-        code = choice("metric", metric, ("l2", "cosine", "dot"))
+        code = choice("metric", metric, _METRICS)
+        if recall == 0:
+            raise InvalidError("recall is a share, such as 0.95, not 0")
+        wanted = positive("k", k), 1 if exact else recall
         read = (columns, where, params)
         return _output.to_table(
             self._handle.search(
-                vectors, count, vector_column, code, text, text_column, positive("k", k), read
+                vectors, count, vector_column, code, text, text_column, *wanted, read
             )
         )
 
@@ -416,15 +424,24 @@ class Table:
             return {"rows": job.run(self._handle, fn, write_options(**write))}
 
     def create_index(
-        self, column: str, kind: Literal["btree", "text"] = "btree", **write: Unpack[WriteOptions]
+        self,
+        column: str,
+        kind: Literal["btree", "text", "vector"] = "btree",
+        *,
+        metric: Literal["l2", "cosine", "dot"] = "l2",
+        **write: Unpack[WriteOptions],
     ) -> Commit:
-        """Index a column for filters ("btree") or for text search ("text")."""
+        """Index a column for filters ("btree"), text search, or vector search by one `metric`."""
         code = choice("kind", kind, _INDEX_KINDS)
-        return Commit(*self._handle.set_index(column, code, True, write_options(**write)))
+        measure = choice("metric", metric, _METRICS)
+        return Commit(*self._handle.set_index(column, code, measure, True, write_options(**write)))
 
     def drop_index(
-        self, column: str, kind: Literal["btree", "text"] = "btree", **write: Unpack[WriteOptions]
+        self,
+        column: str,
+        kind: Literal["btree", "text", "vector"] = "btree",
+        **write: Unpack[WriteOptions],
     ) -> Commit:
         """Drop an index."""
         code = choice("kind", kind, _INDEX_KINDS)
-        return Commit(*self._handle.set_index(column, code, False, write_options(**write)))
+        return Commit(*self._handle.set_index(column, code, 0, False, write_options(**write)))

@@ -4,6 +4,7 @@
 #include "api/handles.h"
 #include "base/json.h"
 #include "maintain/rewrite/spans.h"
+#include "maintain/rewrite/vectors.h"
 
 static ramet_status rewrite(ramet_store *store, rt_policy policy, char **report, ramet_error *err) {
     ramet_status status = rt_store_check_writable(store, true, err);
@@ -15,6 +16,7 @@ static ramet_status rewrite(ramet_store *store, rt_policy policy, char **report,
     if (status == RAMET_OK && policy == RT_POLICY_COMPACT) {
         status = rt_branch_rewrite(branch, RT_POLICY_INDEX, UINT64_MAX, &counts, err);
         if (status == RAMET_OK) status = rt_branch_span_keys(branch, err);
+        if (status == RAMET_OK) status = rt_branch_index_vectors(branch, true, err);
     }
     if (status == RAMET_OK) status = rt_branch_checkpoint(branch, 0, err);
     if (status == RAMET_OK) rt_maintainer_clear(store->maintainer);

@@ -60,6 +60,7 @@ ramet_status ramet_table_fill_column(ramet_table *table, const char *name,
     status = catch_up(store, &job, &given, &write.staged_at, err);
     if (status == RAMET_OK) status = rt_store_write(store, write, commit, err);
     rt_maintainer_resume(store->maintainer);
+    if (status == RAMET_OK && !store->transaction) rt_maintainer_index(store->maintainer);
     rt_fill_round_release(&job.last);
     rt_staging_discard(&staging);
     return status;

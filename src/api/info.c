@@ -62,6 +62,10 @@ static void put_indexes(rt_buf *json, const rt_schema *schema) {
             rt_field_path_describe(indexes->items[j].path, &name);
             rt_json_text(json, "column", rt_buf_bytes(&name));
             rt_json_string(json, "kind", kind ? kind->name : "unknown");
+            if (kind && indexes->items[j].kind == RAMET_INDEX_VECTOR) {
+                static const char *const metrics[] = {"l2", "cosine", "dot"};
+                rt_json_string(json, "metric", metrics[rt_index_metric(&indexes->items[j])]);
+            }
             rt_json_close(json, '}');
         }
     }

@@ -1,5 +1,6 @@
 /* Creating, dropping and changing tables. */
 #include "api/handles.h"
+#include "search/ivf/cover.h"
 #include "segment/write.h"
 #include "state/alter.h"
 
@@ -130,10 +131,17 @@ static ramet_status describe_index(const ramet_index_options *index, rt_alterati
     ramet_status status = rt_options(index, &given, err);
     if (status != RAMET_OK) return status;
     if (!rt_index_kind_of(given.kind)) {
-        return rt_fail(err, RAMET_INVALID, "an index is a btree or a text index");
+        return rt_fail(err, RAMET_INVALID, "an index is a btree, a text or a vector index");
+    }
+    static const uint8_t metrics[] = {RAMET_METRIC_L2, RAMET_METRIC_COSINE, RAMET_METRIC_DOT};
+    bool measures = given.kind == RAMET_INDEX_VECTOR;
+    if ((unsigned)given.metric >= (measures ? RT_COUNT(metrics) : 1)) {
+        return rt_fail(err, RAMET_INVALID,
+                       measures ? "there is no such metric" : "only a vector index has a metric");
     }
     change->column = given.column;
-    change->index = (rt_index){.kind = (uint8_t)given.kind};
+    change->index =
+        (rt_index){.kind = (uint8_t)given.kind, .parameters = {&metrics[given.metric], measures}};
     return RAMET_OK;
 }
 
@@ -175,6 +183,19 @@ typedef struct {
     uint64_t memory_bytes;
 } indexing;
 
+static ramet_status cover_vectors(const indexing *job, rt_draft *draft, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    for (bool more = true; more && status == RAMET_OK;) {
+        rt_covering covering = {.table = rt_ref(rt_snapshot_table(draft->snapshot, job->alter.id))};
+        status = rt_covering_build(&covering, &draft->staging, job->memory_bytes, err);
+        if (status == RAMET_OK) status = rt_covering_plan(&covering, draft, err);
+        more = covering.inputs.count > 0;
+        rt_unref(covering.table);
+        rt_covering_release(&covering);
+    }
+    return status;
+}
+
 /* Builds the sidecars in the same commit, so that the index either exists whole or not at all. */
 static ramet_status plan_index(void *context, rt_draft *draft, ramet_error *err) {
     indexing *job = context;
@@ -191,7 +212,7 @@ static ramet_status plan_index(void *context, rt_draft *draft, ramet_error *err)
         rt_unref(indexed);
     }
     rt_unref(table);
-    return status;
+    return status == RAMET_OK ? cover_vectors(job, draft, err) : status;
 }
 
 ramet_status ramet_table_create_index_with(ramet_table *table, const ramet_index_options *index,

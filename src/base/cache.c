@@ -38,9 +38,13 @@ static rt_caches own_caches;
 static rt_caches *caches = &own_caches;
 static pthread_once_t caches_once = PTHREAD_ONCE_INIT;
 
-static entry **slot_of(rt_cache *cache, rt_cache_key key) {
+static entry **bucket_of(rt_cache *cache, rt_cache_key key) {
     uint64_t hash = (key.digest.low + key.first) * 0x9e3779b97f4a7c15U >> 32;
-    entry **slot = &cache->buckets[hash & (cache->bucket_count - 1)];
+    return &cache->buckets[hash & (cache->bucket_count - 1)];
+}
+
+static entry **slot_of(rt_cache *cache, rt_cache_key key) {
+    entry **slot = bucket_of(cache, key);
     while (*slot && memcmp(&(*slot)->key, &key, sizeof key) != 0) slot = &(*slot)->chain;
     return slot;
 }
@@ -191,6 +195,27 @@ void *rt_cache_find(rt_cache *cache, rt_cache_key key, bool again) {
     void *object = item && item->in != LOADING ? hit(cache, item, again) : NULL;
     rt_lock_drop(&cache->lock);
     return object;
+}
+
+void rt_cache_find_many(rt_cache *cache, rt_cache_key like, const uint64_t *firsts, size_t count,
+                        void **objects) {
+    rt_lock_take(&cache->lock);
+    for (size_t i = 0; i < count; i++) {
+        like.first = firsts[i];
+        const entry *head = *bucket_of(cache, like);
+        if (head) __builtin_prefetch(&head->used);
+        __builtin_prefetch(head);
+    }
+    for (size_t i = 0; i < count; i++) {
+        like.first = firsts[i];
+        entry *item = objects[i] = *slot_of(cache, like);
+        if (item) __builtin_prefetch(item->object, 1);
+    }
+    for (size_t i = 0; i < count; i++) {
+        entry *item = objects[i];
+        objects[i] = item && item->in != LOADING ? hit(cache, item, false) : NULL;
+    }
+    rt_lock_drop(&cache->lock);
 }
 
 bool rt_cache_has(rt_cache *cache, rt_cache_key key) {

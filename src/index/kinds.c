@@ -1,15 +1,35 @@
 #include "index/kinds.h"
 
+#include "base/limits.h"
+
 static bool holds_strings(const rt_type *type) {
     return type->id == RT_DICTIONARY ? holds_strings(type->children[0].type)
                                      : rt_is_string(type->id);
 }
 
+bool rt_holds_vectors(const rt_type *type) {
+    if (type->id != RT_FIXED_LIST && type->id != RT_LIST && type->id != RT_LARGE_LIST) return false;
+    const rt_type *item = type->children[0].type;
+    return rt_is_float(item->id) || item->id == RT_INT8 || item->id == RT_UINT8;
+}
+
+static bool holds_short_vectors(const rt_type *type) {
+    return rt_holds_vectors(type) &&
+           (type->id != RT_FIXED_LIST || type->size <= RT_MAX_INDEX_DIMENSIONS);
+}
+
+static bool is_metric(rt_bytes parameters) {
+    return parameters.len == 1 && parameters.data[0] <= RAMET_METRIC_DOT;
+}
+
 static const rt_index_kind KINDS[] = {
     [RAMET_INDEX_BTREE] = {"btree", RT_FILE_SECONDARY, rt_secondary_supports,
-                           "its values have no order", rt_secondary_builder_new},
+                           "its values have no order", rt_secondary_builder_new, NULL},
     [RAMET_INDEX_TEXT] = {"text", RT_FILE_TEXT, holds_strings, "that takes a string type",
-                          rt_text_builder_new},
+                          rt_text_builder_new, NULL},
+    [RAMET_INDEX_VECTOR] = {"vector", RT_FILE_INDEX, holds_short_vectors,
+                            "that takes lists of up to 8,192 floats, int8 or uint8", NULL,
+                            is_metric},
 };
 
 const rt_index_kind *rt_index_kind_of(unsigned kind) {
@@ -22,7 +42,10 @@ static bool is_plain(const rt_index *index) {
 }
 
 const rt_index_kind *rt_index_served(const rt_index *index) {
-    return index->parameters.len ? NULL : rt_index_kind_of(index->kind);
+    const rt_index_kind *kind = rt_index_kind_of(index->kind);
+    return kind && (kind->knows ? kind->knows(index->parameters) : index->parameters.len == 0)
+               ? kind
+               : NULL;
 }
 
 rt_sidecar_name rt_index_sidecar(const rt_index *index) {

@@ -22,8 +22,18 @@ typedef struct {
     rt_file_kind file;
     bool (*supports)(const rt_type *type);
     const char *rule; /* Why another type is refused. */
+    /* NULL if its files are not written with each segment, but for many together. */
     ramet_status (*builder_new)(rt_index_builder **out, ramet_error *err);
+    bool (*knows)(rt_bytes parameters); /* NULL if it has none. */
 } rt_index_kind;
+
+/* Whether it is a list of floats, int8 or uint8. */
+bool rt_holds_vectors(const rt_type *type);
+
+/* A vector index has one byte of parameters. */
+static inline ramet_metric rt_index_metric(const rt_index *index) {
+    return (ramet_metric)index->parameters.data[0];
+}
 
 /* NULL if this build has no such kind. */
 const rt_index_kind *rt_index_kind_of(unsigned kind);

@@ -39,6 +39,8 @@ ramet_status rt_sorted_start(rt_sorted_writer *writer, rt_staging *staging, rt_f
 /* `key` must stay in place until the next add or the finish has returned. */
 ramet_status rt_sorted_add(rt_sorted_writer *writer, rt_bytes key, rt_bytes value,
                            ramet_error *err);
+/* Gives the next entry a page of its own. */
+ramet_status rt_sorted_end_page(rt_sorted_writer *writer, ramet_error *err);
 /* `header` is for the file's reader. */
 ramet_status rt_sorted_finish(rt_sorted_writer *writer, rt_bytes header, rt_sidecar *out,
                               ramet_error *err);
@@ -127,6 +129,15 @@ typedef struct {
     uint8_t data[];
 } rt_page;
 
+/* In the content cache, of the page at that offset in the file. */
+static inline rt_cache_key rt_sorted_page_key(const rt_sorted *sorted, uint64_t offset) {
+    return rt_file_ref_key(sorted->bases, sorted->file, offset, 1);
+}
+
+/* Gives many pages, each of which the caller releases, also on failure. Those of a remote file
+ * that are not cached are fetched together. */
+ramet_status rt_sorted_pages(const rt_sorted *sorted, const uint32_t *indices, size_t count,
+                             rt_page **out, ramet_error *err);
 /* `window` may be NULL. */
 ramet_status rt_sorted_page(const rt_sorted *sorted, size_t index, rt_window *window, rt_page **out,
                             ramet_error *err);

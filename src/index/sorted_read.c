@@ -258,8 +258,8 @@ static ramet_status load_page(void *context, void **out, size_t *bytes, ramet_er
 ramet_status rt_sorted_page(const rt_sorted *sorted, size_t index, rt_window *window, rt_page **out,
                             ramet_error *err) {
     page_request request = {sorted, index, window};
-    rt_cache_key key = rt_file_ref_key(sorted->bases, sorted->file,
-                                       sorted->offset + sorted->footer->pages[index].offset, 1);
+    rt_cache_key key =
+        rt_sorted_page_key(sorted, sorted->offset + sorted->footer->pages[index].offset);
     void *page;
     size_t bytes;
     ramet_status status = window && window->once ? load_page(&request, &page, &bytes, err)

@@ -86,9 +86,13 @@ ramet_status rt_sorted_add(rt_sorted_writer *writer, rt_bytes key, rt_bytes valu
     return RAMET_OK;
 }
 
+ramet_status rt_sorted_end_page(rt_sorted_writer *writer, ramet_error *err) {
+    return writer->page_entries ? close_page(writer, writer->last, err) : RAMET_OK;
+}
+
 ramet_status rt_sorted_cut(rt_sorted_writer *writer, rt_file_kind kind, rt_bytes header,
                            rt_buf *footer, ramet_error *err) {
-    ramet_status status = writer->page_entries ? close_page(writer, writer->last, err) : RAMET_OK;
+    ramet_status status = rt_sorted_end_page(writer, err);
     if (status == RAMET_OK) status = flush(writer, err);
     if (status != RAMET_OK) return status;
     add_hashes(writer);

@@ -13,6 +13,7 @@ struct rt_selector {
     const rt_table *table;
     rt_filter filter;
     rt_columns columns; /* The caller's and the filter's. */
+    const bool *only;
     place next;
     place stop;
     rt_run_reader reader; /* On the run of `next`, once that is entered. */
@@ -54,6 +55,8 @@ void rt_selector_window(rt_selector *selector, uint64_t offset, uint64_t limit) 
     if (is_before(stop, selector->stop)) selector->stop = stop;
 }
 
+void rt_selector_only(rt_selector *selector, const bool *runs) { selector->only = runs; }
+
 static ramet_status choose_part(rt_selector *selector, uint32_t part, uint32_t parts,
                                 ramet_error *err) {
     if (part >= parts) return rt_fail(err, RAMET_INVALID, "there is no part %u of %u", part, parts);
@@ -89,7 +92,8 @@ static ramet_status enter_run(rt_selector *selector, const rt_run *run, ramet_er
     rt_run_reader_release(&selector->reader);
     selector->reader = rt_run_reader_of(selector->bases, run);
     selector->next_candidate = selector->candidates.count = 0;
-    selector->narrowed = rt_run_live(run) == 0;
+    selector->narrowed =
+        rt_run_live(run) == 0 || (selector->only && !selector->only[selector->next.run]);
     if (selector->narrowed) return RAMET_OK;
     return rt_filter_candidates(&selector->filter, selector->next.run, &selector->candidates,
                                 &selector->narrowed, err);

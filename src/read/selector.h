@@ -18,6 +18,9 @@ ramet_status rt_selector_new(const rt_bases *bases, const rt_table *table,
  * `offset` on. */
 void rt_selector_window(rt_selector *selector, uint64_t offset, uint64_t limit);
 
+/* Before its first stretch: keeps only the runs whose flag is set, unless `runs` is NULL. */
+void rt_selector_only(rt_selector *selector, const bool *runs);
+
 /* The next stretch that may hold a match, in scan order. For one thread at a time. */
 ramet_status rt_selector_next(rt_selector *selector, rt_stretch *out, bool *found,
                               ramet_error *err);

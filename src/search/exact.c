@@ -1,12 +1,13 @@
 /* Exact vector search. Stretches are read in parallel, and each is cut into blocks that the pool
  * measures in place. A block takes the lock only if it has a row that could enter a ranking. */
+#include "search/exact.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/lock.h"
 #include "base/pool.h"
-#include "search/kernels.h"
-#include "search/scope.h"
+#include "search/vectors.h"
 
 enum {
     BLOCK_ROWS = 256,
@@ -16,18 +17,16 @@ enum {
 };
 
 typedef struct {
-    const rt_scope *scope;
-    const rt_column_def *column;
-    const rt_kernel *kernel;
-    rt_distance_job job; /* Without rows. */
-    rt_lock lock;        /* Guards the rankings. */
-    rt_ranking *rankings;
+    rt_vector_search search;
+    const bool *only;
+    const rt_stretches *passing;
+    rt_lock lock;         /* Guards the rankings. */
     _Atomic(float) *bars; /* Each ranking's, perhaps stale. */
-} vector_search;
+} measuring;
 
 /* One stretch, and a column with either all its rows or just the chosen ones. */
 typedef struct {
-    vector_search *search;
+    measuring *all;
     const rt_stretch *stretch;
     rt_column *vectors;
     bool whole;
@@ -41,26 +40,25 @@ typedef struct {
 } block;
 
 static void offer(const piece *part, const block *rows, size_t query, const float *distances) {
-    vector_search *search = part->search;
-    float bar = atomic_load_explicit(&search->bars[query], memory_order_relaxed);
+    measuring *all = part->all;
+    float bar = atomic_load_explicit(&all->bars[query], memory_order_relaxed);
     int hopeful = 0;
     /* NaN fails this test, and so is never ranked. */
     for (size_t i = 0; i < rows->count; i++) hopeful += distances[i] <= bar;
     if (hopeful == 0) return;
-    rt_ranking *ranking = &search->rankings[query];
-    rt_lock_take(&search->lock);
+    rt_ranking *ranking = &all->search.rankings[query];
+    rt_lock_take(&all->lock);
     for (size_t i = 0; i < rows->count; i++) {
         if (distances[i] <= bar) {
             rt_ranking_offer(ranking, (rt_hit){distances[i], {part->stretch->run, rows->rows[i]}});
         }
     }
-    atomic_store_explicit(&search->bars[query], (float)rt_ranking_bar(ranking),
-                          memory_order_relaxed);
-    rt_lock_drop(&search->lock);
+    atomic_store_explicit(&all->bars[query], (float)rt_ranking_bar(ranking), memory_order_relaxed);
+    rt_lock_drop(&all->lock);
 }
 
 static void measure_block(const piece *part, const block *rows) {
-    const vector_search *search = part->search;
+    const rt_vector_search *search = &part->all->search;
     float distances[BLOCK_QUERIES * BLOCK_ROWS];
     rt_distance_job job = search->job;
     job.rows = rows->vectors;
@@ -75,15 +73,8 @@ static void measure_block(const piece *part, const block *rows) {
     }
 }
 
-static bool has_null(const rt_column *items, size_t first, size_t count) {
-    for (size_t i = first; items->null_count && i < first + count; i++) {
-        if (!rt_column_valid(items, i)) return true;
-    }
-    return false;
-}
-
-static ramet_status wrong_size(const rt_column_def *column, size_t stored, size_t given,
-                               ramet_error *err) {
+ramet_status rt_wrong_vector_size(const rt_column_def *column, size_t stored, size_t given,
+                                  ramet_error *err) {
     return rt_fail(err, RAMET_INVALID,
                    "the query has %zu dimensions, but column \"%s\" holds vectors of %zu", given,
                    column->field.name, stored);
@@ -91,27 +82,18 @@ static ramet_status wrong_size(const rt_column_def *column, size_t stored, size_
 
 static ramet_status measure_task(void *context, size_t task, ramet_error *err) {
     const piece *part = context;
-    const rt_column *vectors = part->vectors;
-    const rt_column *items = vectors->children[0];
-    const rt_distance_job *job = &part->search->job;
+    const rt_vector_search *search = &part->all->search;
     size_t end = RT_MIN((task + 1) * part->task_rows, part->stretch->count);
     block rows;
     rows.count = 0;
     for (size_t i = task * part->task_rows; i < end; i++) {
         uint32_t row = rt_stretch_row(part->stretch, i);
         size_t at = part->whole ? row - part->stretch->first : i;
-        size_t first = at * job->dimensions;
-        if (!rt_column_valid(vectors, at)) continue;
-        if (vectors->type->id != RT_FIXED_LIST) {
-            first = rt_column_offset(vectors, at);
-            size_t size = rt_column_offset(vectors, at + 1) - first;
-            if (size == 0) continue;
-            if (size != job->dimensions) {
-                return wrong_size(part->search->column, size, job->dimensions, err);
-            }
-        }
-        if (has_null(items, first, job->dimensions)) continue;
-        rows.vectors[rows.count] = items->values.data + first * job->width;
+        size_t size;
+        rows.vectors[rows.count] = rt_vector_at(part->vectors, at, &size);
+        if (!rows.vectors[rows.count]) continue;
+        if (size != search->job.dimensions)
+            return rt_wrong_vector_size(search->column, size, search->job.dimensions, err);
         rows.rows[rows.count++] = row;
         if (rows.count < BLOCK_ROWS) continue;
         measure_block(part, &rows);
@@ -122,11 +104,12 @@ static ramet_status measure_task(void *context, size_t task, ramet_error *err) {
 }
 
 static ramet_status search_stretch(void *context, const rt_stretch *stretch, ramet_error *err) {
-    vector_search *search = context;
+    measuring *all = context;
+    const rt_vector_search *search = &all->search;
     const rt_scope *scope = search->scope;
     uint32_t span = stretch->end - stretch->first;
-    size_t row_bytes = search->job.dimensions * search->job.width;
-    piece part = {.search = search,
+    size_t row_bytes = search->job.dimensions * rt_number_bytes(search->job.number);
+    piece part = {.all = all,
                   .stretch = stretch,
                   .whole = stretch->count * SPARSE >= span,
                   .task_rows = (TASK_BYTES / row_bytes / BLOCK_ROWS + 1) * BLOCK_ROWS};
@@ -142,14 +125,7 @@ static ramet_status search_stretch(void *context, const rt_stretch *stretch, ram
     return status;
 }
 
-static int vector_fitness(const rt_column_def *column) {
-    const rt_type *type = column->field.type;
-    bool is_list = type->id == RT_FIXED_LIST || type->id == RT_LIST || type->id == RT_LARGE_LIST;
-    if (!is_list || !rt_is_float(type->children[0].type->id)) return 0;
-    return type->id == RT_FIXED_LIST ? 2 : 1;
-}
-
-static ramet_status choose_kernel(const rt_kernel **out, ramet_error *err) {
+ramet_status rt_kernel_choose(const rt_kernel **out, ramet_error *err) {
     const char *name = getenv("RAMET_KERNEL");
     for (size_t i = 0; rt_kernel_at(i); i++) {
         if (name && *name && strcmp(name, rt_kernel_at(i)->name) != 0) continue;
@@ -163,73 +139,78 @@ static ramet_status choose_kernel(const rt_kernel **out, ramet_error *err) {
     return RAMET_UNSUPPORTED;
 }
 
-/* Checks the queries, and copies them to where loads are aligned, at length 1 for cosine. */
-static ramet_status prepare_queries(const ramet_search_options *options, float *out,
-                                    ramet_error *err) {
-    size_t dimensions = options->dimensions;
-    for (size_t q = 0; q < options->vector_count; q++) {
-        const float *query = options->vectors + q * dimensions;
-        double square = 0;
-        for (size_t i = 0; i < dimensions; i++) {
-            square += (double)query[i] * query[i];
-            if (isfinite(query[i])) continue;
-            return rt_fail(err, RAMET_INVALID, "query vector %zu has %s at index %zu", q,
-                           isnan(query[i]) ? "NaN" : "an infinity", i);
-        }
-        double length = options->metric == RAMET_METRIC_COSINE && square > 0 ? sqrt(square) : 1;
-        for (size_t i = 0; i < dimensions; i++)
-            out[q * dimensions + i] = (float)(query[i] / length);
-    }
-    return RAMET_OK;
+rt_vector_search rt_vector_search_of(const rt_vector_search *search, size_t query) {
+    rt_vector_search one = *search;
+    one.job.queries += query * one.job.dimensions;
+    one.job.query_count = 1;
+    one.rankings += query;
+    return one;
 }
 
-static ramet_status check_options(const rt_column_def *column, const ramet_search_options *options,
-                                  ramet_error *err) {
-    const rt_type *type = column->field.type;
-    if (type->id == RT_FIXED_LIST && (size_t)type->size != options->dimensions) {
-        return wrong_size(column, (size_t)type->size, options->dimensions, err);
-    }
-    if (options->dimensions == 0) return rt_fail(err, RAMET_INVALID, "the query vector is empty");
-    if (options->dimensions > SIZE_MAX / sizeof(double) / options->vector_count) {
-        return rt_fail(err, RAMET_INVALID, "the query vectors are too large");
-    }
-    if ((unsigned)options->metric > RAMET_METRIC_DOT) {
-        return rt_fail(err, RAMET_INVALID, "there is no metric %d", (int)options->metric);
-    }
-    return RAMET_OK;
+static ramet_status search_listed(void *context, size_t index, ramet_error *err) {
+    const measuring *all = context;
+    const rt_stretch *stretch = &all->passing->items[index];
+    return !all->only || all->only[stretch->run] ? search_stretch(context, stretch, err) : RAMET_OK;
 }
 
-ramet_status rt_rank_vectors(const rt_scope *scope, const ramet_search_options *search,
-                             rt_ranking *rankings, ramet_error *err) {
-    static const rt_column_choice choice = {"vector_column", "lists of floats", vector_fitness};
-    vector_search state = {.scope = scope, .rankings = rankings};
-    rt_buffer queries = {0};
-    size_t count = search->vector_count;
+ramet_status rt_exact_rank(const rt_vector_search *search, const bool *only,
+                           const rt_stretches *passing, ramet_error *err) {
+    measuring all = {.search = *search, .only = only, .passing = passing};
+    all.bars = rt_malloc_array(search->job.query_count, sizeof *all.bars);
+    if (!all.bars) return rt_no_memory(err);
+    for (size_t q = 0; q < search->job.query_count; q++) atomic_init(&all.bars[q], INFINITY);
+    rt_scope scope = *search->scope;
+    scope.only = only;
+    rt_lock_init(&all.lock, NULL);
+    ramet_status status = passing
+                              ? rt_parallel(RT_POOL_CPU, passing->count, search_listed, &all, err)
+                              : rt_scope_visit(&scope, search->column, search_stretch, &all, err);
+    rt_lock_destroy(&all.lock);
+    rt_free(all.bars);
+    return status;
+}
 
-    ramet_status status =
-        rt_scope_column(scope, search->vector_column, &choice, &state.column, err);
-    if (status == RAMET_OK) status = check_options(state.column, search, err);
-    if (status == RAMET_OK) status = choose_kernel(&state.kernel, err);
-    if (status != RAMET_OK) return status;
-    status = rt_buffer_new(count * search->dimensions * sizeof(float), &queries, err);
-    if (status == RAMET_OK) status = prepare_queries(search, (float *)queries.data, err);
-    if (status != RAMET_OK) goto done;
-    state.bars = rt_malloc_array(count, sizeof *state.bars);
-    if (!state.bars) {
-        status = rt_no_memory(err);
-        goto done;
+typedef struct {
+    const rt_vector_search *search;
+    const rt_hit *rows;
+    float *distances;
+} single_rows;
+
+static ramet_status measure_row(void *context, size_t index, ramet_error *err) {
+    const single_rows *given = context;
+    const rt_vector_search *search = given->search;
+    rt_pick row = given->rows[index].row;
+    rt_run_reader reader =
+        rt_run_reader_of(search->scope->bases, search->scope->table->runs.items[row.part]);
+    rt_column *holder = NULL;
+    size_t at;
+    size_t size;
+    ramet_status status = rt_run_cell(&reader, search->column, row.row, &holder, &at, err);
+    const void *vector = status == RAMET_OK ? rt_vector_at(holder, at, &size) : NULL;
+    rt_distance_job job = search->job;
+    job.rows = &vector;
+    job.row_count = 1;
+    given->distances[index] = NAN;
+    if (vector && size != job.dimensions) {
+        status = rt_wrong_vector_size(search->column, size, job.dimensions, err);
+    } else if (vector) {
+        search->kernel->measure(&job, &given->distances[index]);
     }
-    for (size_t q = 0; q < count; q++) atomic_init(&state.bars[q], INFINITY);
-    state.job = (rt_distance_job){.metric = search->metric,
-                                  .dimensions = search->dimensions,
-                                  .width = state.column->field.type->children[0].type->width,
-                                  .queries = (const float *)queries.data,
-                                  .query_count = count};
-    rt_lock_init(&state.lock, NULL);
-    status = rt_scope_visit(scope, state.column, search_stretch, &state, err);
-    rt_lock_destroy(&state.lock);
-done:
-    rt_free(state.bars);
-    rt_buffer_release(&queries);
+    rt_unref(holder);
+    rt_run_reader_release(&reader);
+    return status;
+}
+
+ramet_status rt_exact_rank_rows(const rt_vector_search *search, const rt_hit *rows, size_t count,
+                                ramet_error *err) {
+    single_rows given = {search, rows, rt_malloc_array(count, sizeof *given.distances)};
+    if (!given.distances) return rt_no_memory(err);
+    rt_pool pool = search->scope->bases->remote ? RT_POOL_IO : RT_POOL_NONE;
+    ramet_status status = rt_parallel(pool, count, measure_row, &given, err);
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        if (!isnan(given.distances[i]))
+            rt_ranking_offer(search->rankings, (rt_hit){given.distances[i], rows[i].row});
+    }
+    rt_free(given.distances);
     return status;
 }

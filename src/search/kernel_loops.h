@@ -3,7 +3,7 @@
  *   TARGET, INLINE           the attributes of its functions
  *   lanes, LANES             a vector of floats, and how many it holds
  *   TILE_QUERIES             how many queries fit in the registers beside four rows
- *   load(src, width)         LANES stored numbers, as floats
+ *   load(src, number)         LANES stored numbers, as floats
  *   load_partial(..., count) fewer of them, if it defines HAS_PARTIAL_LOAD
  *   multiply_add(a, b, sum)  a * b + sum
  *   sum_four(vectors, out)   the sum of each of four vectors, all added in the same order
@@ -19,7 +19,7 @@ enum { TILE_ROWS = 4 };
 /* What is constant in a loop, so that each combination compiles to code of its own. */
 typedef struct {
     ramet_metric metric;
-    size_t width;
+    rt_number number;
     size_t queries;
 } variant;
 
@@ -33,11 +33,11 @@ typedef struct {
 #define load_rest load_partial
 #else
 /* It runs once for a row, and a copy in every variant would take minutes to compile. */
-TARGET static __attribute__((noinline)) lanes load_rest(const void *src, size_t width,
+TARGET static __attribute__((noinline)) lanes load_rest(const void *src, rt_number number,
                                                         size_t count) {
     double padded[LANES] = {0};
-    memcpy(padded, src, count * width);
-    return load(padded, width);
+    memcpy(padded, src, count * rt_number_bytes(number));
+    return load(padded, number);
 }
 #endif
 
@@ -46,8 +46,8 @@ INLINE void accumulate(variant how, const void *const *rows, const float *querie
     lanes values[TILE_ROWS];
 #pragma GCC unroll 4
     for (size_t r = 0; r < TILE_ROWS; r++) {
-        const char *src = (const char *)rows[r] + at * how.width;
-        values[r] = count == LANES ? load(src, how.width) : load_rest(src, how.width, count);
+        const char *src = (const char *)rows[r] + at * rt_number_bytes(how.number);
+        values[r] = count == LANES ? load(src, how.number) : load_rest(src, how.number, count);
         if (how.metric == RAMET_METRIC_COSINE) {
             total->squares[r] = multiply_add(values[r], values[r], total->squares[r]);
         }
@@ -55,7 +55,8 @@ INLINE void accumulate(variant how, const void *const *rows, const float *querie
 #pragma GCC unroll 4
     for (size_t q = 0; q < how.queries; q++) {
         const float *src = queries + q * dimensions + at;
-        lanes query = count == LANES ? load(src, sizeof *src) : load_rest(src, sizeof *src, count);
+        lanes query =
+            count == LANES ? load(src, RT_NUMBER_FLOAT) : load_rest(src, RT_NUMBER_FLOAT, count);
 #pragma GCC unroll 4
         for (size_t r = 0; r < TILE_ROWS; r++) {
             if (how.metric == RAMET_METRIC_L2) {
@@ -77,7 +78,8 @@ INLINE void tile(variant how, const void *const *rows, const size_t *places, con
     for (; dimensions - at >= LANES; at += LANES) {
 #pragma GCC unroll 4
         for (size_t r = 0; r < TILE_ROWS; r++) {
-            __builtin_prefetch((const char *)rows[TILE_ROWS + r] + at * how.width);
+            __builtin_prefetch((const char *)rows[TILE_ROWS + r] +
+                               at * rt_number_bytes(how.number));
         }
         accumulate(how, rows, queries, dimensions, at, LANES, &total);
     }
@@ -98,7 +100,8 @@ INLINE void tile(variant how, const void *const *rows, const size_t *places, con
     }
 }
 
-INLINE void measure_as(ramet_metric metric, size_t width, const rt_distance_job *job, float *out) {
+INLINE void measure_as(ramet_metric metric, rt_number number, const rt_distance_job *job,
+                       float *out) {
     size_t count = job->row_count;
     size_t dimensions = job->dimensions;
     /* A tile has one row of each quarter, because memory serves a few long streams best. */
@@ -115,28 +118,39 @@ INLINE void measure_as(ramet_metric metric, size_t width, const rt_distance_job 
         }
         size_t q = 0;
         for (; job->query_count - q >= TILE_QUERIES; q += TILE_QUERIES) {
-            tile((variant){metric, width, TILE_QUERIES}, rows, places,
+            tile((variant){metric, number, TILE_QUERIES}, rows, places,
                  job->queries + q * dimensions, dimensions, out + q * count, count);
         }
         for (; q < job->query_count; q++) {
-            tile((variant){metric, width, 1}, rows, places, job->queries + q * dimensions,
+            tile((variant){metric, number, 1}, rows, places, job->queries + q * dimensions,
                  dimensions, out + q * count, count);
         }
     }
 }
 
-INLINE void measure_width(size_t width, const rt_distance_job *job, float *out) {
+INLINE void measure_numbers(rt_number number, const rt_distance_job *job, float *out) {
     switch (job->metric) {
-    case RAMET_METRIC_L2: measure_as(RAMET_METRIC_L2, width, job, out); break;
-    case RAMET_METRIC_COSINE: measure_as(RAMET_METRIC_COSINE, width, job, out); break;
-    case RAMET_METRIC_DOT: measure_as(RAMET_METRIC_DOT, width, job, out); break;
+    case RAMET_METRIC_L2: measure_as(RAMET_METRIC_L2, number, job, out); break;
+    case RAMET_METRIC_COSINE: measure_as(RAMET_METRIC_COSINE, number, job, out); break;
+    case RAMET_METRIC_DOT: measure_as(RAMET_METRIC_DOT, number, job, out); break;
     }
 }
 
 TARGET static void measure(const rt_distance_job *job, float *out) {
-    switch (job->width) {
-    case 2: measure_width(2, job, out); break;
-    case 4: measure_width(4, job, out); break;
-    default: measure_width(8, job, out);
+    switch (job->number) {
+    case RT_NUMBER_INT8: measure_numbers(RT_NUMBER_INT8, job, out); break;
+    case RT_NUMBER_UINT8: measure_numbers(RT_NUMBER_UINT8, job, out); break;
+    case RT_NUMBER_HALF: measure_numbers(RT_NUMBER_HALF, job, out); break;
+    case RT_NUMBER_FLOAT: measure_numbers(RT_NUMBER_FLOAT, job, out); break;
+    case RT_NUMBER_DOUBLE: measure_numbers(RT_NUMBER_DOUBLE, job, out); break;
+    }
+}
+
+TARGET static void to_floats(const void *src, rt_number number, size_t count, float *out) {
+    for (size_t at = 0; at < count; at += LANES) {
+        const char *from = (const char *)src + at * rt_number_bytes(number);
+        bool whole = count - at >= LANES;
+        lanes values = whole ? load(from, number) : load_rest(from, number, count - at);
+        memcpy(out + at, &values, sizeof values);
     }
 }

@@ -29,6 +29,7 @@ ramet_status rt_scope_visit(const rt_scope *scope, const rt_column_def *column, 
     const rt_columns columns = {.items = &column, .count = column != NULL};
     ramet_status status =
         rt_selector_new(scope->bases, scope->table, &scope->filter, &columns, &work.selector, err);
+    if (status == RAMET_OK) rt_selector_only(work.selector, scope->only);
     uint64_t rows = 0;
     for (bool more = true; more && status == RAMET_OK;) {
         status = rt_progress("search", rows, 0, err);
@@ -45,8 +46,7 @@ ramet_status rt_scope_visit(const rt_scope *scope, const rt_column_def *column, 
     return status;
 }
 
-/* The columns, and the fields that have an index. */
-static ramet_status list_candidates(const rt_schema *schema, rt_columns *out, ramet_error *err) {
+ramet_status rt_searchable_columns(const rt_schema *schema, rt_columns *out, ramet_error *err) {
     ramet_status status = rt_columns_all(out, schema, err);
     for (uint32_t i = 0; i < schema->count && status == RAMET_OK; i++) {
         const rt_column_def *column = &schema->columns[i];
@@ -73,7 +73,7 @@ static ramet_status choose(const rt_schema *schema, const rt_column_choice *choi
     const rt_column_def *rival = NULL;
     int best_fitness = 0;
     rt_columns candidates = {0};
-    ramet_status status = list_candidates(schema, &candidates, err);
+    ramet_status status = rt_searchable_columns(schema, &candidates, err);
     for (size_t i = 0; i < candidates.count; i++) {
         int fitness = choice->fitness(candidates.items[i]);
         if (fitness > best_fitness) {

@@ -9,6 +9,7 @@ typedef struct {
     const rt_bases *bases;
     const rt_table *table;
     ramet_read_options filter;
+    const bool *only; /* For each run, whether it is looked at; NULL for all. */
 } rt_scope;
 
 /* Called on the pool, for several stretches at once. */
@@ -25,6 +26,9 @@ ramet_status rt_rank_vectors(const rt_scope *scope, const ramet_search_options *
 /* Offers the rows that hold a word of the text, by their BM25 score. */
 ramet_status rt_rank_text(const rt_scope *scope, const ramet_search_options *search,
                           rt_ranking *ranking, ramet_error *err);
+
+/* The columns, and the fields that have a text or vector index. */
+ramet_status rt_searchable_columns(const rt_schema *schema, rt_columns *out, ramet_error *err);
 
 /* How to choose the column that a search reads. */
 typedef struct {

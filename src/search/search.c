@@ -175,7 +175,8 @@ ramet_status rt_table_search(const rt_bases *bases, const rt_table *table,
                             {.size = sizeof scope.filter,
                              .where = options->where,
                              .params = options->params,
-                             .param_count = options->param_count}};
+                             .param_count = options->param_count},
+                            NULL};
     rt_ranking *rankings = NULL;
     ramet_status status = start_rankings(table, query.vector_count, query.k, &rankings, err);
     if (status == RAMET_OK) {

@@ -1,4 +1,4 @@
-/* Exact vector search, BM25, and the two together, over one state of a table. */
+/* Vector search, BM25, and the two together, over one state of a table. */
 #ifndef RT_SEARCH_SEARCH_H
 #define RT_SEARCH_SEARCH_H
 

@@ -89,7 +89,8 @@ const rt_column_sidecar *rt_segment_index(const rt_segment *segment, uint64_t co
 }
 
 bool rt_segment_lacks_index(const rt_segment *segment, uint64_t column, const rt_index *index) {
-    return rt_index_served(index) &&
+    const rt_index_kind *kind = rt_index_served(index);
+    return kind && kind->builder_new &&
            !(segment && rt_segment_sidecar_named(segment, column, rt_index_sidecar(index)));
 }
 

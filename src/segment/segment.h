@@ -74,8 +74,8 @@ const rt_column_sidecar *rt_segment_sidecar(const rt_segment *segment, uint64_t 
                                             rt_file_kind kind);
 const rt_column_sidecar *rt_segment_index(const rt_segment *segment, uint64_t column,
                                           rt_index index);
-/* Whether this build can serve that index of a column, and `segment` is NULL or has no sidecar for
- * it. */
+/* Whether this build makes that index of a column for each segment, and `segment` is NULL or has no
+ * sidecar for it. */
 bool rt_segment_lacks_index(const rt_segment *segment, uint64_t column, const rt_index *index);
 /* Whether it is a blob list, or belongs to one of its column's `indexes`. */
 bool rt_sidecar_is_wanted(const rt_column_sidecar *sidecar, const rt_indexes *indexes);

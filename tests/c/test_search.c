@@ -1,8 +1,8 @@
 /* Rankings, and the search call with its failures. tests/python/test_search.py checks the numbers.
  */
-#include "arrow/bridge.h"
+#include "base/cache.h"
 #include "search/ranking.h"
-#include "support/check.h"
+#include "support/searched.h"
 
 static void a_ranking_keeps_the_best_in_any_order(void **state) {
     (void)state;
@@ -31,34 +31,10 @@ static void insert(ramet_table *table, int64_t id, const char *body) {
     CHECK_OK(ramet_table_write_rows(table, RAMET_UPSERT, &row, 1, NULL, NULL, &test_err));
 }
 
-static void create_table(ramet_store *store) {
-    const rt_field item = {.name = "item", .type = rt_type_of(RT_FLOAT32)};
-    rt_field fields[] = {{.name = "id", .type = rt_type_of(RT_INT64)},
-                         {.name = "body", .type = rt_type_of(RT_STRING)},
-                         {.name = "v"}};
-    rt_field field = {.name = ""};
-    struct ArrowSchema schema;
-    const rt_type vector = {.id = RT_FIXED_LIST, .size = 2, .child_count = 1, .children = &item};
-    CHECK_OK(rt_type_new(&vector, &fields[2].type, &test_err));
-    CHECK_OK(rt_struct_type(fields, RT_COUNT(fields), &field.type, &test_err));
-    CHECK_OK(rt_field_export(&field, &schema, &test_err));
-    const char *key = "id";
-    CHECK_OK(ramet_store_create_table(
-        store, "t", &schema, RAMET_OPTIONS(ramet_table_options, .key = &key, .key_count = 1), NULL,
-        NULL, &test_err));
-    schema.release(&schema);
-    rt_unref(field.type);
-    rt_unref(fields[2].type);
-}
-
 /* Rows 1 to 3 are in an indexed segment, where 3 is overwritten; 3 and 4 are in the log. */
 static ramet_table *sample_table(const char *folder) {
     ramet_store *store = NULL;
-    ramet_table *table = NULL;
-    CHECK_OK(ramet_store_open(folder, RAMET_OPTIONS(ramet_open_options, .no_auto_maintain = true),
-                              &store, &test_err));
-    create_table(store);
-    CHECK_OK(ramet_table_open(store, "t", &table, &test_err));
+    ramet_table *table = test_searched_table(folder, &store);
     CHECK_OK(ramet_table_create_index(table, "body", RAMET_INDEX_TEXT, NULL, NULL, &test_err));
     insert(table, 1, "cat");
     insert(table, 2, "dog");
@@ -114,6 +90,39 @@ static void searches_survive_failed_allocations(void **state) {
     ramet_table_close(table);
 }
 
+static ramet_status index_vectors(void *table) {
+    ramet_status status =
+        ramet_table_create_index(table, "v", RAMET_INDEX_VECTOR, NULL, NULL, &test_err);
+    return status == RAMET_EXISTS ? RAMET_OK : status;
+}
+
+static ramet_status search_the_index(void *table) {
+    rt_cache_clear(rt_content_cache());
+    const float corners[] = {0.1F, 0, 9, 9};
+    struct ArrowArrayStream rows;
+    ramet_status status = ramet_table_search(
+        table, SEARCH(.vectors = corners, .dimensions = 2),
+        RAMET_OPTIONS(ramet_read_options, .where = "id % 3 = 0"), &rows, &test_err);
+    if (status == RAMET_OK) rows.release(&rows);
+    int64_t ids = 0;
+    if (status == RAMET_OK)
+        status = found_ids(
+            table, SEARCH(.vectors = corners, .dimensions = 2, .vector_count = 2, .k = 1), &ids);
+    if (status == RAMET_OK) assert_int_equal(ids, 99);
+    return status;
+}
+
+static void a_vector_index_survives_failed_allocations(void **state) {
+    ramet_store *store = NULL;
+    ramet_table *table = test_searched_table(*state, &store);
+    test_searched_grid(store, table);
+    test_sweep_allocations(index_vectors, table);
+    test_sweep_allocations(search_the_index, table);
+    CHECK_OK(ramet_store_verify(store, NULL, &test_err));
+    ramet_table_close(table);
+    ramet_store_close(store);
+}
+
 static int cancel(void *context, const char *stage, uint64_t done, uint64_t total) {
     (void)context, (void)done, (void)total;
     return strcmp(stage, "search") == 0;
@@ -138,6 +147,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_ranking_keeps_the_best_in_any_order),
         FOLDER_TEST(searches_survive_failed_allocations),
+        FOLDER_TEST(a_vector_index_survives_failed_allocations),
         FOLDER_TEST(bad_options_and_cancelling_fail_the_call),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

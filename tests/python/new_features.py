@@ -71,3 +71,11 @@ def writes_by_column(store):
     table = store.create_table("t", rows, key="id", format="arrow")
     table.update({"n": 1}, where="id % 2 = 0")
     assert len(table.info()["files"]) == 2 and table.info()["deleted_rows"] == 5000
+
+
+@feature("capabilit")
+def vector_index(store):
+    vectors = pa.array([[n % 37, n % 41, n] for n in range(1500)], pa.list_(pa.float32(), 3))
+    table = store.create_table("t", pa.table({"v": vectors}))
+    store.flush()
+    table.create_index("v", kind="vector")

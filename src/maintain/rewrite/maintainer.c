@@ -3,8 +3,10 @@
 #include "base/env.h"
 #include "maintain/rewrite/compact.h"
 #include "maintain/rewrite/spans.h"
+#include "maintain/rewrite/vectors.h"
 
 enum {
+    LOAD_BYTES = 8 << 20, /* A write of this much builds its own vector indexes. */
     URGENT = 16,   /* Times the flush limits: a round is due at once, not at the next checkpoint. */
     BACKLOG = 256, /* Times the flush limits: a writer flushes before it may add more. */
     LAGGING = 8,   /* Times the checkpoint interval: a writer makes the checkpoint itself. */
@@ -117,6 +119,9 @@ static void run_round(rt_maintainer *self, bool own_thread) {
         status = rewrite(self, RT_POLICY_INDEX, UINT64_MAX, &counts, &error);
     }
     if (status == RAMET_OK && !self->paused) status = rt_branch_span_keys(self->branch, &error);
+    if (status == RAMET_OK && !self->paused)
+        status = rt_branch_index_vectors(self->branch, true, &error);
+    if (status == RAMET_CONFLICT) status = RAMET_OK;
     if (own_thread) rt_progress_set(NULL, NULL);
     if (status != RAMET_OK && status != RAMET_CANCELLED) set_status(self, status, &error);
 }
@@ -159,12 +164,23 @@ static void request_round(rt_maintainer *self) {
     if (run_here) run_rounds(self, false);
 }
 
+void rt_maintainer_index(rt_maintainer *maintainer) {
+    if (!maintainer->branch->repo->auto_maintain || maintainer->paused) return;
+    /* The next round tries again, and reports a failure that lasts. */
+    (void)rt_branch_index_vectors(maintainer->branch, false, NULL);
+    request_round(maintainer);
+}
+
 void rt_maintainer_notice(rt_maintainer *maintainer, const rt_snapshot *before,
                           const rt_snapshot *after) {
     const rt_branch *branch = maintainer->branch;
     rt_totals now = observe(maintainer, after);
     if (!branch->repo->auto_maintain) return;
     rt_totals then = rt_snapshot_totals(before);
+    if (now.segments > then.segments && now.segment_bytes > then.segment_bytes + LOAD_BYTES) {
+        rt_maintainer_index(maintainer);
+        return;
+    }
     /* Of many processes, only the one whose commit lands on a round position need act. */
     uint64_t interval = checkpoint_interval(branch);
     uint64_t position = after->point.position;

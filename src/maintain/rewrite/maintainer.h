@@ -16,6 +16,10 @@ ramet_status rt_maintainer_admit(rt_maintainer *maintainer, ramet_error *err);
 void rt_maintainer_notice(rt_maintainer *maintainer, const rt_snapshot *before,
                           const rt_snapshot *after);
 
+/* After a write of many vectors: indexes them on the caller's thread, because a process that loads
+ * and then exits would cut the background work short. */
+void rt_maintainer_index(rt_maintainer *maintainer);
+
 /* Cuts short any long rewrite, waits for the rest of the work in hand, and holds off more until the
  * matching resume. */
 void rt_maintainer_pause(rt_maintainer *maintainer);
