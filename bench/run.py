@@ -8,7 +8,17 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-GROUPS = ["commits", "tables", "payloads", "branches", "search", "remote", "scale", "growth"]
+GROUPS = [
+    "commits",
+    "tables",
+    "payloads",
+    "branches",
+    "search",
+    "vectors",
+    "remote",
+    "scale",
+    "growth",
+]
 
 sys.path.append(str(ROOT / "tests" / "python"))
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", LANCE_LOG="error", no_proxy="127.0.0.1")

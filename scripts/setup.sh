@@ -87,8 +87,8 @@ case "${1:-}" in
 build) for_build ;;
 demo) for_build && system tuxpaint-stamps-default ;;
 test) for_test ;;
-bench) for_test && python_packages bench && python_packages torch ;;
 torch | ray | models | coverage | wheel) for_test && python_packages "$1" ;;
+bench) for_test && system dict-gcide wordnet-base && python_packages bench && python_packages torch ;;
 oldest) for_test && oldest_peers ;;
 engines) for_test && system openjdk-17-jre-headless && python_packages engines ;;
 neon) for_test && for_arm64 ;;

@@ -171,7 +171,14 @@ ramet_status cli_search(cli_call *call, ramet_error *err) {
                                    .metric = (ramet_metric)cli_choice(call, OPT_METRIC, 0),
                                    .text = cli_value(call, OPT_TEXT),
                                    .text_column = cli_value(call, OPT_TEXT_COLUMN),
-                                   .k = limit > UINT32_MAX ? UINT32_MAX : (uint32_t)limit};
+                                   .k = limit > UINT32_MAX ? UINT32_MAX : (uint32_t)limit,
+                                   .exact = cli_given(call, OPT_EXACT)};
+    const char *recall = cli_value(call, OPT_RECALL);
+    char *end = NULL;
+    if (recall) search.recall = strtod(recall, &end);
+    if (recall && (*end || !(search.recall > 0 && search.recall <= 1))) {
+        return cli_fail(err, CLI_USAGE, "--recall takes a share, such as 0.95, not \"%s\"", recall);
+    }
     const char *vector = cli_value(call, OPT_VECTOR);
     if (!vector && !search.text) return cli_fail(err, CLI_USAGE, "search needs --text or --vector");
     if (cli_given(call, OPT_LIMIT) && limit == 0)
@@ -212,10 +219,14 @@ ramet_status cli_index(cli_call *call, ramet_error *err) {
             cli_print_parsed(call, json_incref(json_object_get(call->table_info, "indexes")));
         return status;
     }
-    ramet_index_kind kind = (ramet_index_kind)cli_choice(call, OPT_KIND, RAMET_INDEX_BTREE);
+    const ramet_index_options index = {
+        .size = sizeof index,
+        .kind = (ramet_index_kind)cli_choice(call, OPT_KIND, RAMET_INDEX_BTREE),
+        .column = column,
+        .metric = (ramet_metric)cli_choice(call, OPT_METRIC, 0)};
     ramet_write_options options = cli_write_options(call);
     ramet_commit commit = {0};
-    status = (removes ? ramet_table_drop_index : ramet_table_create_index)(
-        call->table, column, kind, &options, &commit, err);
+    status = (removes ? ramet_table_drop_index_with
+                      : ramet_table_create_index_with)(call->table, &index, &options, &commit, err);
     return cli_finish_commit(call, status, &commit, NULL, err);
 }

@@ -39,6 +39,9 @@ const cli_option cli_options[OPT_END] = {
     [OPT_TEXT_COLUMN] = {"text-column", 0, "COLUMN", "Where to look for the words"},
     [OPT_VECTOR_COLUMN] = {"vector-column", 0, "COLUMN", "Where to look for the vector"},
     [OPT_METRIC] = {"metric", 0, "l2|cosine|dot", "The distance between vectors"},
+    [OPT_RECALL] = {"recall", 0, "SHARE",
+                    "Of the nearest rows, for an index to find (default 0.95)"},
+    [OPT_EXACT] = {"exact", 0, NULL, "Use no vector index"},
     [OPT_COLUMNS] = {"columns", 'c', "COLUMNS", "Only these columns"},
     [OPT_WHERE] = {"where", 'w', "EXPR", "Only rows that match this SQL condition"},
     [OPT_LIMIT] = {"limit", 'n', "N", "Show at most this many"},
@@ -52,7 +55,8 @@ const cli_option cli_options[OPT_END] = {
     [OPT_GUARD_FORMULAS] = {"guard-formulas", 0, NULL,
                             "Put an apostrophe before CSV cells that a spreadsheet would run"},
     [OPT_ALL] = {"all", 'a', NULL, "Show every branch"},
-    [OPT_KIND] = {"kind", 0, "btree|text", "An index for filters, or for text search"},
+    [OPT_KIND] = {"kind", 0, "btree|text|vector",
+                  "An index for filters, text search or vector search"},
     [OPT_DELETE] = {"delete", 'd', NULL, "Remove it instead"},
     [OPT_ON_CONFLICT] = {"on-conflict", 0, "error|ours|theirs", "Which side wins a conflict"},
     [OPT_OLDER_THAN] = {"older-than", 0, "AGE", "Keep versions this long (default 7d)"},
@@ -149,13 +153,14 @@ const cli_command cli_commands[] = {
      "ramet search pets.ramet owners --text 'black cat' --text-column notes\n"
      "ramet search pets.ramet faces --vector 0.1,0.7,0.2 --metric cosine -n 3",
      PRINTS_ROWS | WITH(TEXT) | WITH(VECTOR) | WITH(TEXT_COLUMN) | WITH(VECTOR_COLUMN) |
-         WITH(METRIC) | WITH(WHERE) | WITH(LIMIT),
+         WITH(METRIC) | WITH(RECALL) | WITH(EXACT) | WITH(WHERE) | WITH(LIMIT),
      .run = cli_search},
     {"index", "STORE TABLE [COLUMN]", "List, make or remove indexes",
      "Without COLUMN, lists the indexes of the table.",
      "ramet index pets.ramet photos mime\n"
-     "ramet index pets.ramet owners notes --kind text",
-     COMMITS | WITH(KIND) | WITH(DELETE), .run = cli_index},
+     "ramet index pets.ramet owners notes --kind text\n"
+     "ramet index pets.ramet faces v --kind vector --metric cosine",
+     COMMITS | WITH(KIND) | WITH(METRIC) | WITH(DELETE), .run = cli_index},
     {"info", "STORE [TABLE]", "Describe a store or a table",
      "With --json, a table's report also lists its files.",
      "ramet info pets.ramet\nramet info pets.ramet photos", REPORTS | WITH(AT), .run = cli_info},

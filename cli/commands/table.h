@@ -35,6 +35,8 @@ typedef enum {
     OPT_TEXT_COLUMN,
     OPT_VECTOR_COLUMN,
     OPT_METRIC,
+    OPT_RECALL,
+    OPT_EXACT,
     OPT_COLUMNS,
     OPT_WHERE,
     OPT_LIMIT,

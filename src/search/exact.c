@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/cache.h"
 #include "base/lock.h"
 #include "base/pool.h"
 #include "search/vectors.h"
@@ -174,23 +175,27 @@ typedef struct {
     const rt_vector_search *search;
     const rt_hit *rows;
     float *distances;
+    size_t count;
 } single_rows;
 
 static ramet_status measure_row(void *context, size_t index, ramet_error *err) {
     const single_rows *given = context;
     const rt_vector_search *search = given->search;
-    rt_pick row = given->rows[index].row;
+    rt_pick row = given->rows[index % given->count].row;
+    bool measured = index < given->count;
+    const rt_column_def *column =
+        measured ? search->column : search->scope->shown->items[index / given->count - 1];
     rt_run_reader reader =
         rt_run_reader_of(search->scope->bases, search->scope->table->runs.items[row.part]);
     rt_column *holder = NULL;
     size_t at;
     size_t size;
-    ramet_status status = rt_run_cell(&reader, search->column, row.row, &holder, &at, err);
-    const void *vector = status == RAMET_OK ? rt_vector_at(holder, at, &size) : NULL;
+    ramet_status status = rt_run_cell(&reader, column, row.row, &holder, &at, err);
+    const void *vector = status == RAMET_OK && measured ? rt_vector_at(holder, at, &size) : NULL;
     rt_distance_job job = search->job;
     job.rows = &vector;
     job.row_count = 1;
-    given->distances[index] = NAN;
+    if (measured) given->distances[index] = NAN;
     if (vector && size != job.dimensions) {
         status = rt_wrong_vector_size(search->column, size, job.dimensions, err);
     } else if (vector) {
@@ -203,10 +208,15 @@ static ramet_status measure_row(void *context, size_t index, ramet_error *err) {
 
 ramet_status rt_exact_rank_rows(const rt_vector_search *search, const rt_hit *rows, size_t count,
                                 ramet_error *err) {
-    single_rows given = {search, rows, rt_malloc_array(count, sizeof *given.distances)};
+    single_rows given = {search, rows, rt_malloc_array(count, sizeof *given.distances), count};
     if (!given.distances) return rt_no_memory(err);
-    rt_pool pool = search->scope->bases->remote ? RT_POOL_IO : RT_POOL_NONE;
-    ramet_status status = rt_parallel(pool, count, measure_row, &given, err);
+    /* If their requests all fit one round, the result's other cells come along into the cache. */
+    bool remote = search->scope->bases->remote;
+    size_t cells = count * (1 + search->scope->shown->count);
+    if (!remote || cells > rt_pool_size(RT_POOL_IO) || !rt_cache_budget(rt_content_cache()))
+        cells = count;
+    ramet_status status =
+        rt_parallel(remote ? RT_POOL_IO : RT_POOL_NONE, cells, measure_row, &given, err);
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
         if (!isnan(given.distances[i]))
             rt_ranking_offer(search->rankings, (rt_hit){given.distances[i], rows[i].row});

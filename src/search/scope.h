@@ -8,6 +8,7 @@
 typedef struct {
     const rt_bases *bases;
     const rt_table *table;
+    const rt_columns *shown; /* Those of the result. */
     ramet_read_options filter;
     const bool *only; /* For each run, whether it is looked at; NULL for all. */
 } rt_scope;

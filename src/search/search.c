@@ -172,6 +172,7 @@ ramet_status rt_table_search(const rt_bases *bases, const rt_table *table,
         return rt_fail(err, RAMET_INVALID, "too many query vectors");
     const rt_scope scope = {bases,
                             table,
+                            columns,
                             {.size = sizeof scope.filter,
                              .where = options->where,
                              .params = options->params,

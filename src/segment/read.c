@@ -289,9 +289,23 @@ static ramet_status is_dense(const place *at, size_t row, size_t count, bool *de
     return status;
 }
 
+/* Whether the pages of a few rows are cached already, as after a search has looked at each. */
+static bool has_pages(const place *at, const uint32_t *rows, size_t count) {
+    rt_format_reader *file = at->from->reader;
+    bool has = caching(at) && !is_good_share(at, count);
+    for (size_t i = 0, first, page_rows; i < count && has; i++) {
+        if (file->ops->page(file, at->chunk, rows[i], &first, &page_rows, NULL) != RAMET_OK)
+            return false;
+        const rt_decode page = rows_of(at, first, page_rows);
+        has = rt_decode_is_cached(&page);
+    }
+    return has;
+}
+
 static ramet_status take_from_file(const place *at, const uint32_t *rows, size_t count,
                                    rt_column **out, ramet_error *err) {
     rt_format_reader *file = at->from->reader;
+    if (count > 1 && has_pages(at, rows, count)) return take_from_pages(at, rows, count, out, err);
     bool dense = false;
     ramet_status status = count > 1 ? is_dense(at, rows[0], count, &dense, err) : RAMET_OK;
     if (status != RAMET_OK) return status;

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+from s3_server import round_trips
 
 import ramet
 
@@ -106,6 +107,15 @@ def test_a_search_reads_little_and_other_metrics_stay_exact(open_store, io_delta
     assert cold_bytes(io_delta, lambda: search(metric="dot")) > matrix.nbytes * 0.8
     assert recall(table, QUERIES, 0.3, metric="dot") == 1
     assert recall(table, QUERIES) >= 0.95
+
+
+def test_a_cold_search_on_s3_takes_at_most_six_round_trips(open_s3, proxy):
+    indexed(open_s3(), clouds(20_000))
+    table = open_s3(via=proxy)["t"].snapshot()
+    proxy.latency = 0.1
+    proxy.take_requests()
+    assert len(table.search(QUERIES[0], columns=["id", "v"])) == 10
+    assert round_trips(proxy.take_requests()) <= 6
 
 
 def test_deleted_rows_never_appear_and_new_ones_do_at_once(open_store):

@@ -112,7 +112,8 @@ typedef struct {
 static void note_neighbour(rt_scanner *scanner, const rt_list *list, uint32_t slot, float distance,
                            float error) {
     sampler *self = (sampler *)scanner;
-    if (distance + error >= scanner->bar) return;
+    (void)error;
+    if (distance >= scanner->bar) return;
     uint32_t first;
     uint32_t end;
     rt_list_slot(list, slot, &first, &end);
@@ -121,7 +122,7 @@ static void note_neighbour(rt_scanner *scanner, const rt_list *list, uint32_t sl
         *(rt_list_row(list, middle) <= self->own_row ? &first : &end) = middle;
     }
     if (rt_list_row(list, first) == self->own_row) return;
-    rt_ranking_offer(self->neighbours, (rt_hit){distance + error, {self->list, slot}});
+    rt_ranking_offer(self->neighbours, (rt_hit){distance, {self->list, slot}});
     scanner->bar = (float)rt_ranking_bar(self->neighbours);
 }
 
