@@ -324,6 +324,7 @@ static ramet_status build_indexes(const deriving *job, ramet_error *err) {
     rt_rewrite_counts counts = {0};
     ramet_status status =
         rt_branch_rewrite(store->branch, RT_POLICY_INDEX, UINT64_MAX, &counts, err);
+    if (status == RAMET_OK) rt_maintainer_index(store->maintainer);
     return status == RAMET_CONFLICT ? RAMET_OK : status;
 }
 

@@ -200,6 +200,22 @@ def test_a_filled_column_is_not_searched_by_its_old_codes(tmp_path):
     assert recall(ramet.open(tmp_path)["t"], QUERIES) >= 0.95
 
 
+def test_derived_vectors_are_indexed_and_follow_their_inputs(tmp_path):
+    vectors = rows_of(clouds(10_000))["v"].chunk(0)
+    table = ramet.open(tmp_path).create_table(
+        "t", pa.table({"id": range(5000), "n": range(5000)}), key="id"
+    )
+    embed = lambda batch: vectors.take(batch["n"])  # noqa: E731
+    table.derive("v", embed, ["n"], where="id < 10")
+    table.create_index("v", kind="vector")
+    table.derive("v", embed, ["n"])
+    assert len(index_files(tmp_path)) == 1 and recall(table, QUERIES) >= 0.95
+    table.upsert(pa.table({"id": range(0, 5000, 2), "n": range(5000, 7500)}))
+    assert all(id % 2 for id in table.search(QUERIES)["id"].to_pylist())
+    table.derive("v", embed, ["n"])
+    assert recall(ramet.open(tmp_path)["t"], QUERIES) >= 0.95
+
+
 def test_a_small_budget_builds_in_passes(tmp_path):
     table = indexed(ramet.open(tmp_path, memory_bytes=100_000), clouds(ROWS))
     assert recall(table, QUERIES) >= 0.95
