@@ -210,10 +210,10 @@ ramet_status rt_exact_rank_rows(const rt_vector_search *search, const rt_hit *ro
                                 ramet_error *err) {
     single_rows given = {search, rows, rt_malloc_array(count, sizeof *given.distances), count};
     if (!given.distances) return rt_no_memory(err);
-    /* If their requests all fit one round, the result's other cells come along into the cache. */
+    /* Unless they are very many, the result's other cells come along into the cache. */
     bool remote = search->scope->bases->remote;
     size_t cells = count * (1 + search->scope->shown->count);
-    if (!remote || cells > rt_pool_size(RT_POOL_IO) || !rt_cache_budget(rt_content_cache()))
+    if (!remote || cells > 2 * rt_pool_size(RT_POOL_IO) || !rt_cache_budget(rt_content_cache()))
         cells = count;
     ramet_status status =
         rt_parallel(remote ? RT_POOL_IO : RT_POOL_NONE, cells, measure_row, &given, err);

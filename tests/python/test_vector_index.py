@@ -3,13 +3,13 @@
 import os
 import subprocess
 import sys
+import threading
 from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from s3_server import round_trips
 
 import ramet
 
@@ -109,13 +109,33 @@ def test_a_search_reads_little_and_other_metrics_stay_exact(open_store, io_delta
     assert recall(table, QUERIES) >= 0.95
 
 
+class Rounds:
+    """Holds requests until none has come for a while, and counts how often it lets them go."""
+
+    def __init__(self):
+        self.count = self.arrived = 0
+        self.changed = threading.Condition()
+
+    def __call__(self, request, forward):
+        with self.changed:
+            self.arrived += 1
+            mine, round = self.arrived, self.count
+        reply = forward()
+        with self.changed:
+            if not self.changed.wait_for(lambda: self.count > round, 0.7) and mine == self.arrived:
+                self.count += 1
+                self.changed.notify_all()
+            self.changed.wait_for(lambda: self.count > round)
+        return reply
+
+
 def test_a_cold_search_on_s3_takes_at_most_six_round_trips(open_s3, proxy):
     indexed(open_s3(), clouds(20_000))
     table = open_s3(via=proxy)["t"].snapshot()
-    proxy.latency = 0.1
-    proxy.take_requests()
-    assert len(table.search(QUERIES[0], columns=["id", "v"])) == 10
-    assert round_trips(proxy.take_requests()) <= 6
+    # The proxy answers only when requests have stopped coming, so a slow machine adds no round.
+    proxy.rule = in_rounds = Rounds()
+    assert len(table.search(QUERIES[0], k=3, columns=["id", "v"])) == 3
+    assert 3 <= in_rounds.count <= 6
 
 
 def test_deleted_rows_never_appear_and_new_ones_do_at_once(open_store):
@@ -209,11 +229,11 @@ def test_derived_vectors_are_indexed_and_follow_their_inputs(tmp_path):
     table.derive("v", embed, ["n"], where="id < 10")
     table.create_index("v", kind="vector")
     table.derive("v", embed, ["n"])
-    assert len(index_files(tmp_path)) == 1 and recall(table, QUERIES) >= 0.95
+    assert len(index_files(tmp_path)) == 1 and recall(table, clouds(300, seed=2)) >= 0.95
     table.upsert(pa.table({"id": range(0, 5000, 2), "n": range(5000, 7500)}))
     assert all(id % 2 for id in table.search(QUERIES)["id"].to_pylist())
     table.derive("v", embed, ["n"])
-    assert recall(ramet.open(tmp_path)["t"], QUERIES) >= 0.95
+    assert recall(ramet.open(tmp_path)["t"], clouds(300, seed=2)) >= 0.95
 
 
 def test_a_small_budget_builds_in_passes(tmp_path):

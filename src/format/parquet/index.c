@@ -1,4 +1,5 @@
 /* Loading the page index of a chunk. */
+#include "base/lock.h"
 #include "format/parquet/reader.h"
 
 static ramet_status bad_index(ramet_error *err) {
@@ -65,7 +66,7 @@ static ramet_status parse_leaf(const rt_pq_view *view, size_t leaf, rt_in *in, u
     return ok && !in->failed ? RAMET_OK : bad_index(err);
 }
 
-ramet_status rt_pq_index_load(const rt_pq_view *view, rt_pq_leaf_index **out, ramet_error *err) {
+static ramet_status load(const rt_pq_view *view, rt_pq_leaf_index **out, ramet_error *err) {
     *out = atomic_load_explicit(&view->info->index, memory_order_acquire);
     if (*out) return RAMET_OK;
     const size_t leaf_count = view->node->leaf_count;
@@ -89,6 +90,31 @@ ramet_status rt_pq_index_load(const rt_pq_view *view, rt_pq_leaf_index **out, ra
     } else {
         rt_pq_index_free(index, leaf_count);
     }
+    return status;
+}
+
+static rt_lock fetching_lock;
+
+static void start_lock(void) { rt_lock_init(&fetching_lock, NULL); }
+
+static void set_fetching(rt_pq_chunk_info *chunk, bool fetching) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_lock);
+    uint64_t generation = rt_fork_generation();
+    rt_lock_take(&fetching_lock);
+    while (fetching && chunk->fetching == generation) rt_lock_wait(&fetching_lock);
+    chunk->fetching = fetching ? generation : 0;
+    if (!fetching) rt_lock_wake(&fetching_lock);
+    rt_lock_drop(&fetching_lock);
+}
+
+ramet_status rt_pq_index_load(const rt_pq_view *view, rt_pq_leaf_index **out, ramet_error *err) {
+    /* Threads that want rows of one remote chunk make one request between them. */
+    bool fetches =
+        view->file->remote && !atomic_load_explicit(&view->info->index, memory_order_acquire);
+    if (fetches) set_fetching(view->info, true);
+    ramet_status status = load(view, out, err);
+    if (fetches) set_fetching(view->info, false);
     return status;
 }
 

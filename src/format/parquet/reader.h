@@ -27,6 +27,7 @@ typedef struct {
     uint64_t null_count;
     rt_pq_block blocks[RT_PQ_BLOCK_COUNT];
     _Atomic(rt_pq_leaf_index *) index; /* Of each leaf, once it has been read. */
+    uint64_t fetching; /* The fork generation in which a thread is fetching that, or 0. */
 } rt_pq_chunk_info;
 
 typedef struct {
