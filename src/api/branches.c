@@ -4,7 +4,9 @@
 #include "base/json.h"
 #include "commit/ref_names.h"
 #include "log/sync.h"
+#include "maintain/cleanup/spare.h"
 #include "state/lineage.h"
+#include "state/recent.h"
 
 /* A handle that is fixed to a state of another branch. */
 static ramet_status open_at(rt_repo *repo, rt_id id, const rt_snapshot *state, ramet_store **out,
@@ -87,6 +89,7 @@ ramet_status ramet_store_fork(ramet_store *store, const char *name, const char *
     if (status == RAMET_OK && out) status = rt_branch_open(repo, &info, state, &branch, err);
     if (status == RAMET_OK && out) status = rt_store_new(branch, NULL, NULL, &handle, err);
     if (status == RAMET_OK) status = rt_catalog_fork(repo->catalog, &info, err);
+    if (status == RAMET_OK) rt_recent_add(repo->recent, state, true);
     if (status == RAMET_OK && out) *out = rt_ref(handle);
     rt_unref(handle);
     rt_unref(branch);
@@ -99,6 +102,22 @@ ramet_status ramet_store_branch(ramet_store *store, const char *name, ramet_stor
     return rt_store_open_branch(store->branch->repo, name, true, out, err);
 }
 
+/* Takes `step` twice if the first time finds the disk full. */
+static ramet_status to_free_space(ramet_status (*step)(rt_repo *, rt_id, ramet_error *),
+                                  rt_repo *repo, rt_id branch, ramet_error *err) {
+    rt_spare spare;
+    ramet_status status;
+    err = rt_spare_start(&spare, repo, err);
+    do {
+        status = step(repo, branch, err);
+    } while (rt_spare_retry(&spare, status));
+    return status;
+}
+
+static ramet_status unlist(rt_repo *repo, rt_id branch, ramet_error *err) {
+    return rt_catalog_delete_branch(repo->catalog, branch, err);
+}
+
 ramet_status ramet_store_delete_branch(ramet_store *store, const char *name, ramet_error *err) {
     rt_repo *repo = store->branch->repo;
     rt_refs *refs = NULL;
@@ -106,8 +125,8 @@ ramet_status ramet_store_delete_branch(ramet_store *store, const char *name, ram
     ramet_status status = check_may_remove(store, err);
     if (status == RAMET_OK) status = rt_catalog_read(repo->catalog, true, &refs, err);
     if (status == RAMET_OK) status = rt_refs_find_branch(refs, name, &info, err);
-    if (status == RAMET_OK) status = rt_catalog_delete_branch(repo->catalog, info->id, err);
-    if (status == RAMET_OK && rt_branch_end(repo, info->id, err) != RAMET_OK) {
+    if (status == RAMET_OK) status = to_free_space(unlist, repo, info->id, err);
+    if (status == RAMET_OK && to_free_space(rt_branch_end, repo, info->id, err) != RAMET_OK) {
         rt_error_prefix(err,
                         "branch \"%s\" is deleted, but until a cleanup its open handles may "
                         "still write to it",
@@ -134,8 +153,13 @@ static ramet_status remove_label(ramet_store *store, rt_label_kind kind, const c
                                  ramet_error *err) {
     if (!name) return rt_fail(err, RAMET_INVALID, "the name is missing");
     ramet_status status = check_may_remove(store, err);
-    return status == RAMET_OK ? rt_catalog_unlabel(store->branch->repo->catalog, kind, name, err)
-                              : status;
+    if (status != RAMET_OK) return status;
+    rt_spare spare;
+    err = rt_spare_start(&spare, store->branch->repo, err);
+    do {
+        status = rt_catalog_unlabel(store->branch->repo->catalog, kind, name, err);
+    } while (rt_spare_retry(&spare, status));
+    return status;
 }
 
 ramet_status ramet_store_delete_tag(ramet_store *store, const char *name, ramet_error *err) {

@@ -44,7 +44,7 @@ static ramet_status open_fixed(rt_repo *repo, const char *name, const char *ref,
     if (status == RAMET_OK) {
         const rt_branch_info *info = rt_refs_branch_by_id(refs, on);
         /* A branch's log cannot go on from a state before its fork point. */
-        if (state->point.position < info->fork.position) {
+        if (info && state->point.position < info->fork.position) {
             info = rt_refs_branch_by_id(refs, state->point.branch);
         }
         status = rt_branch_open(repo, info, state, &branch, err);

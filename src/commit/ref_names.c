@@ -59,6 +59,10 @@ static ramet_status load_retained(const resolving *job, rt_point point, rt_snaps
                                   ramet_error *err) {
     rt_repo *repo = job->handle->repo;
     if (!rt_refs_branch_by_id(job->refs, point.branch)) {
+        if (job->refs->format >= RT_FORMAT_BOUNDED) {
+            return rt_fail(err, RAMET_EXPIRED,
+                           "a cleanup has removed that branch, or the ref is of another store");
+        }
         return rt_fail(err, RAMET_NOT_FOUND, "that ref is of another store");
     }
     ramet_status status = rt_repo_check_retained(repo, point, err);
@@ -90,6 +94,7 @@ static const rt_point *find_holder(const resolving *job, uint64_t version) {
 static ramet_status load_target(const resolving *job, rt_target target, rt_snapshot **out,
                                 ramet_error *err) {
     rt_branch *handle = job->handle;
+    if (!job->branch) return rt_branch_deleted(handle, err);
     rt_snapshot *found = NULL;
     ramet_status status = RAMET_OK;
     if (rt_id_equal(job->branch->id, handle->id))

@@ -2,7 +2,10 @@
  * another thread: each catches up by itself, and the newest state wins. */
 #include <stdio.h>
 
+#include "base/assert.h"
+#include "base/env.h"
 #include "log/catalog_commit.h"
+#include "log/expire.h"
 #include "log/inspect.h"
 #include "log/summary.h"
 #include "log/write.h"
@@ -14,6 +17,7 @@ struct rt_catalog {
     rt_log *log;
     rt_identity identity;
     bool read_only;
+    _Atomic int64_t seen_us; /* When `refs` was last known to be the newest. Kept only on S3. */
     rt_lock lock;
     rt_refs *refs;
 };
@@ -49,23 +53,36 @@ static ramet_status replay_record(void *context, const rt_log_record *record,
     return status == RAMET_OK ? rt_refs_apply(job->next, record->body, after, err) : status;
 }
 
-/* Replaces `*refs` with the newest state. */
-static ramet_status catch_up(rt_catalog *catalog, rt_log_listing *listing, rt_refs **refs,
-                             ramet_error *err) {
+static ramet_status replay_log(rt_catalog *catalog, rt_log_listing *listing, rt_refs **refs,
+                               ramet_error *err) {
     replay job = {.base = *refs};
     rt_log_cursor cursor = *rt_refs_cursor(*refs);
     ramet_status status =
         rt_log_read_listed(catalog->log, listing, &cursor, replay_record, &job, err);
-    if (status != RAMET_OK) {
-        rt_unref(job.next);
-        /* Cleanup never expires this log, so an empty file in it is damage. */
-        return status == RAMET_EXPIRED ? RAMET_CORRUPT : status;
-    }
-    if (job.next) {
+    if (status == RAMET_OK && job.next) {
         rt_unref(*refs);
-        *refs = job.next;
+        *refs = rt_ref(job.next);
     }
-    return RAMET_OK;
+    rt_unref(job.next);
+    return status;
+}
+
+static int64_t lease_clock(const rt_catalog *catalog) {
+    return catalog->log->storage->disk ? 0 : rt_env.now_us();
+}
+
+/* Replaces `*refs` with the newest state. */
+static ramet_status catch_up(rt_catalog *catalog, rt_log_listing *listing, rt_refs **refs,
+                             ramet_error *err) {
+    int64_t started_us = lease_clock(catalog);
+    ramet_status status;
+    while ((status = replay_log(catalog, listing, refs, err)) == RAMET_EXPIRED) {
+        status = rt_summary_skip(catalog->log->storage, &catalog->identity, refs, err);
+        if (status != RAMET_OK) return status;
+    }
+    if (status == RAMET_OK) install(catalog, *refs);
+    if (status == RAMET_OK) catalog->seen_us = started_us;
+    return status;
 }
 
 typedef struct {
@@ -100,7 +117,9 @@ ramet_status rt_catalog_open(rt_storage *storage, bool create, bool read_only, r
     if (status == RAMET_OK) {
         status = rt_summary_decode(&job.summary, &catalog->identity, &catalog->refs, err);
     }
-    if (status == RAMET_OK) status = catch_up(catalog, &job.listing, &catalog->refs, err);
+    rt_refs *refs = rt_ref(catalog->refs);
+    if (status == RAMET_OK) status = catch_up(catalog, &job.listing, &refs, err);
+    rt_unref(refs);
     rt_buffer_release(&job.summary);
     rt_log_listing_release(&job.listing);
     if (status != RAMET_OK) {
@@ -137,10 +156,15 @@ ramet_status rt_catalog_read(rt_catalog *catalog, bool fresh, rt_refs **out, ram
             rt_unref(refs);
             return status;
         }
-        install(catalog, refs);
     }
     *out = refs;
     return RAMET_OK;
+}
+
+ramet_status rt_catalog_read_recent(rt_catalog *catalog, rt_refs **out, ramet_error *err) {
+    int64_t age_us = lease_clock(catalog) - catalog->seen_us;
+    bool stale = catalog->log->storage->disk || age_us < 0 || age_us > RT_CATALOG_LEASE_US;
+    return rt_catalog_read(catalog, stale, out, err);
 }
 
 rt_branch_path rt_branch_folder(rt_id branch) {
@@ -164,6 +188,10 @@ static ramet_status append(rt_catalog *catalog, const rt_refs *base, rt_bytes bo
     rt_refs *next = NULL;
     ramet_status status = rt_refs_edit(base, &next, err);
     if (status == RAMET_OK) status = rt_refs_apply(next, body, &cursor, err);
+    if (status == RAMET_OK && next->format > base->format) {
+        status = rt_identity_raise(catalog->log->storage, next->format, err);
+    }
+    int64_t started_us = lease_clock(catalog);
     if (status == RAMET_OK) status = rt_log_append(catalog->log, &cursor, &record, 1, true, err);
     if (status != RAMET_OK) {
         rt_unref(next);
@@ -171,6 +199,7 @@ static ramet_status append(rt_catalog *catalog, const rt_refs *base, rt_bytes bo
     }
     rt_refs_apply(next, (rt_bytes){0}, &cursor, NULL);
     install(catalog, next);
+    catalog->seen_us = started_us;
     *out = next;
     return RAMET_OK;
 }
@@ -185,9 +214,9 @@ static ramet_status commit_locked(rt_catalog *catalog, rt_catalog_plan_fn plan, 
         if (status != RAMET_OK) return status;
         rt_buf record = {0};
         status = plan(request, base, &record, err);
-        bool again = status != RAMET_OK && !fresh;
+        bool again = (status != RAMET_OK || record.len == 0) && !fresh;
         if (status == RAMET_OK) status = rt_buf_status(&record, err);
-        if (status == RAMET_OK) {
+        if (status == RAMET_OK && record.len > 0) {
             status = append(catalog, base, rt_buf_bytes(&record), out, err);
             again = status == RAMET_CONFLICT;
         }
@@ -208,9 +237,28 @@ ramet_status rt_catalog_commit(rt_catalog *catalog, rt_catalog_plan_fn plan, con
         status = commit_locked(catalog, plan, request, &made, err);
         rt_log_unlock(catalog->log);
     }
-    if (status != RAMET_OK) return status;
+    if (status != RAMET_OK || !made) return status;
     rt_summary_update(catalog->log->storage, made);
     if (out) *out = rt_ref(made);
     rt_unref(made);
     return RAMET_OK;
+}
+
+static bool is_needed(void *refs, uint64_t first, uint64_t last) {
+    (void)first;
+    return last >= ((const rt_refs *)refs)->position;
+}
+
+ramet_status rt_catalog_trim(rt_catalog *catalog, ramet_error *err) {
+    rt_refs *refs = NULL;
+    uint64_t unreported = 0;
+    ramet_status status = rt_catalog_read(catalog, true, &refs, err);
+    if (status != RAMET_OK) return status;
+    rt_assert(refs->format >= RT_FORMAT_BOUNDED);
+    status = rt_summary_checkpoint(catalog->log->storage, refs, err);
+    if (status == RAMET_OK) {
+        status = rt_log_expire(catalog->log, is_needed, refs, false, &unreported, &unreported, err);
+    }
+    rt_unref(refs);
+    return status;
 }

@@ -16,7 +16,19 @@ static inline bool rt_point_equal(rt_point a, rt_point b) {
     return a.position == b.position && rt_id_equal(a.branch, b.branch);
 }
 
-/* Deleted branches stay listed, since their descendants read through them. */
+static inline rt_bytes rt_point_key(const rt_point *point) {
+    _Static_assert(sizeof *point == sizeof(rt_id) + sizeof(uint64_t), "a point has no padding");
+    return (rt_bytes){(const uint8_t *)point, sizeof *point};
+}
+
+/* Orders the points of each branch by position, for qsort(). */
+int rt_point_compare(const void *left, const void *right);
+
+/* The horizon of a deleted branch whose last state has expired too. */
+#define RT_HORIZON_GONE ((uint64_t)INT64_MAX)
+
+/* A deleted branch stays listed until a cleanup finds that nothing depends on it, and forgets it.
+ */
 typedef struct {
     rt_id id; /* That of "main" is the store's. */
     const char *name;
@@ -37,10 +49,19 @@ typedef struct {
     const char *note;
 } rt_label;
 
+/* How a store cleans itself. */
+typedef struct {
+    bool on;
+    int64_t older_than_us;
+    int64_t begun_us; /* When the newest such cleanup began. */
+} rt_schedule;
+
 /* The catalog at one moment. Immutable and shared. */
 typedef struct {
     rt_object object;
     uint64_t position;
+    unsigned format; /* The version that its records need. */
+    rt_schedule schedule;
     size_t branch_count;
     const rt_branch_info *const *branches; /* Oldest first. */
     size_t tag_count;
@@ -75,6 +96,14 @@ ramet_status rt_catalog_unpublished(rt_storage *storage, const rt_identity *iden
 rt_id rt_catalog_store_id(const rt_catalog *catalog);
 /* The newest state, or unless `fresh` the newest that this handle has seen. */
 ramet_status rt_catalog_read(rt_catalog *catalog, bool fresh, rt_refs **out, ramet_error *err);
+
+/* On S3 a handle trusts what it has seen of the catalog for this long. A cleanup leaves a deleted
+ * branch's end mark in place for several times as long. */
+#define RT_CATALOG_LEASE_US ((int64_t)60 * 1000 * 1000)
+
+/* On a disk the newest state, and on S3 one that is no older than the lease. */
+ramet_status rt_catalog_read_recent(rt_catalog *catalog, rt_refs **out, ramet_error *err);
+
 typedef struct {
     char text[sizeof "branches//" + 2 * sizeof(rt_id)];
 } rt_branch_path;
@@ -106,5 +135,18 @@ ramet_status rt_catalog_unlabel(rt_catalog *catalog, rt_label_kind kind, const c
 ramet_status rt_catalog_expire(rt_catalog *catalog, uint64_t seen_position,
                                const rt_point *horizons, size_t horizon_count, const rt_point *kept,
                                size_t kept_count, rt_refs **out, ramet_error *err);
+/* Drops branches that are gone, and that no retained state needs. Their children are gone too, and
+ * take over their fork points. */
+ramet_status rt_catalog_forget(rt_catalog *catalog, const rt_id *branches, size_t count,
+                               ramet_error *err);
+/* Makes builds that do not know `format` refuse the store. */
+ramet_status rt_catalog_require(rt_catalog *catalog, unsigned format, ramet_error *err);
+/* Sets the schedule: with `seen` if that is still the one, and otherwise if its rule differs.
+ * `done` tells whether it did. */
+ramet_status rt_catalog_schedule(rt_catalog *catalog, rt_schedule schedule, const rt_schedule *seen,
+                                 bool *done, ramet_error *err);
+
+/* Stores a checkpoint of the catalog, and expires its log up to there. For RT_FORMAT_BOUNDED. */
+ramet_status rt_catalog_trim(rt_catalog *catalog, ramet_error *err);
 
 #endif

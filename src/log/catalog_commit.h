@@ -4,11 +4,12 @@
 
 #include "log/refs.h"
 
-/* Checks a request against `refs` and writes its record. It runs again after a lost race. */
+/* Checks a request against `refs` and writes its record. It runs again after a lost race.
+ * An empty record says that nothing is to be done. */
 typedef ramet_status (*rt_catalog_plan_fn)(const void *request, const rt_refs *refs, rt_buf *record,
                                            ramet_error *err);
 
-/* Gives the state that the record made, unless `out` is NULL. */
+/* Gives the state that the record made, if there was one, unless `out` is NULL. */
 ramet_status rt_catalog_commit(rt_catalog *catalog, rt_catalog_plan_fn plan, const void *request,
                                rt_refs **out, ramet_error *err);
 

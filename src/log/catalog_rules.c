@@ -205,3 +205,72 @@ ramet_status rt_catalog_expire(rt_catalog *catalog, uint64_t seen_position,
     expire_request request = {seen_position, horizons, horizon_count, kept, kept_count};
     return rt_catalog_commit(catalog, plan_expire, &request, out, err);
 }
+
+typedef struct {
+    const rt_id *branches;
+    size_t count;
+} forget_request;
+
+/* Another cleanup may have forgotten some of them. */
+static ramet_status plan_forget(const void *request, const rt_refs *refs, rt_buf *record,
+                                ramet_error *err) {
+    const forget_request *wanted = request;
+    rt_id *known = rt_malloc_array(wanted->count, sizeof *known);
+    if (!known) return rt_no_memory(err);
+    size_t count = 0;
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (rt_refs_branch_by_id(refs, wanted->branches[i])) known[count++] = wanted->branches[i];
+    }
+    if (count > 0) {
+        rt_change_format(record, refs, RT_FORMAT_BOUNDED);
+        rt_change_forget(record, known, count);
+    }
+    rt_free(known);
+    return RAMET_OK;
+}
+
+ramet_status rt_catalog_forget(rt_catalog *catalog, const rt_id *branches, size_t count,
+                               ramet_error *err) {
+    return rt_catalog_commit(catalog, plan_forget, &(forget_request){branches, count}, NULL, err);
+}
+
+static ramet_status plan_require(const void *request, const rt_refs *refs, rt_buf *record,
+                                 ramet_error *err) {
+    (void)err;
+    rt_change_format(record, refs, *(const unsigned *)request);
+    return RAMET_OK;
+}
+
+ramet_status rt_catalog_require(rt_catalog *catalog, unsigned format, ramet_error *err) {
+    return rt_catalog_commit(catalog, plan_require, &format, NULL, err);
+}
+
+typedef struct {
+    rt_schedule schedule;
+    const rt_schedule *seen;
+    bool *done;
+} schedule_request;
+
+static bool same_rule(rt_schedule a, rt_schedule b) {
+    return a.on == b.on && (!a.on || a.older_than_us == b.older_than_us);
+}
+
+static ramet_status plan_schedule(const void *request, const rt_refs *refs, rt_buf *record,
+                                  ramet_error *err) {
+    (void)err;
+    const schedule_request *wanted = request;
+    const rt_schedule *seen = wanted->seen;
+    *wanted->done =
+        seen ? same_rule(*seen, refs->schedule) && seen->begun_us == refs->schedule.begun_us
+             : !same_rule(wanted->schedule, refs->schedule);
+    if (!*wanted->done) return RAMET_OK;
+    rt_change_format(record, refs, RT_FORMAT_BOUNDED);
+    rt_change_schedule(record, wanted->schedule);
+    return RAMET_OK;
+}
+
+ramet_status rt_catalog_schedule(rt_catalog *catalog, rt_schedule schedule, const rt_schedule *seen,
+                                 bool *done, ramet_error *err) {
+    return rt_catalog_commit(catalog, plan_schedule, &(schedule_request){schedule, seen, done},
+                             NULL, err);
+}

@@ -1,7 +1,55 @@
 /* Replaces log files that nobody needs with markers. A closed file never changes, and a marker
  * keeps its name taken, so this races safely with readers, writers and other cleanups. */
 #include "log/expire.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "log/files.h"
+
+#define FLOOR_PREFIX "-expired-"
+
+enum { FLOOR_MARKERS = 64, FLOOR_DIGITS = 16, LOOK_AT_FLOORS = 4 };
+
+uint64_t rt_log_floor_of(const char *name) {
+    if (strncmp(name, FLOOR_PREFIX, strlen(FLOOR_PREFIX)) != 0) return 0;
+    const char *digits = name + strlen(FLOOR_PREFIX);
+    if (strspn(digits, "0123456789abcdef") != FLOOR_DIGITS || digits[FLOOR_DIGITS]) return 0;
+    return ~strtoull(digits, NULL, 16);
+}
+
+/* The highest floors of a log, from the highest down. Cleanups that race may leave several. */
+typedef struct {
+    const rt_log *log;
+    uint64_t positions[LOOK_AT_FLOORS];
+    size_t count;
+} floors;
+
+static ramet_status note_floor(void *context, const rt_entry *entry, ramet_error *err) {
+    (void)err;
+    floors *found = context;
+    uint64_t position = rt_log_floor_of(entry->key + strlen(found->log->folder));
+    if (position && found->count < LOOK_AT_FLOORS) found->positions[found->count++] = position;
+    return RAMET_OK;
+}
+
+static rt_log_key floor_key(const rt_log *log, uint64_t position) {
+    rt_log_key key;
+    (void)snprintf(key.text, sizeof key.text, "%s" FLOOR_PREFIX "%016" PRIx64, log->folder,
+                   ~position);
+    return key;
+}
+
+static ramet_status raise_floor(const floors *old, uint64_t position, ramet_error *err) {
+    rt_storage *storage = old->log->storage;
+    ramet_status status = storage->ops->put(storage, floor_key(old->log, position).text, rt_str(""),
+                                            RT_PUT_REPLACE, err);
+    for (size_t i = 0; i < old->count && status == RAMET_OK; i++) {
+        rt_log_key key = floor_key(old->log, old->positions[i]);
+        status = storage->ops->remove(storage, &(const char *){key.text}, 1, err);
+    }
+    return status == RAMET_IN_DOUBT ? RAMET_IO : status;
+}
 
 /* The newest file has no successor to say where it ends, so its marker is a copy of its seal.
  * `marker` stays empty if the file is still open. */
@@ -58,13 +106,29 @@ static ramet_status replace(void *context, size_t index, ramet_error *err) {
     return status == RAMET_IN_DOUBT ? RAMET_IO : status; /* Either outcome is sound. */
 }
 
+/* How many of the first files are empty markers by now. */
+static size_t count_markers(const expiry *job, const rt_log_entry *files) {
+    size_t count = 0;
+    for (size_t replaced = 0; job->newest && files + count != job->newest; count++) {
+        if (replaced < job->files.count && job->files.items[replaced] == files + count) {
+            replaced++;
+        } else if (files[count].size > 0) {
+            break;
+        }
+    }
+    return count;
+}
+
 ramet_status rt_log_expire(rt_log *log, rt_log_needed_fn needed, void *context, bool dry_run,
                            uint64_t *files, uint64_t *bytes, ramet_error *err) {
     if (log->read_only && !dry_run) {
         return rt_fail(err, RAMET_INVALID, "%s was opened read-only", log->storage->uri);
     }
     rt_log_listing listing = {0};
-    ramet_status status = rt_log_list(log, 1, 0, &listing, err);
+    floors known = {.log = log, .positions = {1}};
+    ramet_status status = log->storage->ops->list(log->storage, log->folder, NULL, LOOK_AT_FLOORS,
+                                                  note_floor, &known, err);
+    if (status == RAMET_OK) status = rt_log_list(log, known.positions[0], 0, &listing, err);
     size_t count = listing.files.count;
     expiry job = {.log = log, .newest = count ? &listing.files.items[count - 1] : NULL};
     for (size_t i = 0; status == RAMET_OK && i < count; i++) {
@@ -74,6 +138,10 @@ ramet_status rt_log_expire(rt_log *log, rt_log_needed_fn needed, void *context, 
         rt_pool pool = log->storage->remote ? RT_POOL_IO : RT_POOL_NONE;
         status = rt_parallel(pool, job.files.count, replace, &job, err);
         rt_log_forget_file(log);
+        size_t markers = count_markers(&job, listing.files.items);
+        if (status == RAMET_OK && markers >= FLOOR_MARKERS) {
+            status = raise_floor(&known, listing.files.items[markers].first, err);
+        }
     }
     for (size_t i = 0; status == RAMET_OK && i < job.files.count; i++) {
         const rt_log_entry *file = job.files.items[i];

@@ -12,4 +12,9 @@ typedef bool (*rt_log_needed_fn)(void *context, uint64_t first, uint64_t last);
 ramet_status rt_log_expire(rt_log *log, rt_log_needed_fn needed, void *context, bool dry_run,
                            uint64_t *files, uint64_t *bytes, ramet_error *err);
 
+/* Markers stay for ever, and on S3 there is one for each commit. So once there are many, an empty
+ * file that sorts before them says where they end, and whoever lists the folder goes on from there.
+ * This gives the position in such a file's `name`, or 0 for any other name. */
+uint64_t rt_log_floor_of(const char *name);
+
 #endif

@@ -5,7 +5,7 @@
 
 #include "base/env.h"
 
-enum { FORMAT_VERSION = 1, LOOK_AT_KEYS = 256 };
+enum { LOOK_AT_KEYS = 256 };
 
 static const char key[] = "ramet.json";
 
@@ -19,16 +19,21 @@ static checksum_text checksum_of(const rt_identity *identity) {
     rt_store64(bytes + sizeof(rt_id), (uint64_t)identity->created_us);
     checksum_text out;
     snprintf(out.text, sizeof out.text, "%016" PRIx64,
-             rt_hash64(bytes, sizeof bytes, FORMAT_VERSION));
+             rt_hash64(bytes, sizeof bytes, identity->format));
     return out;
 }
 
+/* Takes the version from the checksum, whose seed it is. */
 static bool read_fields(const json_t *root, rt_identity *out) {
     const char *id = json_string_value(json_object_get(root, "store_id"));
     const char *checksum = json_string_value(json_object_get(root, "checksum"));
     out->created_us = json_integer_value(json_object_get(root, "created_us"));
-    return id && checksum && strlen(id) == 2 * sizeof(rt_id) && rt_id_parse(id, &out->id) &&
-           strcmp(checksum, checksum_of(out).text) == 0;
+    if (!id || !checksum || strlen(id) != 2 * sizeof(rt_id) || !rt_id_parse(id, &out->id))
+        return false;
+    for (out->format = RT_FORMAT_FIRST; out->format <= RT_FORMAT_NEWEST; out->format++) {
+        if (strcmp(checksum, checksum_of(out).text) == 0) return true;
+    }
+    return false;
 }
 
 static ramet_status load(rt_storage *storage, rt_identity *out, ramet_error *err) {
@@ -40,14 +45,14 @@ static ramet_status load(rt_storage *storage, rt_identity *out, ramet_error *err
     int64_t version = json_integer_value(json_object_get(root, "format_version"));
     bool intact = read_fields(root, out);
     json_decref(root);
-    if (intact && version == FORMAT_VERSION) return RAMET_OK;
+    if (intact && version == out->format) return RAMET_OK;
     /* Our checksum beside a version that is one bit away from ours is damage, not the future. */
-    bool flipped = intact && __builtin_popcountll((uint64_t)version ^ FORMAT_VERSION) == 1;
-    if (version > FORMAT_VERSION && !flipped) {
+    bool flipped = intact && __builtin_popcountll((uint64_t)version ^ out->format) == 1;
+    if (version > RT_FORMAT_NEWEST && !flipped) {
         return rt_fail(err, RAMET_UNSUPPORTED,
-                       "%s has format version %" PRId64 ", and this build reads version %d; "
+                       "%s has format version %" PRId64 ", and this build reads up to version %d; "
                        "upgrade Ramet",
-                       storage->uri, version, FORMAT_VERSION);
+                       storage->uri, version, RT_FORMAT_NEWEST);
     }
     return rt_fail(err, RAMET_CORRUPT, "%s/%s is damaged", storage->uri, key);
 }
@@ -60,15 +65,17 @@ static ramet_status note_occupied(void *context, const rt_entry *entry, ramet_er
     return RAMET_OK;
 }
 
-rt_identity rt_identity_new(void) { return (rt_identity){rt_id_random(), rt_env.now_us()}; }
+rt_identity rt_identity_new(void) {
+    return (rt_identity){rt_id_random(), rt_env.now_us(), RT_FORMAT_FIRST};
+}
 
 static ramet_status save(rt_storage *storage, const rt_identity *identity, rt_put_mode mode,
                          ramet_error *err) {
     char text[256];
     snprintf(text, sizeof text,
-             "{\"format_version\": %d, \"store_id\": \"%s\", \"created_us\": %" PRId64
+             "{\"format_version\": %u, \"store_id\": \"%s\", \"created_us\": %" PRId64
              ", \"checksum\": \"%s\"}\n",
-             FORMAT_VERSION, rt_id_format(identity->id).text, identity->created_us,
+             identity->format, rt_id_format(identity->id).text, identity->created_us,
              checksum_of(identity).text);
     return storage->ops->put(storage, key, rt_str(text), mode, err);
 }
@@ -93,6 +100,16 @@ ramet_status rt_identity_publish(rt_storage *storage, const rt_identity *identit
     }
     /* It is there, and this makes sure that it lasts. */
     return save(storage, identity, RT_PUT_REPLACE, err) == RAMET_OK ? RAMET_OK : RAMET_IN_DOUBT;
+}
+
+ramet_status rt_identity_raise(rt_storage *storage, unsigned format, ramet_error *err) {
+    rt_identity identity;
+    ramet_status status = load(storage, &identity, err);
+    if (status != RAMET_OK) return status;
+    /* One that is there may not be durable yet, so it is written in any case. */
+    identity.format = RT_MAX(identity.format, format);
+    status = save(storage, &identity, RT_PUT_REPLACE, err);
+    return status == RAMET_IN_DOUBT ? RAMET_IO : status;
 }
 
 ramet_status rt_identity_open(rt_storage *storage, bool create, rt_identity *out,

@@ -1,12 +1,20 @@
-/* ramet.json, which makes a folder a store. It never changes. */
+/* ramet.json, which makes a folder a store. Only its format version ever changes. */
 #ifndef RT_LOG_IDENTITY_H
 #define RT_LOG_IDENTITY_H
 
 #include "storage/storage.h"
 
+/* A store stays in the oldest version that has all that it uses. */
+enum {
+    RT_FORMAT_FIRST = 1,
+    RT_FORMAT_BOUNDED = 2, /* Retention, trails, forgotten branches, and a catalog that expires. */
+    RT_FORMAT_NEWEST = RT_FORMAT_BOUNDED
+};
+
 typedef struct {
     rt_id id;
     int64_t created_us;
+    unsigned format;
 } rt_identity;
 
 rt_identity rt_identity_new(void);
@@ -16,5 +24,7 @@ ramet_status rt_identity_publish(rt_storage *storage, const rt_identity *identit
                                  ramet_error *err);
 /* Reads it, or with `create` writes it if the folder is empty. */
 ramet_status rt_identity_open(rt_storage *storage, bool create, rt_identity *out, ramet_error *err);
+/* Raises the stored version to `format`, unless it is that high. */
+ramet_status rt_identity_raise(rt_storage *storage, unsigned format, ramet_error *err);
 
 #endif

@@ -1,24 +1,35 @@
-/* A state shares its entries with the one that it was made from, and keeps that one's memory alive.
- * After many such steps it is rebuilt, which lets go of the entries that were replaced. */
+/* Two copies of the catalog take turns. A state keeps the one that it was made from, and the
+ * records since. Once nobody else reads that one, it is brought up to date and becomes the next
+ * state. So a change costs the same however many branches and tags there are. */
 #include "log/refs.h"
 
-enum { MAX_SHARING = 64 };
+#include "base/map.h"
 
-enum { CHANGE_BRANCH = 1, CHANGE_HORIZON, CHANGE_LABEL, CHANGE_UNLABEL, CHANGE_KEPT };
+enum { MIN_WASTE_BYTES = 64 << 10 };
 
-typedef struct entry_memory {
-    rt_object object;
-    rt_arena arena;
-    struct entry_memory *older;
-    size_t depth;
-} entry_memory;
+/* These numbers are stored. A new kind gets an entry in APPLY, and a part in rt_change_all(). */
+enum {
+    CHANGE_BRANCH = 1,
+    CHANGE_HORIZON,
+    CHANGE_LABEL,
+    CHANGE_UNLABEL,
+    CHANGE_KEPT,
+    CHANGE_FORMAT,
+    CHANGE_FORGET,
+    CHANGE_SCHEDULE
+};
 
 typedef RT_VEC(const rt_label *) label_list; /* Sorted by name. */
 
-typedef struct {
+typedef struct state {
     rt_refs refs;
     rt_log_cursor cursor;
-    entry_memory *memory;
+    rt_arena arena;
+    size_t built_bytes;   /* Of the record that it was built from... */
+    size_t applied_bytes; /* ...and of all that it has taken. Replaced entries stay in the arena. */
+    _Atomic(struct state *) previous;
+    rt_buf since;
+    rt_map holds; /* From a point to how many labels, forks and kept entries name it. */
     RT_VEC(const rt_branch_info *) branches;
     label_list labels[2];
     /* Two hash tables of `slot_count` slots, by id and then by name. Each slot holds a branch's
@@ -82,28 +93,18 @@ const rt_label *rt_refs_tag(const rt_refs *refs, const char *name) {
 
 const rt_log_cursor *rt_refs_cursor(const rt_refs *refs) { return &((const state *)refs)->cursor; }
 
-static bool labelled(const rt_label *const *labels, size_t count, rt_point point) {
-    for (size_t i = 0; i < count; i++) {
-        if (rt_point_equal(labels[i]->point, point)) return true;
-    }
-    return false;
-}
-
 bool rt_refs_retains(const rt_refs *refs, rt_point point) {
     const rt_branch_info *branch = rt_refs_branch_by_id(refs, point.branch);
-    if (!branch) return false;
-    if (point.position >= branch->horizon || labelled(refs->tags, refs->tag_count, point) ||
-        labelled(refs->pins, refs->pin_count, point)) {
-        return true;
-    }
-    for (size_t i = 0; i < refs->kept_count; i++) {
-        if (rt_point_equal(refs->kept[i], point)) return true;
-    }
-    for (size_t i = 0; i < refs->branch_count; i++) {
-        const rt_branch_info *child = refs->branches[i];
-        if (rt_point_equal(child->fork, point) && child->horizon <= point.position) return true;
-    }
-    return false;
+    if (!branch || point.position >= branch->horizon) return branch;
+    const uint64_t *holds = rt_map_find(&((const state *)refs)->holds, rt_point_key(&point));
+    return holds && *holds > 0;
+}
+
+int rt_point_compare(const void *left, const void *right) {
+    const rt_point *a = left;
+    const rt_point *b = right;
+    int order = memcmp(&a->branch, &b->branch, sizeof a->branch);
+    return order ? order : (a->position > b->position) - (a->position < b->position);
 }
 
 static void put_point(rt_buf *record, rt_point point) {
@@ -156,7 +157,28 @@ void rt_change_kept(rt_buf *record, const rt_point *points, size_t count) {
     for (size_t i = 0; i < count; i++) put_point(record, points[i]);
 }
 
+void rt_change_forget(rt_buf *record, const rt_id *branches, size_t count) {
+    rt_put_u8(record, CHANGE_FORGET);
+    rt_put_varint(record, count);
+    rt_put(record, branches, count * sizeof *branches);
+}
+
+void rt_change_schedule(rt_buf *record, rt_schedule schedule) {
+    rt_put_u8(record, CHANGE_SCHEDULE);
+    rt_put_u8(record, schedule.on);
+    rt_put_u64(record, (uint64_t)schedule.older_than_us);
+    rt_put_u64(record, (uint64_t)schedule.begun_us);
+}
+
+void rt_change_format(rt_buf *record, const rt_refs *refs, unsigned format) {
+    if (refs->format >= format) return;
+    rt_put_u8(record, CHANGE_FORMAT);
+    rt_put_u8(record, (uint8_t)format);
+}
+
 void rt_change_all(rt_buf *record, const rt_refs *refs) {
+    rt_change_format(record, &(rt_refs){.format = RT_FORMAT_FIRST}, refs->format);
+    if (refs->schedule.on) rt_change_schedule(record, refs->schedule);
     for (size_t i = 0; i < refs->branch_count; i++) rt_change_branch(record, refs->branches[i]);
     for (size_t i = 0; i < refs->tag_count; i++) {
         rt_change_label(record, RT_LABEL_TAG, refs->tags[i]);
@@ -174,24 +196,41 @@ static void index_branch(state *self, size_t index) {
     *id_slot(self, branch->id) = *name_slot(self, branch->name) = (uint32_t)index + 1;
 }
 
-static bool make_slots(state *self) {
-    if (2 * self->branches.count < self->slot_count) return true;
-    size_t count = RT_MAX(2 * self->slot_count, (size_t)8);
-    uint32_t *slots = rt_calloc(2 * count, sizeof *slots);
+static bool index_branches(state *self, size_t slot_count) {
+    uint32_t *slots = rt_calloc(2 * slot_count, sizeof *slots);
     if (!slots) return false;
     rt_free(self->slots);
     self->slots = slots;
-    self->slot_count = count;
+    self->slot_count = slot_count;
     for (size_t i = 0; i < self->branches.count; i++) index_branch(self, i);
     return true;
 }
 
-static void *new_entry(state *self, size_t size) {
-    return rt_arena_alloc(&self->memory->arena, 1, size);
+static bool make_slots(state *self) {
+    return 2 * self->branches.count < self->slot_count ||
+           index_branches(self, RT_MAX(2 * self->slot_count, (size_t)8));
 }
 
+static void *new_entry(state *self, size_t size) { return rt_arena_alloc(&self->arena, 1, size); }
+
 static const char *get_name(state *self, rt_in *in) {
-    return rt_arena_copy(&self->memory->arena, rt_get_text(in));
+    return rt_arena_copy(&self->arena, rt_get_text(in));
+}
+
+static bool hold(state *self, rt_point point, int change) {
+    uint64_t *holds = rt_map_insert(&self->holds, rt_point_key(&point), NULL);
+    if (holds) *holds += (uint64_t)change;
+    return holds;
+}
+
+static bool hold_fork(state *self, const rt_branch_info *branch, int change) {
+    return branch->horizon > branch->fork.position || hold(self, branch->fork, change);
+}
+
+static bool replace_branch(state *self, size_t index, const rt_branch_info *branch) {
+    const rt_branch_info *old = self->branches.items[index];
+    self->branches.items[index] = branch;
+    return hold_fork(self, old, -1) && hold_fork(self, branch, 1);
 }
 
 /* Adds a branch, or replaces the one with its id. */
@@ -214,13 +253,12 @@ static bool apply_branch(state *self, rt_in *in) {
         if (!rt_point_equal(old->fork, branch->fork) || strcmp(old->name, branch->name) != 0) {
             rt_in_fail(in);
         }
-        self->branches.items[slot - 1] = branch;
-        return true;
+        return replace_branch(self, slot - 1, branch);
     }
     if (self->branches.count > 0 && !*id_slot(self, branch->fork.branch)) rt_in_fail(in);
     if (!rt_vec_push(&self->branches, branch)) return false;
     index_branch(self, self->branches.count - 1);
-    return true;
+    return hold_fork(self, branch, 1);
 }
 
 static bool apply_horizon(state *self, rt_in *in) {
@@ -234,8 +272,7 @@ static bool apply_horizon(state *self, rt_in *in) {
     if (!branch) return false;
     *branch = *self->branches.items[slot - 1];
     branch->horizon = RT_MAX(branch->horizon, horizon.position);
-    self->branches.items[slot - 1] = branch;
-    return true;
+    return replace_branch(self, slot - 1, branch);
 }
 
 static label_list *get_label_list(state *self, rt_in *in) {
@@ -261,7 +298,7 @@ static bool apply_label(state *self, rt_in *in) {
     const rt_label **at = labels->items + index;
     memmove(at + 1, at, (labels->count++ - index) * sizeof *at);
     *at = label;
-    return true;
+    return hold(self, label->point, 1);
 }
 
 static bool apply_unlabel(state *self, rt_in *in) {
@@ -269,24 +306,98 @@ static bool apply_unlabel(state *self, rt_in *in) {
     const char *name = get_name(self, in);
     if (!name) return false;
     size_t index;
-    if (find_label(labels, name, &index)) {
-        const rt_label **at = labels->items + index;
-        memmove(at, at + 1, (--labels->count - index) * sizeof *at);
-    } else {
+    if (!find_label(labels, name, &index)) {
         rt_in_fail(in);
+        return true;
+    }
+    const rt_label **at = labels->items + index;
+    rt_point point = (*at)->point;
+    memmove(at, at + 1, (--labels->count - index) * sizeof *at);
+    return hold(self, point, -1);
+}
+
+static bool hold_kept(state *self, int change) {
+    for (size_t i = 0; i < self->refs.kept_count; i++) {
+        if (!hold(self, self->refs.kept[i], change)) return false;
     }
     return true;
 }
 
 static bool apply_kept(state *self, rt_in *in) {
     size_t count = rt_get_count(in, sizeof(rt_id) + 1);
-    rt_point *kept = rt_arena_alloc(&self->memory->arena, count + 1, sizeof *kept);
-    if (!kept) return false;
+    rt_point *kept = rt_arena_alloc(&self->arena, count + 1, sizeof *kept);
+    if (!kept || !hold_kept(self, -1)) return false;
     for (size_t i = 0; i < count; i++) kept[i] = get_point(in);
     self->refs.kept = kept;
     self->refs.kept_count = count;
+    return hold_kept(self, 1);
+}
+
+static bool apply_format(state *self, rt_in *in) {
+    unsigned format = rt_get_u8(in);
+    self->refs.format = RT_MAX(self->refs.format, format);
     return true;
 }
+
+static bool apply_schedule(state *self, rt_in *in) {
+    rt_schedule *schedule = &self->refs.schedule;
+    schedule->on = rt_get_u8(in);
+    schedule->older_than_us = (int64_t)rt_get_u64(in);
+    schedule->begun_us = (int64_t)rt_get_u64(in);
+    if (schedule->older_than_us < 0 || schedule->begun_us < 0) rt_in_fail(in);
+    return true;
+}
+
+/* A branch whose parent is `forgotten` takes that one's fork point. Parents come first. */
+static bool pass_on_forks(state *self, const bool *forgotten, rt_in *in) {
+    for (size_t i = 1; i < self->branches.count; i++) {
+        const rt_branch_info *child = self->branches.items[i];
+        uint32_t parent = *id_slot(self, child->fork.branch);
+        if (!parent || !forgotten[parent - 1]) continue;
+        if (child->horizon != RT_HORIZON_GONE) rt_in_fail(in);
+        rt_branch_info *heir = new_entry(self, sizeof *heir);
+        if (!heir) return false;
+        *heir = *child;
+        heir->fork = self->branches.items[parent - 1]->fork;
+        heir->fork_version = self->branches.items[parent - 1]->fork_version;
+        self->branches.items[i] = heir;
+    }
+    return true;
+}
+
+static bool apply_forget(state *self, rt_in *in) {
+    bool *forgotten = rt_calloc(self->branches.count, sizeof *forgotten);
+    if (!forgotten) return false;
+    for (size_t left = rt_get_count(in, sizeof(rt_id)); left > 0 && !in->failed; left--) {
+        uint32_t slot = *id_slot(self, rt_get_id(in));
+        if (slot > 1 && self->branches.items[slot - 1]->horizon == RT_HORIZON_GONE) {
+            forgotten[slot - 1] = true;
+        } else {
+            rt_in_fail(in);
+        }
+    }
+    bool done = pass_on_forks(self, forgotten, in);
+    size_t count = 0;
+    for (size_t i = 0; i < self->branches.count; i++) {
+        if (!forgotten[i]) self->branches.items[count++] = self->branches.items[i];
+    }
+    self->branches.count = count;
+    rt_free(forgotten);
+    if (!done || !index_branches(self, self->slot_count)) return false;
+    for (size_t kind = 0; kind < RT_COUNT(self->labels); kind++) {
+        for (size_t i = 0; i < self->labels[kind].count; i++) {
+            if (!*id_slot(self, self->labels[kind].items[i]->point.branch)) rt_in_fail(in);
+        }
+    }
+    self->built_bytes = 0; /* Most of its memory may be waste now. */
+    return true;
+}
+
+static bool (*const APPLY[])(state *self, rt_in *in) = {
+    [CHANGE_BRANCH] = apply_branch, [CHANGE_HORIZON] = apply_horizon,
+    [CHANGE_LABEL] = apply_label,   [CHANGE_UNLABEL] = apply_unlabel,
+    [CHANGE_KEPT] = apply_kept,     [CHANGE_FORMAT] = apply_format,
+    [CHANGE_FORGET] = apply_forget, [CHANGE_SCHEDULE] = apply_schedule};
 
 static void expose(state *self, const rt_log_cursor *cursor) {
     self->cursor = *cursor;
@@ -301,53 +412,45 @@ static void expose(state *self, const rt_log_cursor *cursor) {
 
 ramet_status rt_refs_apply(rt_refs *refs, rt_bytes record, const rt_log_cursor *after,
                            ramet_error *err) {
-    static bool (*const apply[])(state * self, rt_in * in) = {[CHANGE_BRANCH] = apply_branch,
-                                                              [CHANGE_HORIZON] = apply_horizon,
-                                                              [CHANGE_LABEL] = apply_label,
-                                                              [CHANGE_UNLABEL] = apply_unlabel,
-                                                              [CHANGE_KEPT] = apply_kept};
     state *self = (state *)refs;
     rt_in in = rt_in_of(record);
     while (in.len > 0) {
         uint8_t change = rt_get_u8(&in);
-        if (change == 0 || change >= RT_COUNT(apply)) {
+        if (change == 0 || change >= RT_COUNT(APPLY)) {
             return rt_fail(err, RAMET_UNSUPPORTED,
                            "the store's log holds a change of the unknown kind %u; upgrade Ramet",
                            change);
         }
-        if (!apply[change](self, &in)) return rt_no_memory(err);
+        if (!APPLY[change](self, &in)) return rt_no_memory(err);
+        if (refs->format > RT_FORMAT_NEWEST) {
+            return rt_fail(err, RAMET_UNSUPPORTED,
+                           "the store has moved on to format version %u; upgrade Ramet",
+                           refs->format);
+        }
     }
+    self->applied_bytes += record.len;
+    if (self->previous) rt_put(&self->since, record.data, record.len);
     expose(self, after);
     return rt_in_status(&in, "a record of the store's log", err);
 }
 
-static void destroy_memory(void *object) {
-    entry_memory *memory = object;
-    rt_arena_release(&memory->arena);
-    rt_unref(memory->older);
-}
-
 static void destroy_state(void *object) {
     state *self = object;
-    rt_unref(self->memory);
+    rt_unref(self->previous);
+    rt_buf_release(&self->since);
+    rt_map_release(&self->holds);
+    rt_arena_release(&self->arena);
     rt_free(self->branches.items);
     rt_free(self->labels[RT_LABEL_TAG].items);
     rt_free(self->labels[RT_LABEL_PIN].items);
     rt_free(self->slots);
 }
 
-static state *new_state(void) {
-    state *self = rt_object_new(sizeof *self, destroy_state);
-    if (self) self->memory = rt_object_new(sizeof *self->memory, destroy_memory);
-    if (self && self->memory) return self;
-    rt_unref(self);
-    return NULL;
-}
-
 /* The state that `record` builds from nothing. Releases the record. */
 static ramet_status build(rt_buf *record, const rt_log_cursor *cursor, rt_refs **out,
                           ramet_error *err) {
-    state *self = record->failed ? NULL : new_state();
+    state *self = record->failed ? NULL : rt_object_new(sizeof *self, destroy_state);
+    if (self) self->refs.format = RT_FORMAT_FIRST;
     ramet_status status =
         self ? rt_refs_apply(&self->refs, rt_buf_bytes(record), cursor, err) : rt_no_memory(err);
     rt_buf_release(record);
@@ -355,6 +458,7 @@ static ramet_status build(rt_buf *record, const rt_log_cursor *cursor, rt_refs *
         rt_unref(self);
         return status;
     }
+    self->built_bytes = self->applied_bytes;
     *out = &self->refs;
     return RAMET_OK;
 }
@@ -366,38 +470,28 @@ ramet_status rt_refs_first(rt_id store, int64_t created_us, rt_refs **out, ramet
     return build(&record, &(rt_log_cursor){0}, out, err);
 }
 
-static bool share(state *self, const state *base) {
-    self->memory->older = rt_ref(base->memory);
-    self->memory->depth = base->memory->depth + 1;
-    self->refs.kept = base->refs.kept;
-    self->refs.kept_count = base->refs.kept_count;
-    self->slot_count = base->slot_count;
-    self->slots = rt_memdup(base->slots, 2 * base->slot_count * sizeof *base->slots);
-    if (!self->slots || !rt_vec_reserve(&self->branches, base->branches.count + 1)) return false;
-    self->branches.count = base->branches.count;
-    rt_copy(self->branches.items, base->branches.items, base->branches.count * sizeof(void *));
-    for (size_t kind = 0; kind < RT_COUNT(self->labels); kind++) {
-        label_list *labels = &self->labels[kind];
-        if (!rt_vec_reserve(labels, base->labels[kind].count)) return false;
-        labels->count = base->labels[kind].count;
-        rt_copy(labels->items, base->labels[kind].items, labels->count * sizeof(void *));
+/* The state before `base`, brought up to date; or NULL. */
+static rt_refs *reuse_previous(state *base) {
+    state *self = atomic_exchange(&base->previous, NULL);
+    if (self && self->refs.object.refs == 1 && !base->since.failed &&
+        self->applied_bytes <= 2 * self->built_bytes + MIN_WASTE_BYTES &&
+        rt_refs_apply(&self->refs, rt_buf_bytes(&base->since), &base->cursor, NULL) == RAMET_OK) {
+        rt_buf_release(&self->since);
+        return &self->refs;
     }
-    expose(self, &base->cursor);
-    return true;
+    rt_unref(self);
+    return NULL;
 }
 
 ramet_status rt_refs_edit(const rt_refs *base, rt_refs **out, ramet_error *err) {
-    const state *from = (const state *)base;
-    if (from->memory->depth >= MAX_SHARING) {
+    rt_refs *copy = reuse_previous((state *)base);
+    if (!copy) {
         rt_buf record = {0};
         rt_change_all(&record, base);
-        return build(&record, &from->cursor, out, err);
+        ramet_status status = build(&record, rt_refs_cursor(base), &copy, err);
+        if (status != RAMET_OK) return status;
     }
-    state *self = new_state();
-    if (!self || !share(self, from)) {
-        rt_unref(self);
-        return rt_no_memory(err);
-    }
-    *out = &self->refs;
+    ((state *)copy)->previous = rt_ref(base);
+    *out = copy;
     return RAMET_OK;
 }

@@ -10,7 +10,7 @@ const rt_label *rt_refs_label(const rt_refs *refs, rt_label_kind kind, const cha
 
 /* A state that holds only "main". */
 ramet_status rt_refs_first(rt_id store, int64_t created_us, rt_refs **out, ramet_error *err);
-/* A copy that may be changed until it is shared. */
+/* A copy that may be changed until it is shared. Its cost does not grow with the catalog. */
 ramet_status rt_refs_edit(const rt_refs *base, rt_refs **out, ramet_error *err);
 /* Applies a record, and moves the state to `after`. A failure leaves it fit only for dropping. */
 ramet_status rt_refs_apply(rt_refs *refs, rt_bytes record, const rt_log_cursor *after,
@@ -22,6 +22,10 @@ void rt_change_horizon(rt_buf *record, rt_point horizon);
 void rt_change_label(rt_buf *record, rt_label_kind kind, const rt_label *label);
 void rt_change_unlabel(rt_buf *record, rt_label_kind kind, const char *name);
 void rt_change_kept(rt_buf *record, const rt_point *points, size_t count);
+void rt_change_forget(rt_buf *record, const rt_id *branches, size_t count);
+void rt_change_schedule(rt_buf *record, rt_schedule schedule);
+/* Precedes any change that the first format lacks. It writes nothing if `refs` has come so far. */
+void rt_change_format(rt_buf *record, const rt_refs *refs, unsigned format);
 /* The changes that build all of `refs` from nothing. */
 void rt_change_all(rt_buf *record, const rt_refs *refs);
 

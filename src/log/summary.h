@@ -14,4 +14,12 @@ ramet_status rt_summary_decode(const rt_buffer *summary, const rt_identity *iden
 /* Writes one if `refs` is at a position where that is due. A failure is of no consequence. */
 void rt_summary_update(rt_storage *storage, const rt_refs *refs);
 
+/* A checkpoint of the catalog has the bytes of a summary, and stands for the log before it. */
+
+/* Stores one, makes it the summary too, and removes the older ones. */
+ramet_status rt_summary_checkpoint(rt_storage *storage, const rt_refs *refs, ramet_error *err);
+/* Replaces `*refs` with the newest checkpoint. RAMET_CORRUPT unless that is intact and later. */
+ramet_status rt_summary_skip(rt_storage *storage, const rt_identity *identity, rt_refs **refs,
+                             ramet_error *err);
+
 #endif

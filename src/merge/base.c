@@ -1,61 +1,46 @@
 /* Finding merge bases. For each branch, the older of the two positions that the sides have absorbed
- * is a common state. The bases are those of these states that no other has absorbed. */
+ * is a common state. The bases are those of these states that no other has absorbed.
+ *
+ * The sides' own branches and their parents are tried first. That nearly always gives a base which
+ * has absorbed the rest, and then only what ours has absorbed beyond it is looked at. */
 #include <stdlib.h>
 
 #include "merge/parts.h"
 #include "state/lineage.h"
 
 typedef struct {
-    rt_point point;
-    bool on_lineage; /* A side is on that branch, or descends from it. */
-} candidate;
+    const rt_refs *refs;
+    const rt_snapshot *ours;
+    const rt_snapshot *theirs;
+    RT_VEC(rt_point) candidates;
+} search;
 
-typedef RT_VEC(candidate) candidate_list;
+/* A cleanup forgets a branch only when all that have absorbed it share a later state. */
+static ramet_status add_candidate(void *context, rt_point point, ramet_error *err) {
+    search *job = context;
+    uint64_t ours = rt_snapshot_absorbed(job->ours, point.branch);
+    uint64_t theirs = rt_snapshot_absorbed(job->theirs, point.branch);
+    point.position = RT_MIN(ours, theirs);
+    if (point.position == 0 || !rt_refs_branch_by_id(job->refs, point.branch)) return RAMET_OK;
+    return rt_vec_push(&job->candidates, point) ? RAMET_OK : rt_no_memory(err);
+}
 
-static bool descends_from(const rt_refs *refs, rt_point point, rt_id ancestor) {
-    while (!rt_id_equal(point.branch, ancestor)) {
-        const rt_branch_info *info = rt_refs_branch_by_id(refs, point.branch);
-        if (!info || info->fork.position >= point.position) return false;
-        point = info->fork;
-    }
-    return true;
+static ramet_status add_nearest(search *job, const rt_snapshot *side, ramet_error *err) {
+    const rt_branch_info *info = rt_refs_branch_by_id(job->refs, side->point.branch);
+    ramet_status status = add_candidate(job, side->point, err);
+    return status == RAMET_OK && info ? add_candidate(job, info->fork, err) : status;
 }
 
 /* Loading a state is the costly step, so those most likely to have absorbed the rest go first. */
 static int compare_candidates(const void *a, const void *b) {
-    const candidate *left = a;
-    const candidate *right = b;
-    if (left->on_lineage != right->on_lineage) return left->on_lineage ? -1 : 1;
-    return (left->point.position < right->point.position) -
-           (left->point.position > right->point.position);
-}
-
-static ramet_status list_candidates(const rt_refs *refs, const rt_snapshot *ours,
-                                    const rt_snapshot *theirs, candidate_list *candidates,
-                                    ramet_error *err) {
-    size_t count = ours->absorbed ? ours->absorbed->count : 0;
-    for (size_t i = 0; i <= count; i++) {
-        rt_point point = i < count ? ours->absorbed->points[i] : ours->point;
-        uint64_t seen = rt_snapshot_absorbed(theirs, point.branch);
-        point.position = RT_MIN(point.position, seen);
-        if (point.position == 0) continue;
-        bool on_lineage = descends_from(refs, ours->point, point.branch) ||
-                          descends_from(refs, theirs->point, point.branch);
-        if (!rt_vec_push(candidates, (candidate){point, on_lineage})) return rt_no_memory(err);
-    }
-    if (candidates->count > 1) {
-        qsort(candidates->items, candidates->count, sizeof(candidate), compare_candidates);
-    }
-    return RAMET_OK;
-}
-
-static bool has_absorbed(const rt_snapshot *snapshot, rt_point point) {
-    return rt_snapshot_absorbed(snapshot, point.branch) >= point.position;
+    const rt_point *left = a;
+    const rt_point *right = b;
+    return (left->position < right->position) - (left->position > right->position);
 }
 
 static bool is_covered(const rt_snapshot_list *states, rt_point point) {
     for (size_t i = RT_BASE; i < states->count; i++) {
-        if (has_absorbed(states->items[i], point)) return true;
+        if (rt_snapshot_has_absorbed(states->items[i], point)) return true;
     }
     return false;
 }
@@ -63,7 +48,7 @@ static bool is_covered(const rt_snapshot_list *states, rt_point point) {
 /* Adds a base in place of those that it has absorbed. */
 static ramet_status add_base(rt_snapshot_list *states, const rt_snapshot *base, ramet_error *err) {
     for (size_t i = states->count; i-- > RT_BASE;) {
-        if (!has_absorbed(base, states->items[i]->point)) continue;
+        if (!rt_snapshot_has_absorbed(base, states->items[i]->point)) continue;
         rt_unref(states->items[i]);
         states->items[i] = states->items[--states->count];
     }
@@ -91,14 +76,13 @@ static ramet_status note_point(void *context, const rt_commit_info *commit, bool
 }
 
 /* The earliest state with the version of `base` that forks tell of. Unlike the log, they outlast a
- * cleanup. Going from the newest branch to the oldest meets each before those it descends from. */
+ * cleanup. */
 static rt_point earliest_forked(const rt_refs *refs, const rt_snapshot *base) {
     rt_point point = base->version ? base->point : (rt_point){0};
-    for (size_t i = refs->branch_count; i-- > 0;) {
-        const rt_branch_info *info = refs->branches[i];
-        if (info->fork_version == base->version && rt_id_equal(info->id, point.branch)) {
-            point = info->fork;
-        }
+    for (;;) {
+        const rt_branch_info *info = rt_refs_branch_by_id(refs, point.branch);
+        if (!info || info == refs->branches[0] || info->fork_version != base->version) break;
+        point = info->fork;
     }
     for (size_t i = 0; i < refs->branch_count; i++) {
         const rt_branch_info *info = refs->branches[i];
@@ -135,32 +119,51 @@ static ramet_status base_expired(const rt_refs *refs, rt_point point, ramet_erro
                    info ? info->name : "");
 }
 
-ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_error *err) {
-    rt_refs *refs = NULL;
-    candidate_list candidates = {0};
-    ramet_status status = rt_catalog_read(repo->catalog, true, &refs, err);
-    if (status == RAMET_OK) {
-        status = list_candidates(refs, states->items[RT_OURS], states->items[RT_THEIRS],
-                                 &candidates, err);
-    }
-    for (size_t i = 0; i < candidates.count && status == RAMET_OK; i++) {
-        rt_point point = candidates.items[i].point;
+/* Loads those of the candidates from `first` on that no base has absorbed. */
+static ramet_status load_candidates(rt_repo *repo, search *job, size_t first,
+                                    rt_snapshot_list *states, ramet_error *err) {
+    size_t count = job->candidates.count;
+    if (count > first + 1)
+        qsort(job->candidates.items + first, count - first, sizeof(rt_point), compare_candidates);
+    ramet_status status = RAMET_OK;
+    for (size_t i = first; i < count && status == RAMET_OK; i++) {
+        rt_point point = job->candidates.items[i];
         if (is_covered(states, point)) continue;
         status = load_base(repo, point, states, err);
         /* Cleanup spares the base of a merge that raced with it, though the catalog does not say
          * so. One that is really gone matters only if no other base has absorbed it. */
-        bool gone = status == RAMET_EXPIRED || status == RAMET_CORRUPT;
-        if (gone && !rt_refs_retains(refs, point)) status = RAMET_OK;
+        bool gone = status == RAMET_EXPIRED || status == RAMET_CORRUPT || status == RAMET_NOT_FOUND;
+        if (gone && !rt_refs_retains(job->refs, point)) status = RAMET_OK;
     }
-    for (size_t i = 0; i < candidates.count && status == RAMET_OK; i++) {
-        rt_point point = candidates.items[i].point;
-        if (!is_covered(states, point)) status = base_expired(refs, point, err);
+    return status;
+}
+
+static ramet_status find_bases(rt_repo *repo, search *job, rt_snapshot_list *states,
+                               ramet_error *err) {
+    ramet_status status = add_nearest(job, job->ours, err);
+    if (status == RAMET_OK) status = add_nearest(job, job->theirs, err);
+    if (status == RAMET_OK) status = load_candidates(repo, job, 0, states, err);
+    if (status != RAMET_OK) return status;
+    size_t nearest = job->candidates.count;
+    const rt_ancestry *covered = states->count > RT_BASE ? states->items[RT_BASE]->absorbed : NULL;
+    status = rt_ancestry_each(job->ours->absorbed, covered, add_candidate, job, err);
+    if (status == RAMET_OK) status = load_candidates(repo, job, nearest, states, err);
+    for (size_t i = 0; i < job->candidates.count && status == RAMET_OK; i++) {
+        rt_point point = job->candidates.items[i];
+        if (!is_covered(states, point)) status = base_expired(job->refs, point, err);
     }
-    if (status == RAMET_OK && candidates.count == 0) {
+    if (status == RAMET_OK && job->candidates.count == 0)
         status = load_base(repo, (rt_point){0}, states, err);
-    }
-    if (status == RAMET_OK) status = drop_redundant(repo, refs, states, err);
-    rt_free(candidates.items);
+    return status == RAMET_OK ? drop_redundant(repo, job->refs, states, err) : status;
+}
+
+ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_error *err) {
+    rt_refs *refs = NULL;
+    ramet_status status = rt_catalog_read(repo->catalog, true, &refs, err);
+    if (status != RAMET_OK) return status;
+    search job = {refs, states->items[RT_OURS], states->items[RT_THEIRS], {0}};
+    status = find_bases(repo, &job, states, err);
+    rt_free(job.candidates.items);
     rt_unref(refs);
     return status;
 }

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from test_cleanup import create, read, rows
+from test_cleanup import NOW, create, read, rows
 
 import ramet
 
@@ -68,3 +68,23 @@ def test_a_clone_writes_its_identity_once_and_last(open_s3, s3_uri, proxy):
     written = [r.path for r in proxy.take_requests() if r.method == "PUT" and "-clone/" in r.path]
     assert [path.endswith("/ramet.json") for path in written].count(True) == 1
     assert written[-1].endswith("/ramet.json")
+
+
+@pytest.mark.parametrize("cleans", [False, True])
+def test_du_counts_the_files_that_a_rewrite_makes_while_it_runs(open_store, cleans):
+    store, rival = (open_store(auto_maintain=False) for _ in range(2))
+    create(store).insert(rows(range(3), 0, 100))
+    store.flush()
+    pending = [rival]
+
+    def rewrite():
+        if pending:
+            pending.pop()["t"].upsert(rows(range(3), 1, 100))
+            rival.compact()
+            if cleans:
+                rival.cleanup(NOW)
+
+    with beside(rewrite):
+        usage = store.du()
+    assert not pending
+    assert usage["live_bytes"] == store.du()["live_bytes"] > 0

@@ -1,22 +1,44 @@
+/* The course of a cleanup.
+ *
+ * 1. List the store, choose horizons, and mark. If nothing is to go, stop, having written nothing.
+ * 2. Store each protected state whose log is to go, in a file that needs no other.
+ * 3. Record the expiry. From here on nobody can fork, tag, merge or restore an expired state.
+ * 4. Put a barrier in each branch, after which a commit checks what it relies on
+ * (commit/barrier.h).
+ * 5. Mark what was committed before the barriers, and delete.
+ * 6. Forget the deleted branches that nothing depends on.
+ *
+ * Invariants:
+ * - Only a file that step 1 listed is deleted, and only if no protected state refers to it.
+ * - What is protected only grows during a cleanup. Before a recorded horizon, what is retained only
+ *   shrinks. So cleanups that overlap never delete what the other relies on.
+ * - The expiry is recorded at the very position of the catalog that the marking saw, so it misses
+ * no tag, pin or fork. A later fork needs no barrier: it starts from a marked state, and its own
+ * files are not in the list.
+ * - Nothing is deleted before the expiry and every barrier are durable. A commit therefore lands
+ *   before its branch's barrier and is marked, or after it and has checked for itself.
+ * - No record is expired before each protected state that needs it is stored.
+ * - A living branch keeps the names of its log files, so no position is ever written twice.
+ * - Each step leaves a sound store, so a cleanup may stop anywhere. */
 #include "maintain/cleanup/cleanup.h"
 
+#include "base/assert.h"
 #include "base/cache.h"
 #include "base/env.h"
 #include "commit/branch.h"
 #include "log/write.h"
+#include "maintain/cleanup/ancestors.h"
+#include "maintain/cleanup/save.h"
+#include "maintain/cleanup/spare.h"
 
-enum { SURVEY_ATTEMPTS = 32, EXPIRY_ATTEMPTS = 1000 };
-
-static ramet_status write_checkpoints(rt_roots *roots, ramet_error *err) {
-    for (size_t i = 0; i < roots->points.count; i++) {
-        rt_root *root = &roots->points.items[i];
-        if (!root->wants_checkpoint) continue;
-        ramet_status status = rt_checkpoint_write(roots->repo, root->state, true, err);
-        if (status != RAMET_OK) return status;
-        root->wants_checkpoint = false;
-    }
-    return RAMET_OK;
-}
+enum {
+    SURVEY_ATTEMPTS = 32,
+    EXPIRY_ATTEMPTS = 1000,
+    TRIMMED_DISK_FILES = 2, /* The catalog's log is cut once it has this many. */
+    TRIMMED_REMOTE_FILES = 64,
+    CLEANUPS_PER_RETENTION = 16,
+    MIN_PERIOD_US = 1000 * 1000
+};
 
 /* RAMET_CONFLICT if the catalog has moved. */
 static ramet_status try_expiry(const rt_roots *roots, rt_refs **out, ramet_error *err) {
@@ -39,12 +61,13 @@ static ramet_status try_expiry(const rt_roots *roots, rt_refs **out, ramet_error
 }
 
 /* Leaves `roots` with the catalog that the record made. */
-static ramet_status record_expiry(rt_roots *roots, ramet_error *err) {
+static ramet_status record_expiry(rt_roots *roots, rt_file_count *written, ramet_error *err) {
     for (int attempt = 1;; attempt++) {
         rt_refs *refs = NULL;
-        ramet_status status = write_checkpoints(roots, err);
+        ramet_status status = rt_save_states(roots, written, err);
         if (status == RAMET_OK) status = try_expiry(roots, &refs, err);
         if (status == RAMET_OK) {
+            rt_assert(refs->position == roots->refs->position + 1);
             rt_unref(roots->refs);
             roots->refs = refs;
         }
@@ -115,75 +138,177 @@ static bool has_work(const rt_roots *roots) {
     return false;
 }
 
-static ramet_status carry_out(void *context, rt_roots *roots, int64_t grace_cutoff_us,
-                              ramet_error *err) {
-    rt_cleanup_counts *counts = context;
-    bool acts = !roots->dry_run && has_work(roots);
-    ramet_status status = acts ? record_expiry(roots, err) : RAMET_OK;
-    if (status != RAMET_OK) return status;
-    counts->versions_expired += roots->versions_expired;
-    if (!acts) {
-        rt_sweep_count(roots, counts->removed);
-        return RAMET_OK;
-    }
+static ramet_status put_barriers(const rt_roots *roots, ramet_error *err) {
     int64_t cutoff_us = barrier_cutoff(&roots->inventory);
+    ramet_status status = RAMET_OK;
     for (size_t i = 0; i < roots->plans.count && status == RAMET_OK; i++) {
+        rt_assert(roots->refs->branches[i]->horizon >= roots->plans.items[i].horizon);
         status = rt_progress("barriers", i, roots->plans.count, err);
         if (status == RAMET_OK) status = put_barrier(roots, i, cutoff_us, err);
         /* It was deleted just now. */
-        if (status == RAMET_NOT_FOUND) {
+        if (status == RAMET_NOT_FOUND)
             status = rt_branch_end(roots->repo, roots->refs->branches[i]->id, err);
-        }
     }
-    if (status == RAMET_OK) status = rt_roots_update(roots, roots->refs, err);
-    if (status == RAMET_OK) status = write_checkpoints(roots, err);
+    return status;
+}
+
+static bool is_saved(const rt_roots *roots) {
+    for (size_t i = 0; i < roots->points.count; i++) {
+        if (roots->points.items[i].wants_checkpoint) return false;
+    }
+    return true;
+}
+
+/* Steps 2 to 5. */
+static ramet_status expire(rt_roots *roots, int64_t grace_cutoff_us, rt_cleanup_counts *counts,
+                           ramet_error *err) {
+    ramet_status status = rt_sweep_sheds(roots)
+                              ? rt_catalog_require(roots->repo->catalog, RT_FORMAT_BOUNDED, err)
+                              : RAMET_OK;
+    if (status == RAMET_OK) status = record_expiry(roots, &counts->written, err);
     if (status != RAMET_OK) return status;
+    counts->versions_expired += roots->versions_expired;
+    status = put_barriers(roots, err);
+    if (status == RAMET_OK) status = rt_roots_update(roots, roots->refs, err);
+    if (status == RAMET_OK) status = rt_save_states(roots, &counts->written, err);
+    if (status != RAMET_OK) return status;
+    rt_assert(is_saved(roots));
     rt_sweep_judge(roots, grace_cutoff_us);
-    status = rt_sweep(roots, counts->removed, err);
+    status = rt_save_trails(roots, &counts->written, err);
+    if (status == RAMET_OK) status = rt_sweep(roots, counts->removed, err);
     /* An open file keeps its space. */
     rt_cache_clear(rt_file_cache());
     return status;
 }
 
-/* A state could not be read. That is damage, unless another cleanup may have expired it. */
-static ramet_status check_overtaken(const rt_roots *roots, ramet_error *err) {
+static ramet_status predict(void *context, rt_roots *roots, int64_t grace_cutoff_us,
+                            ramet_error *err) {
+    (void)grace_cutoff_us;
+    rt_cleanup_counts *counts = context;
+    ramet_status status = has_work(roots) ? rt_save_states(roots, &counts->written, err) : RAMET_OK;
+    if (status == RAMET_OK) status = rt_save_trails(roots, &counts->written, err);
+    if (status != RAMET_OK) return status;
+    counts->versions_expired += roots->versions_expired;
+    rt_sweep_count(roots, counts->removed);
+    return RAMET_OK;
+}
+
+static ramet_status carry_out(void *context, rt_roots *roots, int64_t grace_cutoff_us,
+                              ramet_error *err) {
+    rt_repo *repo = roots->repo;
+    rt_id_list forgettable = {0};
+    ramet_status status = rt_ancestors_forgettable(roots, &forgettable, err);
+    if (status == RAMET_OK && (forgettable.count > 0 || has_work(roots))) {
+        /* A merge may land until the barriers are in, so only what is found after them counts. */
+        forgettable.count = 0;
+        status = expire(roots, grace_cutoff_us, context, err);
+        if (status == RAMET_OK) status = rt_ancestors_forgettable(roots, &forgettable, err);
+    }
+    if (status == RAMET_OK && forgettable.count > 0)
+        status = rt_catalog_forget(repo->catalog, forgettable.items, forgettable.count, err);
+    rt_free(forgettable.items);
+    size_t enough = repo->storage->disk ? TRIMMED_DISK_FILES : TRIMMED_REMOTE_FILES;
+    bool trims =
+        roots->refs->format >= RT_FORMAT_BOUNDED && roots->inventory.catalog_files >= enough;
+    return status == RAMET_OK && trims ? rt_catalog_trim(repo->catalog, err) : status;
+}
+
+/* Whether another cleanup may have expired what this one was reading. */
+static ramet_status check_overtaken(const rt_roots *roots, bool *overtaken, ramet_error *err) {
     rt_refs *now = NULL;
     ramet_status status =
         roots->refs ? rt_catalog_read(roots->repo->catalog, true, &now, err) : RAMET_OK;
-    if (status != RAMET_OK) return status;
-    bool overtaken = now && now->position != roots->refs->position;
-    for (size_t i = 0; now && i < roots->plans.count; i++) {
-        overtaken = overtaken || now->branches[i]->horizon > roots->plans.items[i].horizon;
+    *overtaken = now && now->position != roots->refs->position;
+    for (size_t i = 0; now && !*overtaken && i < roots->plans.count; i++) {
+        *overtaken = now->branches[i]->horizon > roots->plans.items[i].horizon;
     }
     rt_unref(now);
-    if (overtaken) return RAMET_OK;
-    rt_error_prefix(err, "a protected state cannot be read");
+    return status;
+}
+
+/* Sets `again` if the attempt was overtaken. If not, a state that cannot be read is damage. */
+static ramet_status survey_once(rt_roots *roots, int64_t grace_cutoff_us, rt_roots_fn use,
+                                void *context, bool *again, ramet_error *err) {
+    ramet_status status = rt_roots_find(roots, err);
+    if (status == RAMET_OK && roots->marker.missed) status = check_overtaken(roots, again, err);
+    if (*again) return status;
+    if (status == RAMET_OK) status = rt_sweep_plan(roots, grace_cutoff_us, err);
+    if (status == RAMET_OK) status = use(context, roots, grace_cutoff_us, err);
+    if (status != RAMET_EXPIRED && status != RAMET_NOT_FOUND && status != RAMET_CORRUPT)
+        return status;
+    ramet_status checked = check_overtaken(roots, again, err);
+    if (checked != RAMET_OK || *again) return checked;
+    if (status != RAMET_CORRUPT) rt_error_prefix(err, "a protected state cannot be read");
     return RAMET_CORRUPT;
 }
 
-ramet_status rt_cleanup_survey(rt_repo *repo, rt_retention retention, bool to_write,
+static ramet_status usual_age(rt_repo *repo, int64_t *age_us, ramet_error *err) {
+    rt_refs *refs = NULL;
+    ramet_status status = rt_catalog_read(repo->catalog, true, &refs, err);
+    if (status == RAMET_OK)
+        *age_us = refs->schedule.on ? refs->schedule.older_than_us : 7 * RT_DAY_US;
+    rt_unref(refs);
+    return status;
+}
+
+ramet_status rt_cleanup_survey(rt_repo *repo, rt_retention retention, bool measures,
                                rt_roots_fn use, void *context, ramet_error *err) {
+    rt_assert(retention.dry_run || !measures);
+    ramet_status status = retention.older_than_us == RT_USUAL_AGE
+                              ? usual_age(repo, &retention.older_than_us, err)
+                              : RAMET_OK;
+    if (status != RAMET_OK) return status;
     int64_t now_us = rt_env.now_us();
     /* With no retention, a commit from a machine whose clock runs ahead expires too. */
     int64_t cutoff_us = retention.older_than_us ? now_us - retention.older_than_us : INT64_MAX;
-    int64_t grace_cutoff_us = now_us - retention.grace_us;
     for (int attempt = 0; attempt < SURVEY_ATTEMPTS; attempt++) {
-        rt_roots roots;
-        ramet_status status =
-            rt_roots_find(&roots, repo, cutoff_us, retention.dry_run, to_write, err);
-        if (status == RAMET_OK) status = rt_sweep_plan(&roots, grace_cutoff_us, err);
-        if (status == RAMET_OK) status = use(context, &roots, grace_cutoff_us, err);
-        bool missing = status == RAMET_EXPIRED || status == RAMET_NOT_FOUND;
-        if (missing) status = check_overtaken(&roots, err);
+        rt_roots roots = {repo, retention.dry_run, measures, .cutoff_us = cutoff_us};
+        bool again = false;
+        status = survey_once(&roots, now_us - retention.grace_us, use, context, &again, err);
         rt_roots_release(&roots);
-        if (!missing || status != RAMET_OK) return status;
+        if (!again) return status;
     }
     return rt_fail(err, RAMET_CONFLICT, "other cleanups kept overtaking this one; try again");
 }
 
 ramet_status rt_cleanup(rt_repo *repo, rt_retention retention, rt_cleanup_counts *counts,
                         ramet_error *err) {
-    ramet_status status = rt_cleanup_survey(repo, retention, true, carry_out, counts, err);
+    if (retention.dry_run) return rt_cleanup_survey(repo, retention, false, predict, counts, err);
+    rt_spare spare;
+    ramet_status status;
+    err = rt_spare_start(&spare, repo, err);
+    do {
+        status = rt_cleanup_survey(repo, retention, false, carry_out, counts, err);
+    } while (rt_spare_retry(&spare, status));
     /* Whether or not its expiry or a barrier landed, no version is in doubt. */
     return status == RAMET_IN_DOUBT ? RAMET_IO : status;
+}
+
+bool rt_cleanup_is_due(const rt_refs *refs) {
+    const rt_schedule *schedule = &refs->schedule;
+    if (!schedule->on) return false;
+    int64_t period_us = RT_MIN(schedule->older_than_us / CLEANUPS_PER_RETENTION, RT_DAY_US / 24);
+    period_us = RT_MAX(period_us, MIN_PERIOD_US);
+    int64_t since_us = rt_env.now_us() - schedule->begun_us;
+    /* A clock that once ran far ahead must not put cleanups off for good. */
+    return since_us >= period_us || since_us < -RT_DAY_US / 24;
+}
+
+ramet_status rt_cleanup_if_due(rt_repo *repo, ramet_error *err) {
+    rt_refs *refs = NULL;
+    ramet_status status = rt_catalog_read_recent(repo->catalog, &refs, err);
+    if (status != RAMET_OK) return status;
+    rt_schedule seen = refs->schedule;
+    bool due = rt_cleanup_is_due(refs);
+    rt_unref(refs);
+    if (!due) return RAMET_OK;
+    rt_schedule taken = {true, seen.older_than_us, rt_env.now_us()};
+    rt_spare spare;
+    err = rt_spare_start(&spare, repo, err);
+    do {
+        status = rt_catalog_schedule(repo->catalog, taken, &seen, &due, err);
+    } while (rt_spare_retry(&spare, status));
+    if (status != RAMET_OK || !due) return status;
+    rt_retention retention = {seen.older_than_us, RT_DEFAULT_RETENTION.grace_us, false};
+    return rt_cleanup(repo, retention, &(rt_cleanup_counts){0}, err);
 }

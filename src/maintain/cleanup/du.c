@@ -10,15 +10,19 @@ typedef struct {
     uint64_t reclaimable;
 } usage;
 
+/* The living heads are numbered, and each is compared with the one before. So a file is seen only
+ * where a series of heads that refer to it begins or ends. */
 typedef struct {
-    size_t heads;     /* That refer to the file. */
-    size_t last_head; /* The index of the latest of those, plus one. */
-    size_t first_head;
+    size_t references; /* Of the head that is being looked at. */
+    size_t since;      /* The first head of the latest series. */
+    size_t heads;      /* In all the series that have ended. */
 } sharing;
 
 typedef struct {
     rt_roots *roots;
     sharing *files;
+    RT_VEC(size_t) heads; /* Their branches. */
+    uint64_t live;        /* For the last of them. */
     usage *branches;
     usage *tables; /* In the order of the marker's names. */
     usage total;
@@ -27,16 +31,17 @@ typedef struct {
     uint64_t bytes;
 } accounts;
 
-static void see_reference(void *context, const rt_stored_file *file) {
+static void see_reference(void *context, size_t index, bool gained) {
     accounts *job = context;
-    sharing *seen = &job->files[file - job->roots->inventory.files.items];
-    size_t branch = job->roots->marker.branch;
-    if (seen->last_head == branch + 1) return;
-    seen->last_head = branch + 1;
-    job->branches[branch].live += file->size;
-    if (++seen->heads == 1) seen->first_head = branch;
-    if (seen->heads == 2) job->branches[seen->first_head].shared += file->size;
-    if (seen->heads >= 2) job->branches[branch].shared += file->size;
+    sharing *seen = &job->files[index];
+    uint64_t size = job->roots->inventory.files.items[index].size;
+    if (gained && seen->references++ == 0) {
+        seen->since = job->heads.count;
+        job->live += size;
+    } else if (!gained && --seen->references == 0) {
+        seen->heads += job->heads.count - seen->since;
+        job->live -= size;
+    }
 }
 
 static ramet_status mark_heads(accounts *job, ramet_error *err) {
@@ -44,13 +49,23 @@ static ramet_status mark_heads(accounts *job, ramet_error *err) {
     marker->use = RT_USE_HEAD;
     marker->visit = see_reference;
     marker->context = job;
-    ramet_status status = RAMET_OK;
-    for (size_t i = 0; i < job->roots->plans.count && status == RAMET_OK; i++) {
+    for (size_t i = 0; i < job->roots->plans.count; i++) {
         const rt_snapshot *head = rt_roots_living(job->roots, i);
+        if (!head) continue;
         marker->branch = i;
-        if (head) status = rt_mark_state(marker, head, err);
+        ramet_status status = rt_mark_state(marker, head, err);
+        if (status != RAMET_OK) return status;
+        if (!rt_vec_push(&job->heads, i)) return rt_no_memory(err);
+        job->branches[i].live = job->branches[i].shared = job->live;
     }
-    return status;
+    for (size_t i = 0; i < job->roots->inventory.files.count; i++) {
+        sharing *seen = &job->files[i];
+        if (seen->references > 0) seen->heads += job->heads.count - seen->since;
+        if (seen->heads == 1)
+            job->branches[job->heads.items[seen->since]].shared -=
+                job->roots->inventory.files.items[i].size;
+    }
+    return RAMET_OK;
 }
 
 static void add_file(usage *to, const rt_stored_file *file, const sharing *seen) {
@@ -130,6 +145,7 @@ static ramet_status report_usage(void *context, rt_roots *roots, int64_t grace_c
         }
         status = write_report(&job, tables, context, err);
     }
+    rt_free(job.heads.items);
     rt_free(job.tables);
     rt_free(job.branches);
     rt_free(job.files);
@@ -139,5 +155,5 @@ static ramet_status report_usage(void *context, rt_roots *roots, int64_t grace_c
 ramet_status rt_du(rt_repo *repo, char **report, ramet_error *err) {
     rt_retention retention = RT_DEFAULT_RETENTION;
     retention.dry_run = true;
-    return rt_cleanup_survey(repo, retention, false, report_usage, report, err);
+    return rt_cleanup_survey(repo, retention, true, report_usage, report, err);
 }

@@ -17,6 +17,7 @@ rt_marker rt_marker_start(rt_repo *repo, rt_inventory *inventory, bool to_write)
 }
 
 void rt_marker_release(rt_marker *marker) {
+    for (size_t i = 0; i < RT_COUNT(marker->marked); i++) rt_unref(marker->marked[i]);
     rt_map_release(&marker->tables);
     rt_map_release(&marker->list_ids);
     rt_free(marker->lists.items);
@@ -38,27 +39,41 @@ ramet_status rt_own_key(const rt_bases *bases, rt_id base, rt_bytes path, rt_buf
     return RAMET_OK;
 }
 
-static ramet_status find_file(rt_marker *marker, rt_id base, rt_bytes path, rt_stored_file **out,
+/* Gives its index in the inventory, or SIZE_MAX. */
+static ramet_status find_file(rt_marker *marker, rt_id base, rt_bytes path, size_t *out,
                               ramet_error *err) {
+    rt_inventory *inventory = marker->inventory;
     const char *key = NULL;
+    *out = SIZE_MAX;
     ramet_status status = rt_own_key(marker->bases, base, path, &marker->location, &key, err);
-    *out = key ? rt_inventory_find(marker->inventory, key) : NULL;
-    return status;
+    if (!key) return status;
+    const rt_stored_file *file = rt_inventory_find(inventory, key);
+    if (file) *out = (size_t)(file - inventory->files.items);
+    if (file || !marker->measures || marker->use != RT_USE_RETAINED) return RAMET_OK;
+    status = rt_inventory_add_late(inventory, marker->repo->storage, key, err);
+    if (status == RAMET_OK) {
+        *out = inventory->files.count - 1;
+        marker->unknown_payloads += inventory->files.items[*out].kind == RT_STORED_PAYLOAD;
+    }
+    marker->missed = marker->missed || status == RAMET_NOT_FOUND;
+    return status == RAMET_NOT_FOUND || status == RAMET_INVALID ? RAMET_OK : status;
 }
 
-static void mark(rt_marker *marker, rt_stored_file *file) {
-    if (marker->visit) marker->visit(marker->context, file);
-    if (file->use >= marker->use) return;
-    marker->unknown_payloads -= file->kind == RT_STORED_PAYLOAD && file->use == RT_USE_UNKNOWN;
-    file->use = marker->use;
-    file->table = marker->table;
-    file->branch = marker->branch;
+static void mark(rt_marker *marker, size_t index) {
+    rt_stored_file *file = &marker->inventory->files.items[index];
+    if (file->use < marker->use) {
+        marker->unknown_payloads -= file->kind == RT_STORED_PAYLOAD && file->use == RT_USE_UNKNOWN;
+        file->use = marker->use;
+        file->table = marker->table;
+        file->branch = marker->branch;
+    }
+    if (marker->visit) marker->visit(marker->context, index, !marker->losing);
 }
 
 static ramet_status mark_path(rt_marker *marker, rt_id base, rt_bytes path, ramet_error *err) {
-    rt_stored_file *file;
+    size_t file;
     ramet_status status = find_file(marker, base, path, &file, err);
-    if (file) mark(marker, file);
+    if (file != SIZE_MAX) mark(marker, file);
     return status;
 }
 
@@ -76,9 +91,9 @@ static ramet_status collect_object(void *context, const rt_descriptor *object, u
                                    ramet_error *err) {
     (void)row;
     rt_marker *marker = context;
-    rt_stored_file *file;
+    size_t file;
     ramet_status status = find_file(marker, object->base, object->path, &file, err);
-    return !file || rt_vec_push(&marker->objects, file) ? status : rt_no_memory(err);
+    return file == SIZE_MAX || rt_vec_push(&marker->objects, file) ? status : rt_no_memory(err);
 }
 
 /* Sets `number` to the list's index plus one. */
@@ -144,29 +159,87 @@ static ramet_status mark_runs(rt_marker *marker, const rt_snapshot *state, const
     return status;
 }
 
-ramet_status rt_mark_state(rt_marker *marker, const rt_snapshot *state, ramet_error *err) {
-    ramet_status status = rt_capabilities_check(state->needs, marker->to_write, err);
-    for (size_t i = 0; i < state->tables.count && status == RAMET_OK; i++) {
-        const rt_table *table = rt_tables_at(&state->tables, i);
-        status = mark_runs(marker, state, table, &table->runs, err);
+static bool same_files(const rt_run *a, const rt_run *b) {
+    return a->segment == b->segment && a->logged == b->logged;
+}
+
+/* The runs of `table` between those that it starts and ends with as `other` does. Borrowed. */
+static rt_run_list own_runs(const rt_table *table, const rt_table *other) {
+    rt_run_list own = table->runs;
+    rt_run_list rest = other ? other->runs : (rt_run_list){0};
+    for (; own.count > 0 && rest.count > 0 && same_files(*own.items, *rest.items);
+         own.count--, rest.count--) {
+        own.items++;
+        rest.items++;
     }
+    while (own.count > 0 && rest.count > 0 &&
+           same_files(own.items[own.count - 1], rest.items[rest.count - 1])) {
+        own.count--;
+        rest.count--;
+    }
+    return own;
+}
+
+/* Marks the runs of `state` that `other` lacks. The same run means other files under other bases.
+ */
+static ramet_status mark_beyond(rt_marker *marker, const rt_snapshot *state,
+                                const rt_snapshot *other, ramet_error *err) {
+    const rt_tables none = {0};
+    rt_table_changes changes = {0};
+    bool alike = other && other->bases == state->bases;
+    ramet_status status =
+        rt_tables_compare(alike ? &other->tables : &none, &state->tables, &changes, err);
+    for (size_t i = 0; i < changes.count && changes.items[i].after && status == RAMET_OK; i++) {
+        const rt_table_change *change = &changes.items[i];
+        rt_run_list runs = own_runs(change->after, change->before);
+        status = mark_runs(marker, state, change->after, &runs, err);
+    }
+    rt_free(changes.items);
     return status;
+}
+
+ramet_status rt_mark_state(rt_marker *marker, const rt_snapshot *state, ramet_error *err) {
+    const rt_snapshot *previous = marker->marked[marker->use];
+    ramet_status status = rt_capabilities_check(state->needs, marker->to_write, err);
+    if (status == RAMET_OK) status = mark_beyond(marker, state, previous, err);
+    if (status == RAMET_OK && marker->visit && previous) {
+        marker->losing = true;
+        status = mark_beyond(marker, previous, state, err);
+        marker->losing = false;
+    }
+    if (status != RAMET_OK) return status;
+    marker->marked[marker->use] = rt_ref(state);
+    rt_unref(previous);
+    return RAMET_OK;
 }
 
 typedef struct {
     rt_marker *marker;
     rt_snapshot *state;
     rt_id branch;
+    int64_t last_time_us;
     RT_VEC(rt_op) ops;
 } walk;
 
+static ramet_status unshare(walk *job, ramet_error *err) {
+    rt_snapshot *shared = job->state;
+    if (shared->object.refs == 1) return RAMET_OK;
+    ramet_status status = rt_snapshot_copy(shared, &job->state, err);
+    if (status == RAMET_OK) rt_unref(shared);
+    return status;
+}
+
 /* Applies a record's operations, and keeps them. */
-static ramet_status apply_ops(walk *job, const rt_log_record *record, ramet_error *err) {
+static ramet_status apply_ops(walk *job, const rt_log_record *record, bool *stop,
+                              ramet_error *err) {
     rt_in in = rt_in_of(record->body);
     rt_record_header header;
     ramet_status status = rt_record_header_decode(&in, &header, err);
+    *stop = status == RAMET_OK && header.time_us > job->last_time_us;
+    if (*stop) return RAMET_OK;
     if (status == RAMET_OK)
         status = rt_capabilities_check(header.needs, job->marker->to_write, err);
+    if (status == RAMET_OK) status = unshare(job, err);
     while (status == RAMET_OK && in.len > 0) {
         if (!rt_vec_push(&job->ops, (rt_op){0})) return rt_no_memory(err);
         rt_op *op = &job->ops.items[job->ops.count - 1];
@@ -179,12 +252,12 @@ static ramet_status apply_ops(walk *job, const rt_log_record *record, ramet_erro
 /* A record may bind a base after the runs that use it, so it is applied whole first. */
 static ramet_status mark_record(void *context, const rt_log_record *record,
                                 const rt_log_cursor *after, bool *stop, ramet_error *err) {
-    (void)stop;
     walk *job = context;
-    ramet_status status = apply_ops(job, record, err);
+    ramet_status status = apply_ops(job, record, stop, err);
+    if (*stop) return status;
     for (size_t i = 0; i < job->ops.count; i++) {
         rt_op *op = &job->ops.items[i];
-        if (status == RAMET_OK && op->runs.count > 0) {
+        if (status == RAMET_OK && op->runs.count > 0 && job->marker->use != RT_USE_UNKNOWN) {
             const rt_table *table = rt_snapshot_table(job->state, op->table);
             status = mark_runs(job->marker, job->state, table, &op->runs, err);
         }
@@ -192,24 +265,23 @@ static ramet_status mark_record(void *context, const rt_log_record *record,
     }
     job->ops.count = 0;
     if (status == RAMET_OK) status = rt_snapshot_advance(job->state, job->branch, record, err);
+    if (status != RAMET_OK) return status;
     job->state->cursor = *after;
-    if (status != RAMET_OK || after->position % PROGRESS_RECORDS) return status;
+    if (job->marker->passed) job->marker->passed(job->marker->context, job->state);
+    if (after->position % PROGRESS_RECORDS) return RAMET_OK;
     return rt_progress("mark", job->marker->lists.count, 0, err);
 }
 
-ramet_status rt_mark_records(rt_marker *marker, rt_snapshot **state, rt_id branch, uint64_t last,
+ramet_status rt_mark_records(rt_marker *marker, rt_snapshot **state, rt_id branch, rt_target target,
                              bool *ended, ramet_error *err) {
     rt_log_cursor cursor = rt_snapshot_cursor(*state, branch);
-    if (cursor.position >= last) return RAMET_OK;
-    walk job = {.marker = marker, .branch = branch};
+    if (cursor.position >= target.position) return RAMET_OK;
+    walk job = {marker, *state, branch, .last_time_us = target.time_us};
     rt_log *log = NULL;
     ramet_status status = rt_catalog_branch_log(marker->repo->catalog, branch, &log, err);
-    if (status == RAMET_OK) status = rt_snapshot_copy(*state, &job.state, err);
-    if (status == RAMET_OK) {
-        rt_unref(*state);
-        *state = job.state;
-        status = rt_log_read(log, &cursor, last, mark_record, &job, ended, err);
-    }
+    if (status == RAMET_OK)
+        status = rt_log_read(log, &cursor, target.position, mark_record, &job, ended, err);
+    *state = job.state;
     rt_free(job.ops.items);
     rt_unref(log);
     return status;

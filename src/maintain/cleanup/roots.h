@@ -5,15 +5,15 @@
 
 #include "maintain/cleanup/mark.h"
 
-/* The horizon of a deleted branch whose last state has expired too. */
-#define RT_HORIZON_GONE ((uint64_t)INT64_MAX)
-
 typedef struct {
     uint64_t old_horizon;
     uint64_t horizon;
     uint64_t last_expired; /* The last record that is not needed. */
-    rt_snapshot *head;     /* As far as it has been marked. NULL if the branch is gone. */
+    rt_snapshot *oldest;   /* Its first retained state. NULL if the branch is gone. */
+    rt_snapshot *head;     /* As far as it has been marked. NULL as `oldest` is. */
     bool ended;
+    bool holds_state; /* A single state of it is protected. */
+    bool sheds;       /* Its whole folder goes. */
 } rt_branch_plan;
 
 typedef struct {
@@ -28,38 +28,33 @@ typedef struct {
 typedef struct {
     rt_repo *repo;
     bool dry_run;
+    bool measures;     /* It is for du: a dry run that needs only to read the states. */
     int64_t cutoff_us; /* What stopped being current by this time expires. */
     rt_refs *refs;
     rt_inventory inventory;
     rt_marker marker;
     RT_VEC(rt_branch_plan) plans; /* One for each branch of `refs`, in order. */
-    rt_map branch_ids;            /* Their indices. */
     RT_VEC(rt_root) points;
     rt_map point_ids; /* Their indices. */
     uint64_t versions_expired;
 } rt_roots;
 
-/* Lists the store, chooses the horizons and marks. Unless `dry_run`, it ends the logs of deleted
- * branches that are about to go. `to_write` is as for a marker. */
-ramet_status rt_roots_find(rt_roots *roots, rt_repo *repo, int64_t cutoff_us, bool dry_run,
-                           bool to_write, ramet_error *err);
-/* Also protects all that `refs` and the branches' logs have gained since. */
+/* Lists the store, chooses the horizons and marks. The caller has set the members up to
+ * `cutoff_us`, and no others. Unless `dry_run`, it ends the logs of deleted branches that are about
+ * to go. */
+ramet_status rt_roots_find(rt_roots *roots, ramet_error *err);
+/* Also protects all that `refs` and the branches' logs have gained since. RAMET_EXPIRED if another
+ * cleanup has forgotten a branch meanwhile. */
 ramet_status rt_roots_update(rt_roots *roots, const rt_refs *refs, ramet_error *err);
 void rt_roots_release(rt_roots *roots);
 
+/* Adds the point if it is new. Valid until another is added; NULL if memory ran out. */
+rt_root *rt_roots_at(rt_roots *roots, rt_point point);
 /* A borrowed state, which is loaded once. */
 ramet_status rt_roots_state(rt_roots *roots, rt_point point, rt_snapshot **out, ramet_error *err);
 /* Whether it is a horizon or one of the single states. */
 bool rt_roots_protect(const rt_roots *roots, rt_point point);
 /* The head of the branch with that index, or NULL if the branch is deleted. */
 const rt_snapshot *rt_roots_living(const rt_roots *roots, size_t branch);
-
-/* Whether a merge between two living branches could have `point` as its base. */
-ramet_status rt_roots_need_base(rt_roots *roots, rt_point point, bool *needed, ramet_error *err);
-
-static inline rt_bytes rt_point_key(const rt_point *point) {
-    _Static_assert(sizeof *point == sizeof(rt_id) + sizeof(uint64_t), "a point has no padding");
-    return (rt_bytes){(const uint8_t *)point, sizeof *point};
-}
 
 #endif

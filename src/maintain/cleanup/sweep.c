@@ -1,10 +1,18 @@
 #include "maintain/cleanup/sweep.h"
 
+#include <stdio.h>
+
+#include "base/assert.h"
 #include "base/env.h"
 #include "log/expire.h"
 #include "log/frame.h"
+#include "state/trail.h"
 
-enum { REMOVE_BATCH = 1000 };
+enum {
+    REMOVE_BATCH = 1000,
+    MIN_SHED_BRANCHES = 32, /* Fewer are not worth a newer format. */
+    END_MARK_LEASES = 5
+};
 
 static bool has_records(const rt_stored_file *file) {
     return file->kind == RT_STORED_LOG && file->size > RT_FRAME_BYTES;
@@ -18,7 +26,7 @@ static void judge_history(const rt_roots *roots, size_t index) {
     for (size_t i = files.count; i-- > 0;) {
         rt_stored_file *file = &files.items[i];
         file->branch = index;
-        if (file->kind == RT_STORED_CHECKPOINT) {
+        if (file->kind == RT_STORED_CHECKPOINT || file->kind == RT_STORED_TRAIL) {
             file->doomed = file->position < plan->horizon &&
                            !rt_roots_protect(roots, (rt_point){branch, file->position});
         } else if (file->kind == RT_STORED_LOG) {
@@ -28,7 +36,41 @@ static void judge_history(const rt_roots *roots, size_t index) {
     }
 }
 
-void rt_sweep_judge(rt_roots *roots, int64_t grace_cutoff_us) {
+/* On S3 only the end mark stops a handle that has yet to hear of the deletion. Once a cleanup is
+ * past `planning`, it is too late to raise the format. */
+static void choose_shedding(rt_roots *roots, bool planning) {
+    int64_t deleted_by_us = roots->repo->storage->disk
+                                ? INT64_MAX
+                                : rt_env.now_us() - END_MARK_LEASES * RT_CATALOG_LEASE_US;
+    size_t count = 0;
+    for (size_t i = 0; i < roots->plans.count; i++) {
+        rt_branch_plan *plan = &roots->plans.items[i];
+        plan->sheds = plan->horizon == RT_HORIZON_GONE && !plan->holds_state &&
+                      roots->refs->branches[i]->deleted_us <= deleted_by_us;
+        count += plan->sheds;
+    }
+    if ((planning && count >= MIN_SHED_BRANCHES) || roots->refs->format >= RT_FORMAT_BOUNDED)
+        return;
+    for (size_t i = 0; i < roots->plans.count; i++) roots->plans.items[i].sheds = false;
+}
+
+bool rt_sweep_sheds(const rt_roots *roots) {
+    for (size_t i = 0; i < roots->plans.count; i++) {
+        if (roots->plans.items[i].sheds) return true;
+    }
+    return false;
+}
+
+/* A handle that raced with the forgetting of its branch may have made the folder again. */
+static bool goes_with_folder(const rt_roots *roots, const rt_stored_file *file) {
+    rt_id branch;
+    if (file->kind == RT_STORED_OTHER || !rt_stored_branch(file, &branch)) return false;
+    size_t index = rt_refs_branch_index(roots->refs, branch);
+    return index == SIZE_MAX ? roots->refs->format >= RT_FORMAT_BOUNDED
+                             : index < roots->plans.count && roots->plans.items[index].sheds;
+}
+
+static void judge(rt_roots *roots, int64_t grace_cutoff_us, bool planning) {
     for (size_t i = 0; i < roots->inventory.files.count; i++) {
         rt_stored_file *file = &roots->inventory.files.items[i];
         file->doomed = file->kind != RT_STORED_OTHER &&
@@ -36,6 +78,16 @@ void rt_sweep_judge(rt_roots *roots, int64_t grace_cutoff_us) {
                         (file->use == RT_USE_UNKNOWN && file->named_us < grace_cutoff_us));
     }
     for (size_t i = 0; i < roots->plans.count; i++) judge_history(roots, i);
+    choose_shedding(roots, planning);
+    for (size_t i = 0; i < roots->inventory.files.count; i++) {
+        rt_stored_file *file = &roots->inventory.files.items[i];
+        file->with_folder = goes_with_folder(roots, file);
+        file->doomed = file->doomed || file->with_folder;
+    }
+}
+
+void rt_sweep_judge(rt_roots *roots, int64_t grace_cutoff_us) {
+    judge(roots, grace_cutoff_us, false);
 }
 
 /* What has expired may be damaged, or partly deleted. Its files then wait out the grace period. */
@@ -50,10 +102,21 @@ static ramet_status mark_from(rt_roots *roots, size_t index, rt_snapshot *state,
                               ramet_error *err) {
     ramet_status status = unless_unreadable(rt_mark_state(&roots->marker, state, err));
     if (status == RAMET_OK) {
-        status = rt_mark_records(&roots->marker, &state, roots->refs->branches[index]->id,
-                                 roots->plans.items[index].last_expired, NULL, err);
+        rt_target target = RT_NEWEST;
+        target.position = roots->plans.items[index].last_expired;
+        status = rt_mark_records(&roots->marker, &state, roots->refs->branches[index]->id, target,
+                                 NULL, err);
     }
     *reached = state->point.position;
+    rt_unref(state);
+    return status;
+}
+
+/* Its last state has all that the others have. */
+static ramet_status mark_trail(rt_roots *roots, rt_point last, ramet_error *err) {
+    rt_snapshot *state = NULL;
+    ramet_status status = rt_trail_load(roots->repo, last, true, &state, err);
+    if (state) status = rt_mark_state(&roots->marker, state, err);
     rt_unref(state);
     return status;
 }
@@ -81,6 +144,9 @@ static ramet_status mark_expired(rt_roots *roots, size_t index, ramet_error *err
         if (status == RAMET_OK) status = mark_from(roots, index, rt_ref(state), &reached, err);
     }
     for (size_t i = files.count; i-- > 0 && unless_unreadable(status) == RAMET_OK;) {
+        if (files.items[i].kind == RT_STORED_TRAIL && files.items[i].doomed) {
+            status = mark_trail(roots, (rt_point){info->id, files.items[i].position}, err);
+        }
         rt_checkpoint checkpoint;
         if (!rt_checkpoint_parse(files.items[i].key, &checkpoint) ||
             checkpoint.position <= reached || checkpoint.position >= plan->horizon) {
@@ -114,17 +180,17 @@ static ramet_status mark_parts(rt_roots *roots, ramet_error *err) {
 }
 
 ramet_status rt_sweep_plan(rt_roots *roots, int64_t grace_cutoff_us, ramet_error *err) {
-    rt_sweep_judge(roots, grace_cutoff_us);
+    judge(roots, grace_cutoff_us, true);
     ramet_status status = mark_parts(roots, err);
     for (size_t i = 0; i < roots->plans.count && status == RAMET_OK; i++) {
         status = mark_expired(roots, i, err);
     }
-    rt_sweep_judge(roots, grace_cutoff_us);
+    judge(roots, grace_cutoff_us, true);
     return status;
 }
 
 static void count_file(const rt_stored_file *file, rt_file_count *counts) {
-    counts[file->kind].files++;
+    counts[file->kind].files += file->size > 0 || !file->with_folder;
     counts[file->kind].bytes += file->size;
 }
 
@@ -145,7 +211,11 @@ static ramet_status remove_kind(const rt_roots *roots, rt_stored_kind kind, rt_f
         size_t count = 0;
         for (; next < total && count < REMOVE_BATCH; next++) {
             const rt_stored_file *file = &roots->inventory.files.items[next];
-            if (!file->doomed || file->kind != kind) continue;
+            if (!file->doomed || file->kind != kind ||
+                (kind == RT_STORED_LOG && !file->with_folder))
+                continue;
+            rt_assert(file->use < RT_USE_RETAINED);
+            rt_assert(!file->with_folder || roots->refs->format >= RT_FORMAT_BOUNDED);
             keys[count++] = file->key;
             count_file(file, counts);
         }
@@ -171,7 +241,8 @@ static ramet_status expire_logs(const rt_roots *roots, rt_file_count *count, ram
         for (size_t j = 0; j < files.count && !due; j++) {
             due = has_records(&files.items[j]) && files.items[j].position <= plan->last_expired;
         }
-        if (!due) continue;
+        if (!due || plan->sheds) continue;
+        rt_assert(plan->last_expired <= roots->refs->branches[i]->horizon);
         rt_log *log = NULL;
         status = rt_catalog_branch_log(roots->repo->catalog, branch, &log, err);
         if (status == RAMET_OK) {
@@ -182,12 +253,39 @@ static ramet_status expire_logs(const rt_roots *roots, rt_file_count *count, ram
     return status;
 }
 
+static ramet_status remove_folder(rt_storage *storage, rt_id branch, ramet_error *err) {
+    static const char *const FOLDERS[] = {"log/", "checkpoints/", "trails/", ""};
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < RT_COUNT(FOLDERS) && status == RAMET_OK; i++) {
+        rt_checkpoint_path key;
+        (void)snprintf(key.text, sizeof key.text, "%s%s", rt_branch_folder(branch).text,
+                       FOLDERS[i]);
+        status = storage->ops->remove(storage, &(const char *){key.text}, 1, err);
+    }
+    return status;
+}
+
+static ramet_status remove_folders(const rt_roots *roots, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    rt_id removed = {{0}};
+    for (size_t i = 0; i < roots->inventory.files.count && status == RAMET_OK; i++) {
+        const rt_stored_file *file = &roots->inventory.files.items[i];
+        rt_id branch;
+        if (!file->with_folder || !rt_stored_branch(file, &branch) || rt_id_equal(branch, removed))
+            continue;
+        status = remove_folder(roots->repo->storage, branch, err);
+        removed = branch;
+    }
+    return status;
+}
+
 ramet_status rt_sweep(const rt_roots *roots, rt_file_count counts[RT_STORED_KINDS],
                       ramet_error *err) {
     ramet_status status = RAMET_OK;
     for (rt_stored_kind kind = 0; kind < RT_STORED_OTHER && status == RAMET_OK; kind++) {
-        status = kind == RT_STORED_LOG ? expire_logs(roots, &counts[kind], err)
-                                       : remove_kind(roots, kind, counts, err);
+        status = remove_kind(roots, kind, counts, err);
+        if (status == RAMET_OK && kind == RT_STORED_LOG)
+            status = expire_logs(roots, &counts[kind], err);
     }
-    return status;
+    return status == RAMET_OK && roots->repo->storage->disk ? remove_folders(roots, err) : status;
 }

@@ -14,6 +14,8 @@ typedef struct {
 ramet_status rt_sweep_plan(rt_roots *roots, int64_t grace_cutoff_us, ramet_error *err);
 /* Decides again, after more has been protected. */
 void rt_sweep_judge(rt_roots *roots, int64_t grace_cutoff_us);
+/* Whether any branch is to be without its folder, which takes RT_FORMAT_BOUNDED. */
+bool rt_sweep_sheds(const rt_roots *roots);
 /* Adds the doomed files to the count of their kind. */
 void rt_sweep_count(const rt_roots *roots, rt_file_count counts[RT_STORED_KINDS]);
 /* The same, deleting them. */

@@ -10,7 +10,7 @@ enum {
     SMALL_BYTES = 256 << 20,
     TINY_BYTES = 64 << 10, /* Below this, sizes say more about footers than about rows. */
     SLIVER = 64, /* A run with no more than one live row in this many is not worth keeping. */
-    CONFLICT_RETRIES = 8
+    CONFLICT_RETRIES = 32
 };
 
 static uint64_t live_bytes(const rt_run *run) {
@@ -177,14 +177,35 @@ static ramet_status rewrite_group(rt_branch *branch, const rt_snapshot *snapshot
     return status;
 }
 
-/* Sets `lost` if another writer got to some group first. */
+/* How many of the first runs hold the rows that `begun` had. Rows are in the order of their last
+ * write, so those after them came later. To chase these is to race with every flush again. */
+static size_t count_due(const rt_table *table, const rt_snapshot *begun) {
+    const rt_table *then = rt_snapshot_table(begun, table->schema->table_id);
+    size_t count = table->runs.count;
+    if (!then || then == table || then->epoch != table->epoch) return count;
+    rt_totals before = {0};
+    rt_totals now = {0};
+    rt_table_total(then, &before);
+    rt_table_total(table, &now);
+    for (; count > 0; count--) {
+        const rt_run *last = table->runs.items[count - 1];
+        if (!last->logged || last->serial < then->next_serial ||
+            now.live_rows - rt_run_live(last) < before.live_rows)
+            break;
+        now.live_rows -= rt_run_live(last);
+    }
+    return count;
+}
+
+/* Sets `lost` if another writer got to some of the first `due` runs first. */
 static ramet_status rewrite_table(rt_branch *branch, const rt_snapshot *snapshot,
-                                  const rt_table *table, rt_policy policy, uint64_t max_bytes,
-                                  rt_rewrite_counts *counts, bool *lost, ramet_error *err) {
+                                  const rt_table *table, size_t due, rt_policy policy,
+                                  uint64_t max_bytes, rt_rewrite_counts *counts, bool *lost,
+                                  ramet_error *err) {
     const rt_run_list *runs = &table->runs;
-    for (size_t first = 0; first < runs->count;) {
+    for (size_t first = 0; first < due;) {
         replacement job = {table, runs->items + first, 0, {0}};
-        job.input_count = POLICIES[policy](table, job.inputs, runs->count - first);
+        job.input_count = POLICIES[policy](table, job.inputs, due - first);
         uint64_t bytes = 0;
         for (size_t i = 0; i < job.input_count; i++) bytes += live_bytes(job.inputs[i]);
         if (job.input_count == 0 || bytes > max_bytes) {
@@ -207,6 +228,7 @@ ramet_status rt_branch_rewrite(rt_branch *branch, rt_policy policy, uint64_t max
                                rt_rewrite_counts *counts, ramet_error *err) {
     ramet_status status = rt_repo_check_writable(branch->repo, err);
     uint64_t tried_at = UINT64_MAX;
+    rt_snapshot *begun = NULL;
     bool lost = true;
     for (int tries = 0; lost && tries <= CONFLICT_RETRIES && status == RAMET_OK; tries++) {
         rt_snapshot *head = NULL;
@@ -216,13 +238,16 @@ ramet_status rt_branch_rewrite(rt_branch *branch, rt_policy policy, uint64_t max
         status = head->point.position == tried_at ? RAMET_CORRUPT
                                                   : rt_capabilities_check(head->needs, true, err);
         tried_at = head->point.position;
+        if (!begun) begun = rt_ref(head);
         lost = false;
         for (size_t i = 0; i < head->tables.count && status == RAMET_OK; i++) {
-            status = rewrite_table(branch, head, rt_tables_at(&head->tables, i), policy, max_bytes,
+            const rt_table *table = rt_tables_at(&head->tables, i);
+            status = rewrite_table(branch, head, table, count_due(table, begun), policy, max_bytes,
                                    counts, &lost, err);
         }
         rt_unref(head);
     }
+    rt_unref(begun);
     if (status != RAMET_OK || !lost) return status;
     return rt_fail(err, RAMET_CONFLICT,
                    "other writers keep replacing the rows that are to be rewritten; try again");

@@ -1,9 +1,12 @@
 #include "maintain/rewrite/maintainer.h"
 
 #include "base/env.h"
+#include "maintain/cleanup/cleanup.h"
+#include "maintain/cleanup/spare.h"
 #include "maintain/rewrite/compact.h"
 #include "maintain/rewrite/spans.h"
 #include "maintain/rewrite/vectors.h"
+#include "state/recent.h"
 
 enum {
     LOAD_BYTES = 8 << 20, /* A write of this much builds its own vector indexes. */
@@ -11,7 +14,9 @@ enum {
     BACKLOG = 256, /* Times the flush limits: a writer flushes before it may add more. */
     LAGGING = 8,   /* Times the checkpoint interval: a writer makes the checkpoint itself. */
     QUICK_BYTES = 32 << 20, /* A rewrite that closing a store will wait for. */
-    MANY_DELETIONS = 4096
+    MANY_DELETIONS = 4096,
+    DEEP_FORKS = 3, /* A branch this far from main does not count on its ancestors' checkpoints. */
+    RETRY_US = 1000 * 1000
 };
 
 struct rt_maintainer {
@@ -20,6 +25,7 @@ struct rt_maintainer {
     _Atomic uint64_t log_rows; /* As of this handle's latest commit or flush. */
     _Atomic uint64_t log_bytes;
     _Atomic uint64_t position;
+    _Atomic int64_t cleanup_asked_us;
     atomic_uint paused;
     rt_lock lock; /* Guards the rest. */
     bool wanted;  /* Another round is due. */
@@ -73,6 +79,22 @@ static ramet_status rewrite(const rt_maintainer *self, rt_policy policy, uint64_
     return status == RAMET_CONFLICT ? RAMET_OK : status;
 }
 
+/* Branches that are each forked from the one before may all be too short for a checkpoint of their
+ * own. So a deep one that has none writes one when it passes a round position. */
+static bool ends_long_chain(const rt_maintainer *self) {
+    const rt_branch *branch = self->branch;
+    rt_refs *refs = NULL;
+    if (rt_catalog_read(branch->repo->catalog, false, &refs, NULL) != RAMET_OK) return false;
+    const rt_branch_info *info = rt_refs_branch_by_id(refs, branch->id);
+    uint64_t interval = checkpoint_interval(branch);
+    bool due = info && branch->checkpoint == info->fork.position &&
+               self->position / interval > info->fork.position / interval;
+    for (int depth = 0; due && depth < DEEP_FORKS; depth++)
+        due = (info = rt_refs_branch_by_id(refs, info->fork.branch));
+    rt_unref(refs);
+    return due;
+}
+
 /* Flushes, merges what is quick to merge, and makes a checkpoint: all that keeps a store cheap to
  * open. A few rows are cheaper to carry in the checkpoint than to flush. */
 static ramet_status tidy(rt_maintainer *self, ramet_error *err) {
@@ -86,8 +108,9 @@ static ramet_status tidy(rt_maintainer *self, ramet_error *err) {
     /* A merge that keeps failing must not hold up the checkpoints. */
     ramet_error cause;
     ramet_status merged = rewrite(self, RT_POLICY_TIERS, QUICK_BYTES, &counts, &cause);
-    uint64_t slack = counts.segments_written ? 0 : checkpoint_interval(branch) / 2;
     status = rt_branch_find_checkpoint(branch, err);
+    uint64_t slack =
+        counts.segments_written || ends_long_chain(self) ? 0 : checkpoint_interval(branch) / 2;
     if (status == RAMET_OK) status = rt_branch_checkpoint(branch, slack, err);
     if (status == RAMET_OK) status = observe_head(self, err);
     if (status == RAMET_OK) set_status(self, merged, &cause);
@@ -111,6 +134,14 @@ static void run_round(rt_maintainer *self, bool own_thread) {
     rt_rewrite_counts counts = {0};
     if (own_thread) rt_progress_set(stop_if_held_up, self);
     ramet_status status = tidy(self, &error);
+    /* It is waited for, or processes that live for one commit would never finish one. It may also
+     * be what the tidying needs, on a full disk. */
+    ramet_error cause;
+    ramet_status cleaned = rt_cleanup_if_due(self->branch->repo, &cause);
+    if (cleaned != RAMET_OK && cleaned != RAMET_CANCELLED) {
+        rt_error_prefix(&cause, "cleaning up");
+        set_status(self, cleaned, &cause);
+    }
     if (own_thread) rt_progress_set(stop_if_paused, self);
     if (status == RAMET_OK && !self->paused) {
         status = rewrite(self, RT_POLICY_TIERS, UINT64_MAX, &counts, &error);
@@ -171,11 +202,29 @@ void rt_maintainer_index(rt_maintainer *maintainer) {
     request_round(maintainer);
 }
 
+/* Commits go on while a round takes a cleanup on, or fails to, so one is asked for only now and
+ * then. On S3, a schedule that another handle has set is learned of in the next round. */
+static bool wants_cleanup(rt_maintainer *self, const rt_refs *refs) {
+    if (!rt_cleanup_is_due(refs)) return false;
+    int64_t now_us = rt_env.now_us();
+    int64_t since_us = now_us - self->cleanup_asked_us;
+    if (since_us >= 0 && since_us < RETRY_US) return false;
+    self->cleanup_asked_us = now_us;
+    return true;
+}
+
 void rt_maintainer_notice(rt_maintainer *maintainer, const rt_snapshot *before,
                           const rt_snapshot *after) {
     const rt_branch *branch = maintainer->branch;
     rt_totals now = observe(maintainer, after);
-    if (!branch->repo->auto_maintain) return;
+    rt_repo *repo = branch->repo;
+    rt_refs *refs = NULL;
+    rt_recent_add(repo->recent, after, false);
+    (void)rt_catalog_read(repo->catalog, repo->storage->disk, &refs, NULL);
+    rt_spare_keep(repo, after, refs ? refs->branch_count : 1);
+    bool cleans = refs && repo->auto_maintain && wants_cleanup(maintainer, refs);
+    rt_unref(refs);
+    if (!repo->auto_maintain) return;
     rt_totals then = rt_snapshot_totals(before);
     if (now.segments > then.segments && now.segment_bytes > then.segment_bytes + LOAD_BYTES) {
         rt_maintainer_index(maintainer);
@@ -184,7 +233,7 @@ void rt_maintainer_notice(rt_maintainer *maintainer, const rt_snapshot *before,
     /* Of many processes, only the one whose commit lands on a round position need act. */
     uint64_t interval = checkpoint_interval(branch);
     uint64_t position = after->point.position;
-    if (position % interval == 0 || position > branch->checkpoint + 2 * interval ||
+    if (cleans || position % interval == 0 || position > branch->checkpoint + 2 * interval ||
         exceeds(now.log_rows, now.log_bytes, URGENT) || now.segments > then.segments ||
         now.deleted_rows > then.deleted_rows + MANY_DELETIONS) {
         request_round(maintainer);

@@ -1,4 +1,5 @@
-/* Keeps a branch healthy as it is written: flushes, merges, indexes and checkpoints, on a thread
+/* Keeps a branch healthy as it is written: flushes, merges, indexes, checkpoints and, if
+ * the store has a schedule, cleanups, on a thread
  * that runs only while there is work. An rt_object; thread-safe. */
 #ifndef RT_MAINTAIN_REWRITE_MAINTAINER_H
 #define RT_MAINTAIN_REWRITE_MAINTAINER_H

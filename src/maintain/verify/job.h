@@ -72,6 +72,8 @@ typedef struct {
     rt_refs *refs;               /* The newest catalog that was read. */
     rt_refs *walked;             /* That of the first walk. */
     RT_VEC(rt_verdict) verdicts; /* In the order of `walked->branches`. */
+    rt_map forks;                /* From each fork point to a place in the next list. */
+    RT_VEC(rt_snapshot *) fork_states; /* Each is NULL until a walk passes it. */
 
     rt_map listed; /* The names of what these lists hold. */
     RT_VEC(rt_listed_file) files;

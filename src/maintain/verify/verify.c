@@ -123,24 +123,35 @@ static ramet_status count_record(void *context, const rt_log_record *record,
     return RAMET_OK;
 }
 
+/* Reads all that is left of the store's log, which starts at a checkpoint once it has been cut. */
+static ramet_status read_catalog(rt_verify *job, const rt_identity *identity, ramet_error *err) {
+    rt_storage *storage = job->repo->storage;
+    rt_refs *start = NULL;
+    rt_log *log = NULL;
+    ramet_status status = rt_refs_first(identity->id, 0, &start, err);
+    if (status == RAMET_OK) status = rt_log_open(storage, "refs/", true, &log, err);
+    while (status == RAMET_OK) {
+        rt_log_cursor cursor = *rt_refs_cursor(start);
+        status = rt_log_read(log, &cursor, UINT64_MAX, count_record, job, NULL, err);
+        if (status != RAMET_EXPIRED) break;
+        status = rt_summary_skip(storage, identity, &start, err);
+    }
+    rt_unref(log);
+    rt_unref(start);
+    return status;
+}
+
 /* Opening skips what the summary covers, and passes over a summary that is damaged. */
 static ramet_status check_catalog(rt_verify *job, ramet_error *err) {
-    rt_storage *storage = job->repo->storage;
     rt_identity identity = {.id = rt_catalog_store_id(job->repo->catalog)};
-    rt_log_cursor cursor = rt_log_start(0);
     rt_buffer summary = {0};
     rt_refs *summed = NULL;
-    rt_log *log = NULL;
-    ramet_status status = rt_summary_get(storage, &summary, err);
+    ramet_status status = rt_summary_get(job->repo->storage, &summary, err);
     if (status == RAMET_OK) status = rt_summary_decode(&summary, &identity, &summed, err);
     if (status == RAMET_OK && summary.len && summed->position == 0) {
         status = rt_verify_history_problem(job, "refs/summary", "refs/summary is damaged", err);
     }
-    if (status == RAMET_OK) status = rt_log_open(storage, "refs/", true, &log, err);
-    if (status == RAMET_OK) {
-        status = rt_log_read(log, &cursor, UINT64_MAX, count_record, job, NULL, err);
-    }
-    rt_unref(log);
+    if (status == RAMET_OK) status = read_catalog(job, &identity, err);
     rt_unref(summed);
     rt_buffer_release(&summary);
     return rt_is_damage(status) ? rt_verify_history_problem(job, "refs/", err->message, err)
@@ -206,6 +217,8 @@ static void release_job(rt_verify *job) {
     rt_free(job->problems.items);
     rt_free(job->verdicts.items);
     rt_free(job->marks.items);
+    rt_unref_array(job->fork_states.items, job->fork_states.count);
+    rt_map_release(&job->forks);
     rt_map_release(&job->listed);
     rt_map_release(&job->problem_of);
     rt_map_release(&job->marks_of);

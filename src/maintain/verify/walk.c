@@ -1,10 +1,10 @@
 /* Visits every retained state, and checks the logs and checkpoints on the way. Past damage in a log
  * it goes on from the next checkpoint. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/env.h"
 #include "log/read.h"
-#include "maintain/cleanup/roots.h"
 #include "maintain/verify/job.h"
 #include "state/checkpoint.h"
 #include "state/operation.h"
@@ -84,6 +84,9 @@ static uint64_t checkpoint_from(const walk *self, uint64_t position) {
 
 /* Takes `state`, and makes it the current one. */
 static ramet_status arrive(walk *self, rt_snapshot *state, ramet_error *err) {
+    const uint64_t *slot = rt_map_find(&self->job->forks, rt_point_key(&state->point));
+    if (slot && !self->job->fork_states.items[*slot])
+        self->job->fork_states.items[*slot] = rt_ref(state);
     ramet_status status = self->visit(self->job, state, self->state, err);
     rt_unref(self->state);
     self->state = state;
@@ -110,14 +113,25 @@ static ramet_status pass_record(void *context, const rt_log_record *record,
     return arrive(self, next, err);
 }
 
+/* A fork starts from the state that the walk of its parent passed, so that one is not loaded again.
+ */
+static ramet_status load_start(rt_verify *job, rt_point point, rt_snapshot **out,
+                               ramet_error *err) {
+    const rt_branch_info *info = rt_refs_branch_by_id(job->refs, point.branch);
+    const uint64_t *slot = info && info->fork.position == point.position
+                               ? rt_map_find(&job->forks, rt_point_key(&info->fork))
+                               : NULL;
+    *out = slot ? rt_ref(job->fork_states.items[*slot]) : NULL;
+    return *out ? RAMET_OK : rt_repo_load_point(job->repo, point, out, err);
+}
+
 /* Visits the states from `*position` on, and leaves that at the first which it did not reach. */
 static ramet_status follow(walk *self, rt_log *log, uint64_t *position, ramet_error *err) {
     rt_verify *job = self->job;
-    rt_snapshot *start;
+    rt_snapshot *start = NULL;
     rt_unref(self->state);
     self->state = NULL;
-    ramet_status status =
-        rt_repo_load_point(job->repo, (rt_point){self->id, *position}, &start, err);
+    ramet_status status = load_start(job, (rt_point){self->id, *position}, &start, err);
     if (status == RAMET_OK) status = arrive(self, start, err);
     if (status != RAMET_OK) return status;
     const rt_verdict *verdict = &job->verdicts.items[self->branch];
@@ -179,28 +193,50 @@ static ramet_status visit_held(rt_verify *job, rt_point point, rt_state_fn visit
     return rt_is_damage(status) ? blame(job, point, false, &expired, err) : status;
 }
 
+/* In the order of their points, so that each load goes on from the one before. */
+static ramet_status visit_all_held(rt_verify *job, const rt_refs *refs, rt_state_fn visit,
+                                   ramet_error *err) {
+    rt_point *points =
+        rt_malloc_array(refs->tag_count + refs->pin_count + refs->kept_count, sizeof *points);
+    if (!points) return rt_no_memory(err);
+    size_t count = 0;
+    for (size_t i = 0; i < refs->tag_count; i++) points[count++] = refs->tags[i]->point;
+    for (size_t i = 0; i < refs->pin_count; i++) points[count++] = refs->pins[i]->point;
+    for (size_t i = 0; i < refs->kept_count; i++) points[count++] = refs->kept[i];
+    qsort(points, count, sizeof *points, rt_point_compare);
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < count && status == RAMET_OK; i++)
+        status = visit_held(job, points[i], visit, err);
+    rt_free(points);
+    return status;
+}
+
+static ramet_status start_first_walk(rt_verify *job, const rt_refs *refs, ramet_error *err) {
+    job->walked = rt_ref(refs);
+    if (!rt_vec_reserve(&job->verdicts, refs->branch_count) ||
+        !rt_vec_reserve(&job->fork_states, refs->branch_count))
+        return rt_no_memory(err);
+    job->verdicts.count = job->fork_states.count = refs->branch_count;
+    for (size_t i = 1; i < refs->branch_count; i++) {
+        uint64_t *slot = rt_map_insert(&job->forks, rt_point_key(&refs->branches[i]->fork), NULL);
+        if (!slot) return rt_no_memory(err);
+        *slot = i;
+    }
+    return RAMET_OK;
+}
+
 ramet_status rt_verify_walk(rt_verify *job, bool first, rt_state_fn visit, ramet_error *err) {
     ramet_status status = refresh(job, err);
     if (status != RAMET_OK) return status;
     rt_refs *refs = rt_ref(job->refs);
-    if (first) job->walked = rt_ref(refs);
-    if (first && !rt_vec_reserve(&job->verdicts, refs->branch_count)) status = rt_no_memory(err);
-    if (first && status == RAMET_OK) job->verdicts.count = refs->branch_count;
+    if (first) status = start_first_walk(job, refs, err);
     for (size_t i = 0; i < job->verdicts.count && status == RAMET_OK; i++) {
         walk self = {job, first, visit, i, .id = job->walked->branches[i]->id};
         status = walk_branch(&self, err);
         rt_free(self.checkpoints.items);
         rt_unref(self.state);
     }
-    for (size_t i = 0; i < refs->tag_count && status == RAMET_OK; i++) {
-        status = visit_held(job, refs->tags[i]->point, visit, err);
-    }
-    for (size_t i = 0; i < refs->pin_count && status == RAMET_OK; i++) {
-        status = visit_held(job, refs->pins[i]->point, visit, err);
-    }
-    for (size_t i = 0; i < refs->kept_count && status == RAMET_OK; i++) {
-        status = visit_held(job, refs->kept[i], visit, err);
-    }
+    if (status == RAMET_OK) status = visit_all_held(job, refs, visit, err);
     rt_unref(refs);
     return status;
 }
