@@ -410,7 +410,7 @@ RAMET_API ramet_status ramet_store_du(ramet_store *store, char **report, ramet_e
 
 typedef struct {
     size_t size;
-    bool set_older_than; /* Otherwise versions are kept for 7 days. */
+    bool set_older_than; /* Otherwise for the store's retention, or if it has none 7 days. */
     int64_t older_than_us;
     bool set_grace; /* Otherwise files that were never committed are kept for 1 day. */
     int64_t grace_us;
@@ -418,9 +418,20 @@ typedef struct {
 } ramet_cleanup_options;
 
 /* Deletes what no head, tag, pin, merge base or retained version needs, in all branches. {dry_run,
- * versions_expired, files_removed, bytes_removed, kinds: [{kind, files, bytes}]} */
+ * versions_expired, files_removed, bytes_removed, files_written, bytes_written, kinds: [{kind,
+ * files, bytes}]} */
 RAMET_API ramet_status ramet_store_cleanup(ramet_store *store, const ramet_cleanup_options *options,
                                            char **report, ramet_error *err);
+
+#define RAMET_NO_RETENTION ((int64_t)-1)
+
+/* Stores how long old versions are kept. From then on, handles that commit run cleanups by
+ * themselves. A new store has RAMET_NO_RETENTION, which turns that off. */
+RAMET_API ramet_status ramet_store_set_retention(ramet_store *store, int64_t older_than_us,
+                                                 ramet_error *err);
+RAMET_API ramet_status ramet_store_retention(ramet_store *store, int64_t *older_than_us,
+                                             ramet_error *err);
+
 /* Makes a new store at `dest` from what this handle sees; RAMET_EXISTS if anything is there.
  * {uri, source_version, pin, files_copied, bytes_copied, warnings: [text...]} */
 RAMET_API ramet_status ramet_store_clone(ramet_store *store, const char *dest, bool deep,

@@ -146,15 +146,34 @@ ramet_status cli_repack(cli_call *call, ramet_error *err) {
     return report_on(call, CLI_WRITE, repack, err);
 }
 
+/* Turning the retention off must not be followed by a cleanup that keeps less than it did. */
+static ramet_status stop_keeping(cli_call *call, ramet_error *err) {
+    if (cli_given(call, OPT_OLDER_THAN) || cli_given(call, OPT_GRACE) ||
+        cli_given(call, OPT_DRY_RUN)) {
+        return cli_fail(err, CLI_USAGE, "--keep off cleans nothing up, so give it alone");
+    }
+    ramet_status status = cli_open_store(call, CLI_WRITE, err);
+    return status == RAMET_OK ? ramet_store_set_retention(call->store, RAMET_NO_RETENTION, err)
+                              : status;
+}
+
 ramet_status cli_cleanup(cli_call *call, ramet_error *err) {
+    const char *keep = cli_value(call, OPT_KEEP);
+    if (keep && strcmp(keep, "off") == 0) return stop_keeping(call, err);
     ramet_cleanup_options options = {.size = sizeof options,
-                                     .set_older_than = cli_given(call, OPT_OLDER_THAN),
+                                     .set_older_than = keep || cli_given(call, OPT_OLDER_THAN),
                                      .set_grace = cli_given(call, OPT_GRACE),
                                      .dry_run = cli_given(call, OPT_DRY_RUN)};
     char *report = NULL;
-    ramet_status status = cli_parse_age(call, OPT_OLDER_THAN, &options.older_than_us, err);
+    int64_t keep_us = 0;
+    ramet_status status = cli_parse_age(call, OPT_KEEP, &keep_us, err);
+    if (!cli_given(call, OPT_OLDER_THAN)) options.older_than_us = keep_us;
+    if (status == RAMET_OK)
+        status = cli_parse_age(call, OPT_OLDER_THAN, &options.older_than_us, err);
     if (status == RAMET_OK) status = cli_parse_age(call, OPT_GRACE, &options.grace_us, err);
     if (status == RAMET_OK) status = cli_open_store(call, CLI_WRITE, err);
+    if (status == RAMET_OK && keep && !options.dry_run)
+        status = ramet_store_set_retention(call->store, keep_us, err);
     if (status == RAMET_OK) status = ramet_store_cleanup(call->store, &options, &report, err);
     return print_any(call, status, report, err);
 }

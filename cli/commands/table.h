@@ -53,6 +53,7 @@ typedef enum {
     OPT_ON_CONFLICT,
     OPT_OLDER_THAN,
     OPT_GRACE,
+    OPT_KEEP,
     OPT_DRY_RUN,
     OPT_FULL,
     OPT_DEEP,

@@ -210,6 +210,24 @@ static PyObject *store_cleanup(PyObject *self, PyObject *args) {
     return rt_py_finish_report(&call, ok);
 }
 
+static PyObject *store_set_retention(PyObject *self, PyObject *args) {
+    rt_py_call call;
+    rt_py_init(&call);
+    long long older_than_us = 0;
+    bool ok = PyArg_ParseTuple(args, "L", &older_than_us) && rt_py_enter(&call, self) &&
+              rt_py_leave(&call, ramet_store_set_retention(call.object, older_than_us, &call.err));
+    return rt_py_finish(&call, ok ? Py_NewRef(Py_None) : NULL);
+}
+
+static PyObject *store_retention(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    rt_py_call call;
+    rt_py_init(&call);
+    int64_t older_than_us = 0;
+    bool ok = rt_py_enter(&call, self) &&
+              rt_py_leave(&call, ramet_store_retention(call.object, &older_than_us, &call.err));
+    return rt_py_finish(&call, ok ? PyLong_FromLongLong(older_than_us) : NULL);
+}
+
 static PyObject *store_clone(PyObject *self, PyObject *args) {
     rt_py_call call;
     rt_py_init(&call);
@@ -294,6 +312,8 @@ PyMethodDef rt_py_store_methods[] = {
     {"tag", store_tag, METH_VARARGS, NULL},
     {"merge", store_merge, METH_VARARGS, NULL},
     {"cleanup", store_cleanup, METH_VARARGS, NULL},
+    {"set_retention", store_set_retention, METH_VARARGS, NULL},
+    {"retention", store_retention, METH_NOARGS, NULL},
     {"clone", store_clone, METH_VARARGS, NULL},
     {"create_table", store_create_table, METH_VARARGS, NULL},
     {"import_source", rt_py_store_import, METH_VARARGS, NULL},

@@ -344,17 +344,28 @@ class Store:
 
     def cleanup(
         self,
-        older_than: timedelta = timedelta(days=7),
+        older_than: timedelta | None = None,
         dry_run: bool = False,
         *,
         grace: timedelta | None = None,
     ) -> Report:
         """Delete what only versions older than `older_than` need.
 
+        That is by default the store's retention, or if it has none 7 days.
         Files that were never committed are kept for `grace`, by default one day.
         """
         options = (microseconds("older_than", older_than), microseconds("grace", grace), dry_run)
         return dict(json.loads(self._handle.cleanup(options)))
+
+    def set_retention(self, older_than: timedelta | None) -> None:
+        """Have handles that commit run `cleanup(older_than)` by themselves. None turns that off."""
+        self._handle.set_retention(microseconds("the retention", older_than))
+
+    @property
+    def retention(self) -> timedelta | None:
+        """What `set_retention` stored."""
+        count = self._handle.retention()
+        return None if count < 0 else timedelta(microseconds=count)
 
     def clone(self, dest: Location, deep: bool = False) -> Store:
         """Make a new store from what this handle sees. Unless `deep`, it refers to this one."""

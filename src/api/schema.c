@@ -1,5 +1,6 @@
 /* Creating, dropping and changing tables. */
 #include "api/handles.h"
+#include "maintain/cleanup/spare.h"
 #include "search/ivf/cover.h"
 #include "segment/write.h"
 #include "state/alter.h"
@@ -48,7 +49,13 @@ ramet_status ramet_store_drop_table(ramet_store *store, const char *name,
                                     ramet_error *err) {
     rt_write write = {
         .operation = "drop table", .options = options, .plan = plan_drop, .context = (void *)name};
-    return rt_store_write(store, write, commit, err);
+    rt_spare spare;
+    ramet_status status;
+    err = rt_spare_start(&spare, store->branch->repo, err);
+    do {
+        status = rt_store_write(store, write, commit, err);
+    } while (rt_spare_retry(&spare, status));
+    return status;
 }
 
 typedef struct {

@@ -15,6 +15,7 @@ static void destroy_branch(void *object) {
 
 ramet_status rt_branch_open(rt_repo *repo, const rt_branch_info *info, const rt_snapshot *start,
                             rt_branch **out, ramet_error *err) {
+    if (!info) return rt_fail(err, RAMET_EXPIRED, "a cleanup has removed that branch");
     rt_branch *branch = rt_object_new(sizeof *branch, destroy_branch);
     if (!branch) return rt_no_memory(err);
     rt_lock_init(&branch->lock, NULL);
@@ -54,20 +55,34 @@ ramet_status rt_branch_deleted(const rt_branch *branch, ramet_error *err) {
     return rt_fail(err, RAMET_NOT_FOUND, "branch \"%s\" was deleted", branch->name);
 }
 
+ramet_status rt_branch_check_listed(const rt_branch *branch, bool fresh, ramet_error *err) {
+    rt_catalog *catalog = branch->repo->catalog;
+    if (rt_id_equal(branch->id, rt_catalog_store_id(catalog))) return RAMET_OK;
+    rt_refs *refs = NULL;
+    ramet_status status = fresh ? rt_catalog_read(catalog, true, &refs, err)
+                                : rt_catalog_read_recent(catalog, &refs, err);
+    if (status != RAMET_OK) return status;
+    const rt_branch_info *info = rt_refs_branch_by_id(refs, branch->id);
+    if (!info || info->deleted_us) status = rt_branch_deleted(branch, err);
+    rt_unref(refs);
+    return status;
+}
+
 /* For a handle that slept through a cleanup. */
 static ramet_status reload(rt_branch *branch, rt_snapshot **out, ramet_error *err) {
-    rt_refs *refs = NULL;
-    ramet_status status = rt_catalog_read(branch->repo->catalog, true, &refs, err);
-    const rt_branch_info *info = refs ? rt_refs_branch_by_id(refs, branch->id) : NULL;
-    if (info && info->deleted_us) status = rt_branch_deleted(branch, err);
-    rt_unref(refs);
+    ramet_status status = rt_branch_check_listed(branch, true, err);
     if (status != RAMET_OK) return status;
     return rt_repo_load(branch->repo, branch->id, RT_NEWEST, out, NULL, err);
 }
 
 static ramet_status catch_up(rt_branch *branch, rt_snapshot **head, ramet_error *err) {
     bool ended = false;
-    ramet_status status = rt_snapshot_replay(head, branch->log, branch->id, RT_NEWEST, &ended, err);
+    /* Before, so that no folder is made again for the branch, and after, for what came between. */
+    ramet_status status = rt_branch_check_listed(branch, false, err);
+    if (status != RAMET_OK) return status;
+    status = rt_snapshot_replay(head, branch->log, branch->id, RT_NEWEST, &ended, err);
+    ramet_status listed = rt_branch_check_listed(branch, false, err);
+    if (listed != RAMET_OK) return listed;
     if (status == RAMET_EXPIRED) {
         rt_unref(*head);
         *head = NULL;

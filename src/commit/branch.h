@@ -35,6 +35,10 @@ void rt_branch_publish(rt_branch *branch, const rt_snapshot *snapshot);
 /* The error for a branch that was deleted. */
 ramet_status rt_branch_deleted(const rt_branch *branch, ramet_error *err);
 
+/* Gives that error if the catalog says so: the newest, or unless `fresh` a recent one. The end mark
+ * in the branch's log says so too, but only until a cleanup removes the folder. */
+ramet_status rt_branch_check_listed(const rt_branch *branch, bool fresh, ramet_error *err);
+
 /* How often a writer tries for the log's next position before it gives up. */
 enum { RT_COMMIT_ATTEMPTS = 10000 };
 

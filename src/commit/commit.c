@@ -145,6 +145,8 @@ static ramet_status plan_locked(const rt_branch *branch, pending *commit, const 
     }
     if (status != RAMET_OK || draft->encoded.len == 0) return status;
     status = rt_draft_check_barrier(branch->repo, draft, commit->err);
+    if (status == RAMET_OK)
+        status = rt_ancestry_prune(&draft->snapshot->absorbed, branch->repo->catalog, commit->err);
     return status == RAMET_OK ? make_record(branch, commit) : status;
 }
 
@@ -342,6 +344,7 @@ ramet_status rt_branch_write(rt_branch *branch, const rt_write *write, ramet_com
         .write = write, .id = rt_id_is_zero(write->id) ? rt_id_timed() : write->id, .err = err};
     ramet_status status = rt_repo_check_writable(branch->repo, err);
     if (status == RAMET_OK) status = check_text(write->options, err);
+    if (status == RAMET_OK) status = rt_branch_check_listed(branch, false, err);
     if (status == RAMET_OK) status = plan_and_commit(branch, &self);
     rt_assert(status != RAMET_OK || self.after);
 

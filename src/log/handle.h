@@ -55,8 +55,9 @@ struct rt_log {
 
     /* These belong to the holder of the lock. */
     uint64_t locked_generation;
-    bool inspected;   /* It has checked the log's end, and corrected the page. */
-    uint64_t process; /* Its id, once that is needed. */
+    int64_t file_made_us; /* When it last made a file because one was full; or 0. */
+    bool inspected;       /* It has checked the log's end, and corrected the page. */
+    uint64_t process;     /* Its id, once that is needed. */
     rt_wait wait;
     rt_turns turns;
 };

@@ -169,6 +169,17 @@ static ramet_status put_file(rt_log *log, const rt_log_cursor *cursor, rt_bytes 
     return find_winner(log, cursor, bytes, status == RAMET_IN_DOUBT, err);
 }
 
+/* A file expires whole, and takes all its room from the start. So where one took long to fill, the
+ * next is no larger, or is smaller. Gives how much of `filled` is to count. */
+static uint64_t discount(rt_log *log, uint64_t filled) {
+    const int64_t slow_us = (int64_t)20 * 60 * 1000 * 1000;
+    int64_t now_us = rt_env.now_us();
+    int64_t took_us = log->file_made_us ? now_us - log->file_made_us : 0;
+    log->file_made_us = now_us;
+    if (took_us > 2 * slow_us * GROWTH) filled /= GROWTH;
+    return took_us > slow_us ? filled / GROWTH : filled;
+}
+
 /* The size of a file that starts with `work`, or 0 if it is to hold nothing else. */
 static uint64_t plan_file(const rt_log *log, uint64_t filled, const batch *work) {
     if (!log->storage->disk || work->last_kind == RT_FRAME_END) return 0;
@@ -220,7 +231,7 @@ static ramet_status add(rt_log *log, rt_log_cursor *cursor, const batch *work, b
     } else if (status == RAMET_OK) {
         if (file) status = seal(log, file, cursor, err);
         if (status == RAMET_OK)
-            status = write_file(log, &end, *work, file ? cursor->offset : 0, err);
+            status = write_file(log, &end, *work, file ? discount(log, cursor->offset) : 0, err);
     }
     rt_unref(file);
     /* The caller will look in the log, and must find there whatever has landed. */

@@ -208,7 +208,7 @@ ramet_status rt_op_apply(const rt_op *op, rt_snapshot *snapshot, ramet_error *er
     switch (op->kind) {
     case RT_OP_CREATE: return apply_create(snapshot, op, err);
     case RT_OP_BIND: return apply_bind(snapshot, op, err);
-    case RT_OP_ABSORB: return rt_snapshot_absorb(snapshot, op->point, err);
+    case RT_OP_ABSORB: return rt_ancestry_add(&snapshot->absorbed, op->point, err);
     case RT_OP_BARRIER:
         snapshot->barrier = snapshot->point.position + 1;
         snapshot->grace_cutoff_us = RT_MAX(snapshot->grace_cutoff_us, (int64_t)op->number);
@@ -244,7 +244,7 @@ ramet_status rt_snapshot_advance(rt_snapshot *snapshot, rt_id branch, const rt_l
         status = note_commit(snapshot, record->id, encoded, err);
     }
     if (status == RAMET_OK && !rt_id_equal(snapshot->point.branch, branch)) {
-        status = rt_snapshot_absorb(snapshot, snapshot->point, err);
+        status = rt_ancestry_add(&snapshot->absorbed, snapshot->point, err);
     }
     snapshot->point = (rt_point){branch, snapshot->point.position + 1};
     snapshot->version = header.version;

@@ -226,16 +226,7 @@ static ramet_status decode_links(rt_in *in, rt_snapshot *snapshot, ramet_error *
         status = bind.location ? rt_op_apply(&bind, snapshot, err) : rt_no_memory(err);
         rt_op_release(&bind);
     }
-    size_t count = rt_get_count(in, sizeof(rt_id));
-    if (status != RAMET_OK || count == 0) return status;
-    rt_ancestry *absorbed = rt_object_new(sizeof *absorbed + count * sizeof(rt_point), NULL);
-    if (!absorbed) return rt_no_memory(err);
-    for (; absorbed->count < count; absorbed->count++) {
-        absorbed->points[absorbed->count].branch = rt_get_id(in);
-        absorbed->points[absorbed->count].position = rt_get_varint(in);
-    }
-    snapshot->absorbed = absorbed;
-    return RAMET_OK;
+    return status == RAMET_OK ? rt_ancestry_decode(in, &snapshot->absorbed, err) : status;
 }
 
 static ramet_status decode_snapshot(reading *job, rt_snapshot *snapshot, ramet_error *err) {
@@ -257,6 +248,21 @@ static ramet_status decode_snapshot(reading *job, rt_snapshot *snapshot, ramet_e
         status = decode_table(job, snapshot, err);
     if (status == RAMET_OK) status = rt_in_status(in, "its content", err);
     return status == RAMET_INVALID ? RAMET_CORRUPT : status;
+}
+
+ramet_status rt_checkpoint_decode(rt_repo *repo, rt_bytes bytes, rt_snapshot **out,
+                                  ramet_error *err) {
+    reading job = {.repo = repo, .file.bytes = {(uint8_t *)bytes.data, bytes.len, NULL}};
+    rt_snapshot *snapshot = NULL;
+    ramet_status status = decode_preamble(&job.file, err);
+    if (status == RAMET_OK && job.file.parts.count > 0)
+        status = rt_fail(err, RAMET_CORRUPT, "its checkpoint has parts");
+    if (status == RAMET_OK) status = rt_snapshot_empty(repo->bases, &snapshot, err);
+    if (status == RAMET_OK) status = decode_snapshot(&job, snapshot, err);
+    if (status == RAMET_OK) *out = rt_ref(snapshot);
+    rt_unref(snapshot);
+    rt_checkpoint_close(&job.file);
+    return status;
 }
 
 ramet_status rt_checkpoint_read(rt_repo *repo, const rt_checkpoint *checkpoint, rt_snapshot **out,

@@ -40,5 +40,10 @@ ramet_status rt_checkpoint_each_part(rt_repo *repo, const rt_checkpoint *checkpo
 /* Stores a snapshot under the branch of its point, after making that durable. */
 ramet_status rt_checkpoint_write(rt_repo *repo, const rt_snapshot *snapshot, bool self_contained,
                                  ramet_error *err);
+/* The bytes of a self-contained one, for keeping elsewhere, and the way back. */
+ramet_status rt_checkpoint_encode(rt_repo *repo, const rt_snapshot *snapshot, rt_buf *out,
+                                  ramet_error *err);
+ramet_status rt_checkpoint_decode(rt_repo *repo, rt_bytes bytes, rt_snapshot **out,
+                                  ramet_error *err);
 
 #endif

@@ -112,14 +112,11 @@ static ramet_status encode_body(writing *job, const rt_snapshot *snapshot, ramet
         rt_put_id(out, snapshot->bases->bindings[i].id);
         rt_put_string(out, snapshot->bases->bindings[i].location);
     }
-    size_t absorbed = snapshot->absorbed ? snapshot->absorbed->count : 0;
-    rt_put_varint(out, absorbed);
-    for (size_t i = 0; i < absorbed; i++) {
-        rt_put_id(out, snapshot->absorbed->points[i].branch);
-        rt_put_varint(out, snapshot->absorbed->points[i].position);
-    }
+    rt_ancestry *absorbed = rt_ref(snapshot->absorbed);
+    ramet_status status = rt_ancestry_prune(&absorbed, job->repo->catalog, err);
+    rt_ancestry_encode(absorbed, out);
+    rt_unref(absorbed);
     rt_put_varint(out, snapshot->tables.count);
-    ramet_status status = RAMET_OK;
     for (size_t i = 0; i < snapshot->tables.count && status == RAMET_OK; i++) {
         status = encode_table(job, rt_tables_at(&snapshot->tables, i), err);
     }
@@ -138,6 +135,15 @@ static ramet_status encode_file(const writing *job, const rt_snapshot *snapshot,
     rt_digest digest = rt_hash128(out->data, out->len);
     rt_put(out, &digest, sizeof digest);
     return rt_buf_status(out, err);
+}
+
+ramet_status rt_checkpoint_encode(rt_repo *repo, const rt_snapshot *snapshot, rt_buf *out,
+                                  ramet_error *err) {
+    writing job = {.repo = repo, .self_contained = true};
+    ramet_status status = encode_body(&job, snapshot, err);
+    if (status == RAMET_OK) status = encode_file(&job, snapshot, out, err);
+    rt_buf_release(&job.body);
+    return status;
 }
 
 ramet_status rt_checkpoint_write(rt_repo *repo, const rt_snapshot *snapshot, bool self_contained,

@@ -5,12 +5,15 @@
 #include "log/sync.h"
 #include "state/checkpoint.h"
 #include "state/operation.h"
+#include "state/recent.h"
+#include "state/trail.h"
 #include "storage/watch.h"
 
 enum { DEFAULT_MEMORY_BYTES = 256 << 20 };
 
 static void destroy_repo(void *object) {
     rt_repo *repo = object;
+    rt_unref(repo->recent);
     rt_unref(repo->bases);
     rt_unref(repo->catalog);
     rt_unref(repo->storage);
@@ -33,7 +36,9 @@ ramet_status rt_repo_open_as(const char *uri, const rt_identity *unpublished,
     repo->memory_bytes =
         options->memory_bytes ? options->memory_bytes : RT_MIN(share, DEFAULT_MEMORY_BYTES);
     bool create = !options->no_create && !options->read_only;
-    ramet_status status = rt_storage_open(uri, config, &repo->storage, err);
+    repo->recent = rt_recent_new();
+    ramet_status status =
+        repo->recent ? rt_storage_open(uri, config, &repo->storage, err) : rt_no_memory(err);
     if (status == RAMET_OK) {
         repo->storage->lock_timeout_us = options->lock_timeout_us;
         status = unpublished
@@ -111,9 +116,11 @@ static ramet_status load_step(void *context, size_t index, ramet_error *err) {
 }
 
 /* Reads the newest checkpoint within `target` that can be read; NULL if there is none. `damage`
- * gets the error of any that was passed over as damaged. */
+ * gets the error of any that was passed over as damaged. A recent state that is no older serves in
+ * its place. `began` gets the checkpoint's position, or 0. */
 static ramet_status read_nearest(rt_repo *repo, rt_log *hinted, rt_id branch, rt_target target,
-                                 rt_snapshot **out, ramet_error *damage, ramet_error *err) {
+                                 rt_snapshot **out, uint64_t *began, ramet_error *damage,
+                                 ramet_error *err) {
     for (uint64_t missed = 0;; hinted = NULL) {
         rt_checkpoint checkpoint;
         bool found;
@@ -121,7 +128,10 @@ static ramet_status read_nearest(rt_repo *repo, rt_log *hinted, rt_id branch, rt
         *out = NULL;
         ramet_status status =
             rt_checkpoint_find(repo, hinted, branch, target, &checkpoint, &found, err);
-        if (status != RAMET_OK || !found) return status;
+        if (status != RAMET_OK) return status;
+        *began = found ? checkpoint.position : 0;
+        *out = rt_recent_find(repo->recent, branch, *began, target);
+        if (*out || !found) return RAMET_OK;
         bool ahead = hinted && repo->storage->remote && checkpoint.position < target.position;
         loading job = {repo, &checkpoint, hinted, target.position, out};
         status = ahead ? rt_parallel(RT_POOL_IO, 2, load_step, &job, &cause)
@@ -147,6 +157,21 @@ static ramet_status load_origin(rt_repo *repo, const rt_branch_info *info, rt_ta
     return rt_repo_load(repo, info->fork.branch, target, out, NULL, err);
 }
 
+/* Sets `*out` to the state at the very position of `target` if a trail has it, and else to NULL. */
+static ramet_status load_trail(rt_repo *repo, rt_id branch, rt_target target, bool search,
+                               rt_snapshot **out, ramet_error *err) {
+    rt_unref(*out);
+    *out = NULL;
+    if (target.position == UINT64_MAX) return RAMET_OK;
+    ramet_status status =
+        rt_trail_load(repo, (rt_point){branch, target.position}, search, out, err);
+    if (*out && ((*out)->version > target.version || (*out)->time_us > target.time_us)) {
+        rt_unref(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
 static ramet_status load_through(rt_repo *repo, const rt_branch_info *info, rt_log *log,
                                  rt_target target, rt_snapshot **out, uint64_t *began,
                                  ramet_error *err) {
@@ -154,12 +179,12 @@ static ramet_status load_through(rt_repo *repo, const rt_branch_info *info, rt_l
     ramet_status status = damage ? RAMET_OK : rt_no_memory(err);
     rt_snapshot *snapshot = NULL;
     *began = UINT64_MAX;
+    if (status == RAMET_OK) status = load_trail(repo, info->id, target, false, &snapshot, err);
     /* A cleanup can expire the log from under a load, but it first leaves a newer checkpoint. */
-    for (rt_log *hinted = log; status == RAMET_OK; hinted = NULL) {
+    for (rt_log *hinted = log; status == RAMET_OK && !snapshot; hinted = NULL) {
         uint64_t before = *began;
-        status = read_nearest(repo, hinted, info->id, target, &snapshot, damage, err);
+        status = read_nearest(repo, hinted, info->id, target, &snapshot, began, damage, err);
         if (status != RAMET_OK) break;
-        *began = snapshot ? snapshot->point.position : 0;
         if (!snapshot) status = load_origin(repo, info, target, &snapshot, err);
         if (status == RAMET_OK && snapshot->point.position >= info->fork.position) {
             status = rt_snapshot_replay(&snapshot, log, info->id, target, NULL, err);
@@ -168,6 +193,10 @@ static ramet_status load_through(rt_repo *repo, const rt_branch_info *info, rt_l
         rt_unref(snapshot);
         snapshot = NULL;
         status = RAMET_OK;
+    }
+    if (status == RAMET_EXPIRED) {
+        ramet_status found = load_trail(repo, info->id, target, true, &snapshot, err);
+        if (found != RAMET_OK || snapshot) status = found;
     }
     if (status == RAMET_EXPIRED && damage->message[0]) {
         status = rt_fail(err, RAMET_CORRUPT, "%s", damage->message);
@@ -191,6 +220,30 @@ static ramet_status find_branch(rt_repo *repo, rt_id id, rt_refs **refs,
                    rt_id_format(id).text);
 }
 
+/* A cleanup removes the whole folder of a branch that is gone, whose log then seems damaged or
+ * short. Takes the `status` of a load that failed, or that ended before its target. */
+static ramet_status unless_removed(rt_repo *repo, rt_id branch, rt_target target,
+                                   ramet_status status, ramet_error *err) {
+    if (rt_id_equal(branch, repo->bases->own) || (status != RAMET_OK && status != RAMET_CORRUPT))
+        return status;
+    bool exact = target.position != UINT64_MAX && target.version == UINT64_MAX &&
+                 target.time_us == INT64_MAX;
+    rt_refs *refs = NULL;
+    ramet_status read = exact || status != RAMET_OK
+                            ? rt_catalog_read(repo->catalog, true, &refs, err)
+                            : rt_catalog_read_recent(repo->catalog, &refs, err);
+    if (read != RAMET_OK) return read;
+    const rt_branch_info *info = rt_refs_branch_by_id(refs, branch);
+    bool held = target.position < RT_HORIZON_GONE &&
+                rt_refs_retains(refs, (rt_point){branch, target.position});
+    if (!info || (info->horizon == RT_HORIZON_GONE && !held)) {
+        status = rt_fail(err, RAMET_EXPIRED, "a cleanup has removed the deleted branch %s",
+                         rt_id_format(branch).text);
+    }
+    rt_unref(refs);
+    return status;
+}
+
 ramet_status rt_repo_load(rt_repo *repo, rt_id branch, rt_target target, rt_snapshot **out,
                           uint64_t *checkpoint, ramet_error *err) {
     rt_refs *refs = NULL;
@@ -199,8 +252,13 @@ ramet_status rt_repo_load(rt_repo *repo, rt_id branch, rt_target target, rt_snap
     uint64_t began = 0;
     ramet_status status = find_branch(repo, branch, &refs, &info, err);
     if (status == RAMET_OK) status = rt_catalog_branch_log(repo->catalog, branch, &log, err);
-    if (status == RAMET_OK) status = load_through(repo, info, log, target, out, &began, err);
+    rt_snapshot *state = NULL;
+    if (status == RAMET_OK) status = load_through(repo, info, log, target, &state, &began, err);
+    if (!state || state->point.position < target.position)
+        status = unless_removed(repo, branch, target, status, err);
     if (status == RAMET_OK && checkpoint) *checkpoint = RT_MAX(began, info->fork.position);
+    if (status == RAMET_OK) *out = rt_ref(state);
+    rt_unref(state);
     rt_unref(log);
     rt_unref(refs);
     return status;

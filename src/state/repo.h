@@ -4,11 +4,15 @@
 
 #include "state/snapshot.h"
 
+typedef struct rt_recent rt_recent;
+
 typedef struct {
     rt_object object;
     rt_storage *storage;
     rt_catalog *catalog;
     rt_bases *bases; /* Without bindings. */
+    rt_recent *recent;
+    _Atomic uint64_t spare_bytes; /* That the disk was last known to hold in reserve. */
     bool read_only;
     bool sync;
     bool auto_maintain;

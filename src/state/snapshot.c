@@ -76,38 +76,9 @@ ramet_status rt_snapshot_find(const rt_snapshot *snapshot, const char *name, con
     return RAMET_NOT_FOUND;
 }
 
-static size_t ancestor_index(const rt_ancestry *ancestry, rt_id branch) {
-    size_t index = 0;
-    while (ancestry && index < ancestry->count &&
-           !rt_id_equal(ancestry->points[index].branch, branch)) {
-        index++;
-    }
-    return index;
-}
-
-static uint64_t ancestor_position(const rt_ancestry *ancestry, rt_id branch) {
-    size_t index = ancestor_index(ancestry, branch);
-    return ancestry && index < ancestry->count ? ancestry->points[index].position : 0;
-}
-
 uint64_t rt_snapshot_absorbed(const rt_snapshot *snapshot, rt_id branch) {
     if (rt_id_equal(snapshot->point.branch, branch)) return snapshot->point.position;
-    return ancestor_position(snapshot->absorbed, branch);
-}
-
-ramet_status rt_snapshot_absorb(rt_snapshot *snapshot, rt_point point, ramet_error *err) {
-    const rt_ancestry *old = snapshot->absorbed;
-    if (ancestor_position(old, point.branch) >= point.position) return RAMET_OK;
-    size_t old_count = old ? old->count : 0;
-    size_t index = ancestor_index(old, point.branch);
-    rt_ancestry *grown = rt_object_new(sizeof *grown + (old_count + 1) * sizeof point, NULL);
-    if (!grown) return rt_no_memory(err);
-    if (old) rt_copy(grown->points, old->points, old_count * sizeof point);
-    grown->points[index] = point;
-    grown->count = RT_MAX(old_count, index + 1);
-    rt_unref(old);
-    snapshot->absorbed = grown;
-    return RAMET_OK;
+    return rt_ancestry_position(snapshot->absorbed, branch);
 }
 
 rt_totals rt_snapshot_totals(const rt_snapshot *snapshot) {

@@ -6,7 +6,7 @@
 #define RT_STATE_SNAPSHOT_H
 
 #include "arrow/select.h"
-#include "log/catalog.h"
+#include "state/ancestry.h"
 #include "state/tables.h"
 
 /* Features that a build must know to read, or to write and maintain, a snapshot. */
@@ -27,13 +27,6 @@ enum {
     RT_CAN_GROWN_STRUCTS = 1 << 8, /* Structs with more fields than stored rows have. */
 };
 
-/* The newest position absorbed from each other branch. Immutable and shared. */
-typedef struct {
-    rt_object object;
-    size_t count;
-    rt_point points[];
-} rt_ancestry;
-
 typedef struct {
     rt_object object;
     rt_point point;
@@ -43,9 +36,9 @@ typedef struct {
     rt_buffer commit; /* That version's id, then its record's header; empty at version 0. */
     rt_capabilities needs;
     const rt_bases *bases;
-    const rt_ancestry *absorbed; /* May be NULL. */
-    uint64_t barrier;            /* The position of the newest cleanup barrier. */
-    int64_t grace_cutoff_us;     /* Uncommitted files named before this may have been removed. */
+    rt_ancestry *absorbed;
+    uint64_t barrier;        /* The position of the newest cleanup barrier. */
+    int64_t grace_cutoff_us; /* Uncommitted files named before this may have been removed. */
     rt_tables tables;
 } rt_snapshot;
 
@@ -68,8 +61,9 @@ ramet_status rt_capabilities_check(rt_capabilities needs, bool to_write, ramet_e
 
 /* The newest position of `branch` whose changes the snapshot has seen, its own included; or 0. */
 uint64_t rt_snapshot_absorbed(const rt_snapshot *snapshot, rt_id branch);
-/* Notes `point` in an unshared snapshot. */
-ramet_status rt_snapshot_absorb(rt_snapshot *snapshot, rt_point point, ramet_error *err);
+static inline bool rt_snapshot_has_absorbed(const rt_snapshot *snapshot, rt_point point) {
+    return rt_snapshot_absorbed(snapshot, point.branch) >= point.position;
+}
 
 rt_totals rt_snapshot_totals(const rt_snapshot *snapshot);
 

@@ -119,7 +119,8 @@ struct rt_storage_ops {
      * ending in "/") whose keys come after `after` (or NULL). An absent folder is empty. */
     ramet_status (*list)(rt_storage *storage, const char *folder, const char *after, size_t limit,
                          rt_list_fn visit, void *context, ramet_error *err);
-    /* Absent keys are no error. */
+    /* Absent keys are no error. On a disk, one that ends in "/" is a folder, which goes if empty.
+     */
     ramet_status (*remove)(rt_storage *storage, const char *const *keys, size_t count,
                            ramet_error *err);
     /* Gives the local file `path` the durable name `key` too, copying nothing. RAMET_UNSUPPORTED
@@ -130,6 +131,9 @@ struct rt_storage_ops {
 /* On a disk, `put` first writes "<UUIDv7 in hex>.tmp" beside its key. Listings show such files, and
  * a crash leaves them behind. This tells one, and gives its id unless `id` is NULL. */
 bool rt_storage_is_temporary(const char *key, rt_id *id);
+
+/* What the message of a RAMET_IO says when that is the cause. */
+#define RT_STORAGE_FULL "the disk is full"
 
 /* The object with which a remote back end tests conditional writes. It precedes a store's first
  * file.

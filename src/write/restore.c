@@ -1,15 +1,17 @@
 #include "write/restore.h"
 
+static ramet_status absorb(void *draft, rt_point point, ramet_error *err) {
+    return rt_draft_absorb(draft, point, err);
+}
+
 ramet_status rt_draft_draw_on(rt_draft *draft, const rt_snapshot *source, ramet_error *err) {
     draft->has_source = true;
     draft->source = source->point;
     rt_draft_require(draft, source->needs);
     ramet_status status = rt_draft_bind(draft, source->bases, err);
     if (status == RAMET_OK) status = rt_draft_absorb(draft, source->point, err);
-    for (size_t i = 0; source->absorbed && i < source->absorbed->count && status == RAMET_OK; i++) {
-        status = rt_draft_absorb(draft, source->absorbed->points[i], err);
-    }
-    return status;
+    if (status != RAMET_OK) return status;
+    return rt_ancestry_each(source->absorbed, draft->base->absorbed, absorb, draft, err);
 }
 
 ramet_status rt_draft_take_table(rt_draft *draft, const rt_schema *schema, const rt_table *source,

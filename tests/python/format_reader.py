@@ -220,19 +220,21 @@ class Reader:
     def __init__(self, root):
         self.root, self.seen, self.files = Path(root), Counter(), {}
         identity = json.loads((self.root / "ramet.json").read_text())
-        require(identity["format_version"] == 1, "the format's version")
+        self.format = identity["format_version"]
+        require(self.format in (1, 2), "the format's version")
         self.id, created = identity["store_id"], identity["created_us"]
-        checksum = xxh3(bytes.fromhex(self.id) + struct.pack("<q", created), 1)
+        checksum = xxh3(bytes.fromhex(self.id) + struct.pack("<q", created), self.format)
         require(identity["checksum"] == f"{checksum:016x}", "the checksum of ramet.json")
 
         none = "0" * 32
         self.branches = {self.id: Branch(self.id, "main", Point(none, 0), none, 0, created, 0, 0)}
-        self.tags, self.pins, self.kept = {}, {}, []
+        self.tags, self.pins, self.kept, self.retention = {}, {}, [], None
         for _, body in read_log(self.root / "refs", self.read_summary()):
             self.change_catalog(body)
 
     def read_summary(self):
-        path = self.root / "refs" / "summary"
+        checkpoints = self.root.glob(f"refs/checkpoints/{'[0-9a-f]' * 16}")
+        path = min(checkpoints, default=self.root / "refs" / "summary")
         data = path.read_bytes() if path.exists() else b""
         seed = Input(bytes.fromhex(self.id)).u64()
         if data[:8] != struct.pack("<Q", xxh3(data[8:], seed)):
@@ -262,9 +264,24 @@ class Reader:
                 labels[name] = Label(point(), source.varint(), source.i64(), source.string())
             elif kind == 4:
                 del [self.tags, self.pins][source.u8()][source.string()]
-            else:
-                require(kind == 5, "an unknown change of the catalog")
+            elif kind == 5:
                 self.kept = source.list(point)
+            elif kind == 6:
+                require(source.u8() <= self.format, "the format's version")
+            elif kind == 7:
+                self.forget(source.list(source.id))
+            else:
+                require(kind == 8, "an unknown change of the catalog")
+                on, age, _begun = source.u8(), source.i64(), source.i64()
+                self.retention = age if on else None
+
+    def forget(self, ids):
+        for id, branch in self.branches.items():
+            if branch.fork.branch in ids:
+                parent = self.branches[branch.fork.branch]
+                self.branches[id] = branch._replace(fork=parent.fork, version=parent.version)
+        for id in ids:
+            del self.branches[id]
 
     def living(self):
         return {branch.name: branch for branch in self.branches.values() if not branch.deleted}
@@ -277,18 +294,35 @@ class Reader:
 
     def state_at(self, id, position):
         folder = self.root / "branches" / id
+        for path in folder.glob(f"trails/{'[0-9a-f]' * 16}-*"):
+            last, first = (int(number, 16) for number in path.name.split("-"))
+            if first <= position <= last:
+                return self.read_trail(path.read_bytes(), id, position)
         state, cursor = self.starting_state(id, position)
         if cursor.position < position:
             for frame, body in read_log(folder / "log", cursor):
                 self.seen[f"frame {frame.kind}"] += 1
-                commit, is_version = read_header(body, frame.id.hex())
-                require(commit.version == state.version + is_version, "the order of versions")
-                if is_version:
-                    state.version, state.commit = commit.version, commit
-                while body:
-                    self.apply(state, body)
+                self.apply_record(state, frame.id.hex(), body)
                 if frame.position == position:
                     break
+        return state
+
+    def apply_record(self, state, id, body):
+        commit, is_version = read_header(body, id)
+        require(commit.version == state.version + is_version, "the order of versions")
+        if is_version:
+            state.version, state.commit = commit.version, commit
+        while body:
+            self.apply(state, body)
+
+    def read_trail(self, data, branch, position):
+        source = Input(data[:-16])
+        require(digest(source.data) == data[-16:], "a trail's checksum")
+        require(source.take(8) == b"RAMETTRL", "a trail's magic")
+        state, cursor = self.read_checkpoint(source.bytes(), branch)
+        while cursor.position < position:
+            cursor = read_cursor(source)
+            self.apply_record(state, source.id(), Input(source.bytes()))
         return state
 
     def starting_state(self, id, position):

@@ -3,6 +3,8 @@
 The released build imports this file too.
 """
 
+from datetime import timedelta
+
 import pyarrow as pa
 
 FEATURES = {}
@@ -79,3 +81,27 @@ def vector_index(store):
     table = store.create_table("t", pa.table({"v": vectors}))
     store.flush()
     table.create_index("v", kind="vector")
+
+
+@feature("format version 2")
+def retention(store):
+    store.create_table("t", [{"id": 0}], key="id")
+    store.set_retention(timedelta(days=1))
+
+
+@feature("format version 2")
+def trails(store):
+    table = store.create_table("t", [{"id": 0}], key="id")
+    for key in range(1, 20):
+        table.insert({"id": key})
+        store.tag(f"v{key}")
+    store.cleanup(timedelta(0))
+
+
+@feature("format version 2")
+def forgotten_branches(store):
+    store.create_table("t", [{"id": 0}], key="id")
+    for _ in range(40):
+        store.fork("trial")
+        store.delete_branch("trial")
+    store.cleanup(timedelta(0))

@@ -28,7 +28,7 @@ ramet_status rt_local_fail(const char *action, const char *path, ramet_error *er
     int code = errno;
     rt_error_set(err, "cannot %s %s: %s", action, path, strerror(code));
     if (code == ENOSPC || code == EDQUOT) {
-        rt_error_append(err, "; the disk is full, so free some space and try again");
+        rt_error_append(err, "; " RT_STORAGE_FULL ", so free some space and try again");
     }
     if (code == EMFILE) rt_error_append(err, "; raise the limit with ulimit -n");
     errno = code;

@@ -79,7 +79,9 @@ static ramet_status local_remove(rt_storage *storage, const char *const *keys, s
         if (status == RAMET_OK) status = rt_local_check_place(storage, err);
         if (status != RAMET_OK) return status;
         rt_local_removing(storage, path.text);
-        if (unlink(path.text) != 0 && errno != ENOENT) {
+        if (path.text[strlen(path.text) - 1] == '/') {
+            (void)rmdir(path.text);
+        } else if (unlink(path.text) != 0 && errno != ENOENT) {
             return rt_local_fail("remove", path.text, err);
         }
         rt_io_count(RT_IO_DELETE);
