@@ -4,6 +4,7 @@
 #include "arrow/shape.h"
 #include "arrow/unite.h"
 #include "blob/read.h"
+#include "index/sort.h"
 #include "segment/derivation.h"
 #include "segment/read.h"
 
@@ -91,82 +92,125 @@ bool rt_schema_same(const rt_schema *a, const rt_schema *b) {
     return true;
 }
 
-ramet_status rt_side_keys(rt_side_rows rows, size_t count, rt_keys *keys, ramet_error *err) {
-    const rt_table *table = rows.side->table;
-    const rt_columns key = rt_schema_key(table->schema);
-    rt_stream *stream = NULL;
-    ramet_status status =
-        rt_table_gather(rows.side->bases, table, &key, rows.picks, count, false, &stream, err);
-    for (size_t done = 0; done < count && status == RAMET_OK;) {
+ramet_status rt_side_locate(rt_side_rows rows, size_t count, const rt_bases *bases,
+                            const rt_table *table, rt_pick *out, ramet_error *err) {
+    return rt_rows_locate((rt_rows){rows.side->bases, rows.side->table, rows.picks, count}, bases,
+                          table, out, err);
+}
+
+/* The values of one column for some pairs, in the order in which they are stored. */
+typedef struct {
+    rt_ranked *order; /* Indexes into the pairs that it was given. */
+    rt_pick *picks;
+    rt_stream *stream;
+} reading;
+
+static ramet_status start_reading(reading *cells, rt_side_rows rows, const rt_column_def *column,
+                                  const uint32_t *pairs, size_t count, ramet_error *err) {
+    rt_ranked *order = cells->order = rt_malloc_array(count, sizeof *order);
+    cells->picks = rt_malloc_array(count, sizeof *cells->picks);
+    if (!order || !cells->picks) return rt_no_memory(err);
+    bool sorted = true;
+    for (uint32_t i = 0; i < count; i++) {
+        rt_pick pick = rows.picks[pairs[i]];
+        order[i] = (rt_ranked){(uint64_t)pick.part << 32 | pick.row, i};
+        sorted = sorted && (i == 0 || order[i - 1].rank <= order[i].rank);
+    }
+    ramet_status status = sorted ? RAMET_OK : rt_sort_ranked(order, count, err);
+    if (status != RAMET_OK) return status;
+    for (size_t i = 0; i < count; i++)
+        cells->picks[i] = (rt_pick){(uint32_t)(order[i].rank >> 32), (uint32_t)order[i].rank};
+    return rt_table_gather_lazily(rows.side->bases, rows.side->table, &(rt_columns){&column, 1, 1},
+                                  cells->picks, count, &cells->stream, err);
+}
+
+static void end_reading(reading *cells) {
+    rt_unref(cells->stream);
+    rt_free(cells->picks);
+    rt_free(cells->order);
+}
+
+/* The two sides may store their rows in unrelated orders. So as many values of one as fit in memory
+ * are held, and then the other's are read in one pass. */
+enum { HELD_BYTES = 32 << 20 };
+
+typedef struct {
+    RT_VEC(rt_column *) batches;
+    rt_row_list pairs;
+    rt_pick_list cells; /* For each pair, its value in the batches. */
+} held_cells;
+
+static void drop_held(held_cells *held) {
+    while (held->batches.count) rt_unref(held->batches.items[--held->batches.count]);
+    held->pairs.count = held->cells.count = 0;
+}
+
+/* Holds the values from number `first` on. */
+static ramet_status hold_cells(held_cells *held, const reading *cells, const rt_row_list *pairs,
+                               size_t first, ramet_error *err) {
+    for (size_t bytes = 0, next = first; bytes < HELD_BYTES && next < pairs->count;) {
         rt_column *batch = NULL;
-        status = stream->next(stream, &batch, err);
-        if (status != RAMET_OK) break;
-        status = rt_keys_add(keys, batch->children, key.count, err);
-        done += batch->length;
+        if (!rt_vec_reserve(&held->batches, held->batches.count + 1)) return rt_no_memory(err);
+        ramet_status status = cells->stream->next(cells->stream, &batch, err);
+        if (status != RAMET_OK) return status;
+        held->batches.items[held->batches.count++] = batch;
+        bytes += rt_column_bytes(batch);
+        for (uint32_t row = 0; row < batch->length; row++) {
+            if (!rt_vec_push(&held->pairs, pairs->items[cells->order[next++].index]) ||
+                !rt_vec_push(&held->cells, (rt_pick){(uint32_t)held->batches.count - 1, row})) {
+                return rt_no_memory(err);
+            }
+        }
+    }
+    return RAMET_OK;
+}
+
+static ramet_status compare_held(const held_cells *held, rt_side_rows rows,
+                                 const rt_column_def *column, bool *differs, size_t stride,
+                                 ramet_error *err) {
+    reading cells = {0};
+    ramet_status status =
+        start_reading(&cells, rows, column, held->pairs.items, held->pairs.count, err);
+    for (size_t done = 0; done < held->pairs.count && status == RAMET_OK;) {
+        rt_column *batch = NULL;
+        status = cells.stream->next(cells.stream, &batch, err);
+        for (size_t row = 0; status == RAMET_OK && row < batch->length; row++) {
+            uint32_t index = cells.order[done++].index;
+            rt_pick other = held->cells.items[index];
+            const rt_column *left = batch->children[0];
+            const rt_column *right = held->batches.items[other.part]->children[0];
+            bool equal = false;
+            if (column->blob) {
+                status = rt_blob_rows_equal(rows.side->bases, left, row, right, other.row, &equal, err);
+                status = rt_expired_if_gone(status, err);
+            } else {
+                equal = rt_rows_equal(left, row, right, other.row);
+            }
+            differs[held->pairs.items[index] * stride] = !equal;
+        }
         rt_unref(batch);
     }
-    rt_unref(stream);
+    end_reading(&cells);
     return status;
-}
-
-/* The values of one column, one after another. */
-typedef struct {
-    rt_stream *stream;
-    rt_column *batch;
-    const rt_column *values;
-    size_t row;
-} cursor;
-
-static ramet_status open_cursor(cursor *cells, rt_side_rows rows, const rt_column_def *column,
-                                const rt_row_list *pairs, ramet_error *err) {
-    rt_pick *picks = rt_malloc_array(pairs->count, sizeof *picks);
-    if (!picks) return rt_no_memory(err);
-    for (size_t i = 0; i < pairs->count; i++) picks[i] = rows.picks[pairs->items[i]];
-    ramet_status status =
-        rt_table_gather(rows.side->bases, rows.side->table, &(rt_columns){&column, 1, 1}, picks,
-                        pairs->count, false, &cells->stream, err);
-    rt_free(picks);
-    return status;
-}
-
-static ramet_status step(cursor *cells, ramet_error *err) {
-    if (cells->batch && ++cells->row < cells->batch->length) return RAMET_OK;
-    rt_unref(cells->batch);
-    *cells = (cursor){.stream = cells->stream};
-    ramet_status status = cells->stream->next(cells->stream, &cells->batch, err);
-    if (status == RAMET_OK) cells->values = cells->batch->children[0];
-    return status;
-}
-
-static void close_cursor(cursor *cells) {
-    rt_unref(cells->batch);
-    rt_unref(cells->stream);
 }
 
 static ramet_status compare_cells(rt_side_rows a, const rt_column_def *a_column, rt_side_rows b,
                                   const rt_column_def *b_column, const rt_row_list *pairs,
                                   bool *differs, size_t stride, ramet_error *err) {
     if (pairs->count == 0) return RAMET_OK;
-    cursor left = {0};
-    cursor right = {0};
-    ramet_status status = open_cursor(&left, a, a_column, pairs, err);
-    if (status == RAMET_OK) status = open_cursor(&right, b, b_column, pairs, err);
-    for (size_t i = 0; i < pairs->count && status == RAMET_OK; i++) {
-        status = step(&left, err);
-        if (status == RAMET_OK) status = step(&right, err);
-        if (status != RAMET_OK) break;
-        bool equal = false;
-        if (a_column->blob) {
-            status = rt_blob_rows_equal(a.side->bases, left.values, left.row, right.values,
-                                        right.row, &equal, err);
-            status = rt_expired_if_gone(status, err);
-        } else {
-            equal = rt_rows_equal(left.values, left.row, right.values, right.row);
-        }
-        differs[pairs->items[i] * stride] = !equal;
+    reading cells = {0};
+    held_cells held = {0};
+    ramet_status status = start_reading(&cells, b, b_column, pairs->items, pairs->count, err);
+    for (size_t done = 0; done < pairs->count && status == RAMET_OK;) {
+        status = hold_cells(&held, &cells, pairs, done, err);
+        if (status == RAMET_OK) status = compare_held(&held, a, a_column, differs, stride, err);
+        done += held.pairs.count;
+        drop_held(&held);
     }
-    close_cursor(&left);
-    close_cursor(&right);
+    end_reading(&cells);
+    rt_free(held.batches.items);
+    rt_free(held.pairs.items);
+    rt_free(held.cells.items);
     return status;
 }
 

@@ -40,8 +40,9 @@ typedef struct {
 
 static inline bool rt_pick_found(rt_pick pick) { return pick.part != RT_NO_PART; }
 
-/* Appends the keys of rows that are not null. */
-ramet_status rt_side_keys(rt_side_rows rows, size_t count, rt_keys *keys, ramet_error *err);
+/* rt_rows_locate() for such rows. */
+ramet_status rt_side_locate(rt_side_rows rows, size_t count, const rt_bases *bases,
+                            const rt_table *table, rt_pick *out, ramet_error *err);
 
 /* The calls below compare the rows of `a` and `b` in pairs, which have equal keys. */
 

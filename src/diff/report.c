@@ -38,24 +38,47 @@ ramet_status rt_report_schema(const rt_columns *columns, const rt_field *notes, 
     return status;
 }
 
+/* Rows, with the definitions that they are read through. */
+typedef struct {
+    rt_stream stream;
+    rt_stream *rows;
+    rt_column_def columns[];
+} gathering;
+
+static void destroy_gathering(void *object) {
+    gathering *self = object;
+    rt_unref(self->rows);
+    rt_field_release(&self->stream.schema);
+}
+
+static ramet_status next_rows(rt_stream *stream, rt_column **out, ramet_error *err) {
+    rt_stream *rows = ((gathering *)stream)->rows;
+    return rows->next(rows, out, err);
+}
+
 ramet_status rt_report_gather(const rt_schema *schema, const rt_columns *columns, rt_side_rows rows,
                               size_t count, rt_stream **out, ramet_error *err) {
     rt_columns seen = {0};
-    rt_column_def *copies = rt_malloc_array(columns->count, sizeof *copies);
+    gathering *self =
+        rt_object_new(sizeof *self + columns->count * sizeof(rt_column_def), destroy_gathering);
     ramet_status status =
-        copies && rt_vec_reserve(&seen, columns->count) ? RAMET_OK : rt_no_memory(err);
+        self && rt_vec_reserve(&seen, columns->count) ? RAMET_OK : rt_no_memory(err);
     for (size_t i = 0; i < columns->count && status == RAMET_OK; i++) {
-        copies[i] = *columns->items[i];
-        copies[i].id =
-            rows.side->definitions[rt_column_whole(columns->items[i]) - schema->columns].id;
-        copies[i].field.nullable = true;
-        seen.items[seen.count++] = &copies[i];
+        rt_column_def *copy = &self->columns[i];
+        *copy = *columns->items[i];
+        copy->id = rows.side->definitions[rt_column_whole(columns->items[i]) - schema->columns].id;
+        copy->field.nullable = true;
+        seen.items[seen.count++] = copy;
     }
+    if (status == RAMET_OK)
+        status = rt_table_gather_lazily(rows.side->bases, rows.side->table, &seen, rows.picks,
+                                        count, &self->rows, err);
+    if (status == RAMET_OK) status = rt_field_copy(&self->rows->schema, &self->stream.schema, err);
     if (status == RAMET_OK) {
-        status = rt_table_gather(rows.side->bases, rows.side->table, &seen, rows.picks, count,
-                                 false, out, err);
+        self->stream.next = next_rows;
+        *out = rt_ref(self);
     }
-    rt_free(copies);
+    rt_unref(self);
     rt_free(seen.items);
     return status;
 }

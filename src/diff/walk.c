@@ -2,6 +2,9 @@
 
 #include "base/env.h"
 
+/* A merge keeps a few bytes for each cell of a batch. */
+enum { MOST_ROWS = 1 << 20, MOST_CELLS = 8 << 20 };
+
 static bool same_files(const rt_run *a, const rt_run *b) {
     if (!a->segment || !b->segment) return a->logged == b->logged;
     if (a->rows != b->rows || a->segment->file_count != b->segment->file_count) return false;
@@ -88,16 +91,25 @@ ramet_status rt_walk_open(rt_walk *walk, const rt_side *from, const rt_side *to,
     if (status == RAMET_OK) status = find_own_runs(&walk->to, &walk->listed, err);
     if (status != RAMET_OK) return status;
     walk->unmatched = walk->from.own_rows;
-    size_t room = RT_MIN(RT_MAX(walk->from.own_rows, walk->to.own_rows), RT_WALK_ROWS);
+    return RAMET_OK;
+}
+
+static ramet_status make_room(rt_walk *walk, ramet_error *err) {
+    size_t most = RT_MIN(MOST_ROWS, MOST_CELLS / walk->to.side->width);
+    size_t room = walk->done < RT_WALK_ROWS ? RT_WALK_ROWS : RT_MAX(most, RT_WALK_ROWS);
+    room = RT_MIN(room, RT_MAX(walk->from.own_rows, walk->to.own_rows));
+    if (room <= walk->room) return RAMET_OK;
+    rt_free(walk->same);
     walk->same = rt_malloc(room);
     bool allocated = walk->same && rt_vec_reserve(&walk->from.picks, room) &&
                      rt_vec_reserve(&walk->to.picks, room);
+    walk->room = allocated ? room : 0;
     return allocated ? RAMET_OK : rt_no_memory(err);
 }
 
 /* Fills the batch with the next own rows of one side. */
 static ramet_status list_rows(rt_walk *walk, rt_walk_side *self, ramet_error *err) {
-    while (walk->run < self->runs.count && walk->count < RT_WALK_ROWS) {
+    while (walk->run < self->runs.count && walk->count < walk->room) {
         const rt_run *run = self->runs.items[walk->run];
         uint32_t place = self->places.items[walk->run];
         const rt_run *partner = self->partners[place];
@@ -106,7 +118,7 @@ static ramet_status list_rows(rt_walk *walk, rt_walk_side *self, ramet_error *er
             if (status != RAMET_OK) return status;
         }
         size_t end = partner ? walk->listed.count : run->rows;
-        for (; walk->next < end && walk->count < RT_WALK_ROWS; walk->next++) {
+        for (; walk->next < end && walk->count < walk->room; walk->next++) {
             uint32_t row = partner ? walk->listed.items[walk->next] : walk->next;
             if (rt_bitmap_has(run->deleted, row)) continue;
             self->picks.items[walk->count++] = (rt_pick){place, row};
@@ -127,12 +139,9 @@ static ramet_status match_rows(rt_walk *walk, const rt_walk_side *self, rt_walk_
         for (size_t i = 0; i < walk->count; i++) found[i] = (rt_pick){RT_NO_PART, 0};
         return RAMET_OK;
     }
-    walk->keys.bytes.len = walk->keys.ends.count = 0;
-    ramet_status status = rt_side_keys(rt_walk_rows(self), walk->count, &walk->keys, err);
-    if (status == RAMET_OK) {
-        status = rt_runs_locate(other->side->bases, other->side->table->schema, other->runs.items,
-                                other->runs.count, &walk->keys, found, err);
-    }
+    const rt_table own = {.schema = other->side->table->schema, .runs = other->runs};
+    ramet_status status =
+        rt_side_locate(rt_walk_rows(self), walk->count, other->side->bases, &own, found, err);
     for (size_t i = 0; i < walk->count && status == RAMET_OK; i++) {
         if (rt_pick_found(found[i])) found[i].part = other->places.items[found[i].part];
     }
@@ -187,6 +196,7 @@ ramet_status rt_walk_next(rt_walk *walk, ramet_error *err) {
             status =
                 rt_progress("compare", walk->done, walk->from.own_rows + walk->to.own_rows, err);
         }
+        if (status == RAMET_OK) status = make_room(walk, err);
         if (status != RAMET_OK) break;
         status = walk->in_removed ? next_removed(walk, err) : next_present(walk, err);
         if (status == RAMET_OK) drop_same(walk);
@@ -215,7 +225,6 @@ void rt_walk_release(rt_walk *walk) {
     release_side(&walk->from);
     release_side(&walk->to);
     rt_free(walk->listed.items);
-    rt_keys_release(&walk->keys);
     rt_free(walk->same);
     *walk = (rt_walk){0};
 }

@@ -7,13 +7,16 @@
 
 #include "diff/cells.h"
 
+/* The keys of the first batch, which is soon there. Later ones have up to a million, since the
+ * other side's rows may lie anywhere, and each batch may cost a pass over its indexes and columns.
+ */
 enum { RT_WALK_ROWS = 8192 };
 
 typedef struct {
     const rt_side *side;
     const rt_run **partners; /* For each run, the other side's with the same files, or NULL. */
     bool *exceeds;           /* For each run, rt_side_exceeds(). */
-    RT_VEC(rt_run *) runs;   /* Those with rows of their own, */
+    rt_run_list runs;        /* Borrowed: those with rows of their own, */
     rt_row_list places;      /* and their indices in the table. */
     uint64_t own_rows;
     bool owns_stored_rows; /* Some of those are in segments. */
@@ -26,6 +29,7 @@ typedef struct {
     rt_walk_side from;
     rt_walk_side to;
     size_t count; /* Of the present batch. */
+    size_t room;  /* The most that it may have. */
     bool exhaustive;
     bool in_removed;    /* The rows of `to` are done. */
     uint64_t unmatched; /* Own rows of `from` that no batch has accounted for. */
@@ -33,14 +37,13 @@ typedef struct {
     size_t run;         /* In the `runs` of the side being listed. */
     uint32_t next;      /* A row of that run, or for one with a partner an index into `listed`. */
     rt_row_list listed; /* The own rows of a run with a partner. */
-    rt_keys keys;
     bool *same;
 } rt_walk;
 
 /* Reads no file. An `exhaustive` walk gives every key of both sides. */
 ramet_status rt_walk_open(rt_walk *walk, const rt_side *from, const rt_side *to, bool exhaustive,
                           ramet_error *err);
-/* Moves to the next batch, of at most RT_WALK_ROWS keys; its `count` is 0 at the end. The keys that
+/* Moves to the next batch; its `count` is 0 at the end. The keys that
  * `to` has come first, in its scan order. Later batches hold only keys that it lacks. */
 ramet_status rt_walk_next(rt_walk *walk, ramet_error *err);
 /* Keeps only the pairs of the batch whose values differ. */

@@ -122,6 +122,32 @@ ramet_status rt_table_locate_many(const rt_bases *bases, const rt_table *table, 
                           err);
 }
 
+ramet_status rt_rows_locate(rt_rows rows, const rt_bases *bases, const rt_table *table,
+                            rt_pick *out, ramet_error *err) {
+    enum { LOT_KEYS = 1 << 20, LOT_BYTES = 32 << 20 };
+    const rt_columns key = rt_schema_key(rows.table->schema);
+    rt_stream *stream = NULL;
+    rt_keys keys = {0};
+    ramet_status status =
+        rt_table_gather_lazily(rows.bases, rows.table, &key, rows.picks, rows.count, &stream, err);
+    for (size_t done = 0; done < rows.count && status == RAMET_OK;) {
+        rt_column *batch = NULL;
+        status = stream->next(stream, &batch, err);
+        if (status == RAMET_OK) status = rt_keys_add(&keys, batch->children, key.count, err);
+        rt_unref(batch);
+        size_t count = keys.ends.count;
+        if (status != RAMET_OK ||
+            (done + count < rows.count && count < LOT_KEYS && keys.bytes.len < LOT_BYTES))
+            continue;
+        status = rt_table_locate_many(bases, table, &keys, out + done, err);
+        done += count;
+        keys.bytes.len = keys.ends.count = 0;
+    }
+    rt_keys_release(&keys);
+    rt_unref(stream);
+    return status;
+}
+
 ramet_status rt_table_locate_values(const rt_bases *bases, const rt_table *table,
                                     const ramet_value *keys, size_t count, bool required,
                                     rt_pick *out, ramet_error *err) {

@@ -7,6 +7,14 @@
 
 typedef RT_VEC(rt_pick) rt_pick_list;
 
+/* Rows of a table, in any order. Everything is borrowed. */
+typedef struct {
+    const rt_bases *bases;
+    const rt_table *table;
+    const rt_pick *picks; /* Null for a row that it lacks. */
+    size_t count;
+} rt_rows;
+
 /* Puts picks in scan order, without nulls and repeats, and gives how many are left. */
 size_t rt_picks_sort(rt_pick *picks, size_t count);
 
@@ -18,6 +26,10 @@ ramet_status rt_table_locate_many(const rt_bases *bases, const rt_table *table, 
 /* The same among some runs of a table. */
 ramet_status rt_runs_locate(const rt_bases *bases, const rt_schema *schema, rt_run *const *runs,
                             size_t run_count, const rt_keys *keys, rt_pick *out, ramet_error *err);
+/* The same from the keys of `rows`, of which none is null. It holds some million keys at a time,
+ * and reads an index at most once for each such lot. */
+ramet_status rt_rows_locate(rt_rows rows, const rt_bases *bases, const rt_table *table,
+                            rt_pick *out, ramet_error *err);
 /* The same from users' keys. If `required`, an absent one is RAMET_NOT_FOUND. */
 ramet_status rt_table_locate_values(const rt_bases *bases, const rt_table *table,
                                     const ramet_value *keys, size_t count, bool required,

@@ -216,6 +216,41 @@ def test_a_large_upsert_reads_each_stored_index_once(open_store, store_uri, io_d
     assert open_store()["t"].count("x = 1") == len(table) == len(keys)
 
 
+@pytest.mark.disk_only
+@pytest.mark.parametrize("work", ["diff", "merge"])
+def test_rows_in_another_order_are_compared_in_few_passes(open_store, store_uri, io_delta, work):
+    count = 200_000
+    store = open_store(auto_maintain=False)
+    loaded(store, scattered(count), 1)
+    side = store.fork("side")
+    keys = scattered(count, 2)
+    side["t"].upsert(pa.table([keys, keys % 2], schema=SCHEMA))
+    store["t"].upsert({"id": -1, "x": 0})
+    stored = size_of([*Path(store_uri).glob("data/*"), *Path(store_uri).glob("index/*")])
+    ramet.set_cache_size(1 << 20)
+    with io_delta() as used:
+        changes = side["t"].diff("main") if work == "diff" else store.merge("side")
+    assert used["read_bytes"] <= 3 * stored
+    if work == "diff":
+        assert changes["id"].to_pylist() == [*keys[keys % 2 == 1], -1]
+    else:
+        assert open_store()["t"].count("x = id % 2 AND id >= 0") == count
+
+
+@pytest.mark.disk_only
+def test_a_diff_of_more_shuffled_values_than_it_holds_at_once(open_store):
+    def wide(keys, changed):
+        texts = [f"{key:08}" * 5_000 + "!" * (key in changed) for key in keys]
+        return pa.table({"id": keys, "text": texts})
+
+    keys = np.random.default_rng(1).permutation(1_200).tolist()
+    store = open_store(auto_maintain=False)
+    table = store.create_table("t", wide(sorted(keys), ()), key="id")
+    store.tag("before")
+    table.upsert(wide(keys, keys[::100]))
+    assert open_store()["t"].diff("before", ["id"])["id"].to_pylist() == keys[::100]
+
+
 def test_lookups_on_s3_do_not_go_through_the_segments(open_s3, io_delta):
     keys = scattered(MANY * 1000)
     loaded(open_s3(auto_maintain=False), keys)
