@@ -86,7 +86,7 @@ static ramet_status stop_at(rt_cursor *cursor, const entry *found, ramet_error *
         found->suffix.len > RT_MAX_KEY_BYTES - found->shared) {
         return rt_sorted_malformed(cursor->sorted, err);
     }
-    rt_copy(cursor->key_room + found->shared, found->suffix.data, found->suffix.len);
+    rt_copy_short(cursor->key_room + found->shared, found->suffix.data, found->suffix.len);
     cursor->key.len = found->shared + found->suffix.len;
     cursor->value = found->value;
     cursor->valid = true;

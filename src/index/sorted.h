@@ -14,6 +14,21 @@ enum {
     RT_SORTED_RESTART = 16       /* Every so many entries, one has its whole key. */
 };
 
+/* rt_copy() for keys and values, which are mostly too short to be worth a call. */
+static inline void rt_copy_short(uint8_t *dst, const uint8_t *src, size_t len) {
+    if (len > 16) {
+        memcpy(dst, src, len);
+    } else if (len >= 8) {
+        rt_store64(dst, rt_load64(src));
+        rt_store64(dst + len - 8, rt_load64(src + len - 8));
+    } else if (len >= 4) {
+        rt_store32(dst, rt_load32(src));
+        rt_store32(dst + len - 4, rt_load32(src + len - 4));
+    } else {
+        for (size_t i = 0; i < len; i++) dst[i] = src[i];
+    }
+}
+
 /* ---- Writing ---- */
 
 typedef struct {

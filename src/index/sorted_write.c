@@ -72,9 +72,10 @@ ramet_status rt_sorted_add(rt_sorted_writer *writer, rt_bytes key, rt_bytes valu
     uint8_t *dst = rt_buf_room(&writer->out, suffix + value.len + 3 * VARINT_BYTES);
     if (!dst) return rt_no_memory(err);
     dst = put_length(put_length(dst, shared), suffix);
-    if (suffix) dst = mempcpy(dst, key.data + shared, suffix);
+    if (suffix) rt_copy_short(dst, key.data + shared, suffix);
+    dst += suffix;
     if (!writer->value_bytes) dst = put_length(dst, value.len);
-    rt_copy(dst, value.data, value.len);
+    rt_copy_short(dst, value.data, value.len);
     writer->out.len = (size_t)(dst - writer->out.data) + value.len;
     writer->page_entries++;
     writer->last = key;

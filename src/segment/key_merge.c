@@ -218,6 +218,17 @@ static bool is_full(const rt_key_batch *batch, size_t count, rt_bytes next) {
            !rt_bytes_equal(next, rt_keys_at(&batch->keys, have - 1));
 }
 
+/* False if memory ran out. */
+static inline bool add_key(rt_key_batch *batch, const lane *from) {
+    rt_buf *bytes = &batch->keys.bytes;
+    uint8_t *room = rt_buf_room(bytes, from->key.len);
+    if (!room) return false;
+    rt_copy_short(room, from->key.data, from->key.len);
+    bytes->len += from->key.len;
+    return rt_vec_push(&batch->keys.ends, bytes->len) &&
+           rt_vec_push(&batch->rows, (rt_key_row){from->at.member, from->at.row});
+}
+
 ramet_status rt_key_merge_next(rt_key_merge *merge, size_t count, rt_key_batch *batch,
                                ramet_error *err) {
     batch->keys.bytes.len = batch->keys.ends.count = batch->rows.count = 0;
@@ -225,10 +236,7 @@ ramet_status rt_key_merge_next(rt_key_merge *merge, size_t count, rt_key_batch *
         size_t index = merge->tree[0].lane;
         lane *least = &merge->lanes[index];
         if (least->state == ENDED || is_full(batch, count, least->key)) return RAMET_OK;
-        if (least->state == OPEN && (rt_keys_push(&batch->keys, least->key, err) != RAMET_OK ||
-                                     !rt_vec_push(&batch->rows, least->at))) {
-            return rt_no_memory(err);
-        }
+        if (least->state == OPEN && !add_key(batch, least)) return rt_no_memory(err);
         ramet_status status = advance(merge, least, err);
         if (status != RAMET_OK) return rt_expired_if_gone(status, err);
         replay(merge, index);

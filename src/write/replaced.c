@@ -7,7 +7,8 @@
 #include "segment/write.h"
 
 enum {
-    BATCH_KEYS = 1 << 18,
+    BATCH_KEYS = 1 << 13,
+    ASKING_KEYS = 1 << 18, /* A batch with which indexes are asked, so that their reads join up. */
     /* Merging an index costs about this many times more for each of its keys than asking it for a
      * key does. */
     MERGE_COST = 4
@@ -225,7 +226,8 @@ static ramet_status merge_keys(merging *job, ramet_error *err) {
     if (status == RAMET_OK)
         status = rt_key_merge_new(job->bases, job->schema, &job->merged, &merge, err);
     for (uint64_t done = 0; status == RAMET_OK; done += job->batch.rows.count) {
-        status = rt_key_merge_next(merge, BATCH_KEYS, &job->batch, err);
+        status =
+            rt_key_merge_next(merge, job->asked.count ? ASKING_KEYS : BATCH_KEYS, &job->batch, err);
         if (status != RAMET_OK || job->batch.rows.count == 0) break;
         if (done > 0) status = rt_progress("keys", done, job->merged_rows, err);
         if (status == RAMET_OK) status = match_batch(job, err);
