@@ -4,18 +4,20 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from harness import Result, cache_size, clear, size_of, tenfold
+from harness import Result, Times, cache_size, clear, race, size_of, tenfold, warm
 
 import ramet
 
 SCHEMA = pa.schema([("id", pa.string()), ("x", pa.int64())])
 LOAD_ROWS = 5_000_000
 BATCH = 250_000
-LOOKUPS = 5_000
+LOOKUPS = 3_000
+ROUNDS = 7
 BUDGET = 256 << 20
 DIGITS = np.frombuffer("".join(f"{n:04x}" for n in range(1 << 16)).encode(), np.uint32)
 
@@ -57,36 +59,38 @@ def load(path: str, rows: int) -> tuple[float, int]:
     return (time.perf_counter() - start - making) / rows, peak_memory() - before
 
 
-def lookups(path: Path, rows: int) -> tuple[float, float]:
-    """The seconds for a key with the cache off, and the bytes of a new handle's first."""
-    numbers = np.random.default_rng(1).integers(rows, size=LOOKUPS)
-    keys = keys_of(numbers).to_pylist()
-    with cache_size(0), ramet.open(path) as store:
-        table, before = store["t"], ramet.io_stats()["read_bytes"]
-        table.get(keys[0])
-        first = ramet.io_stats()["read_bytes"] - before
-        for _ in range(2):
-            start = time.perf_counter()
-            found = [table.get(key) for key in keys]
-        seconds = time.perf_counter() - start
-    assert [row and row["x"] for row in found] == numbers.tolist()
-    return seconds / LOOKUPS, first
+def lookups(paths: dict[int, Path]) -> tuple[Times, dict[int, int]]:
+    """By size: the seconds for a key with the cache off, and the bytes of a new handle's first."""
+    first, contestants = {}, {}
+    with cache_size(0), ExitStack() as stores:
+        for rows, path in paths.items():
+            warm(path)
+            numbers = np.random.default_rng(1).integers(rows, size=LOOKUPS * (ROUNDS + 1))
+            keys = keys_of(numbers).to_pylist()
+            table = stores.enter_context(ramet.open(path))["t"]
+            before = ramet.io_stats()["read_bytes"]
+            assert table.get(keys[0])["x"] == numbers[0]
+            first[rows] = ramet.io_stats()["read_bytes"] - before
+            contestants[str(rows)] = lambda n, table=table, keys=keys: table.get(keys[n])["x"]
+        return race(contestants, ROUNDS, calls=LOOKUPS), first
 
 
 def random_keys(folder: Path) -> Iterator[Result]:
-    figures = {}
-    for rows in (LOAD_ROWS, 10 * LOAD_ROWS):
-        path = folder / f"keys-{rows}"
+    paths = {rows: folder / f"keys-{rows}" for rows in (LOAD_ROWS, 10 * LOAD_ROWS)}
+    seconds, memory = {}, {}
+    for rows, path in paths.items():
         clear(path)
         # In a process of its own, for its peak memory.
         printed = subprocess.check_output([sys.executable, __file__, path, str(rows)])
-        figures[rows] = [*map(float, printed.split()), *lookups(path, rows)]
+        seconds[rows], memory[rows] = map(float, printed.split())
+    times, first = lookups(paths)
+    for path in paths.values():
         clear(path)
-    yield tenfold("load {} random keys, for each row", lambda n: figures[n][0], LOAD_ROWS, 1.5)
+    yield tenfold("load {} random keys, for each row", seconds.get, LOAD_ROWS, 1.5)
     work = f"load {10 * LOAD_ROWS:,} random keys, peak memory"
-    yield Result(work, figures[10 * LOAD_ROWS][1], "budget + 256 MiB", 2 * BUDGET, 1, "B")
-    yield tenfold("uncached lookup in {} random keys", lambda n: figures[n][2], LOAD_ROWS, 2)
-    yield tenfold("first lookup in {} random keys", lambda n: figures[n][3], LOAD_ROWS, 2, "B")
+    yield Result(work, memory[10 * LOAD_ROWS], "budget + 256 MiB", 2 * BUDGET, 1, "B")
+    yield tenfold("uncached lookup in {} random keys", lambda n: times[str(n)], LOAD_ROWS, 2)
+    yield tenfold("first lookup in {} random keys", first.get, LOAD_ROWS, 2, "B")
 
 
 def tickets(folder: Path) -> Iterator[Result]:

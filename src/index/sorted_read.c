@@ -160,6 +160,11 @@ static ramet_status load_footer(void *context, void **out, size_t *bytes, ramet_
     return RAMET_OK;
 }
 
+/* For what every search of a file needs, which must not depend on a cache that is off or small. */
+static rt_cache *steady_cache(uint64_t bytes) {
+    return rt_cache_budget(rt_content_cache()) / 8 > bytes ? rt_content_cache() : rt_file_cache();
+}
+
 /* The pages of a whole file end at its footer, and only sections may come before them. */
 static ramet_status place_pages(rt_sorted *sorted, ramet_error *err) {
     const rt_footer *footer = sorted->footer;
@@ -176,10 +181,7 @@ ramet_status rt_sorted_open_at(const rt_bases *bases, const rt_file_ref *file,
                                rt_sorted *out, ramet_error *err) {
     *out = (rt_sorted){bases, file, NULL, section ? section->offset : 0};
     footer_request request = {out, section ? &section->end : &file->fingerprint, window};
-    /* Every search needs a file's footer, so it must not depend on a cache that is off or small. */
-    rt_cache *cache = rt_content_cache();
-    if (!section && rt_cache_budget(cache) / 8 <= file->fingerprint.footer_bytes)
-        cache = rt_file_cache();
+    rt_cache *cache = section ? rt_content_cache() : steady_cache(file->fingerprint.footer_bytes);
     void *footer;
     size_t bytes;
     ramet_status status =
@@ -258,13 +260,16 @@ static ramet_status load_page(void *context, void **out, size_t *bytes, ramet_er
 ramet_status rt_sorted_page(const rt_sorted *sorted, size_t index, rt_window *window, rt_page **out,
                             ramet_error *err) {
     page_request request = {sorted, index, window};
-    rt_cache_key key =
-        rt_sorted_page_key(sorted, sorted->offset + sorted->footer->pages[index].offset);
+    const rt_footer *footer = sorted->footer;
+    bool is_root = footer->kind == RT_FILE_SPAN;
+    rt_cache *cache =
+        is_root ? steady_cache(footer->pages[footer->page_count].offset) : rt_content_cache();
+    rt_cache_key key = rt_sorted_page_key(sorted, sorted->offset + footer->pages[index].offset);
     void *page;
     size_t bytes;
-    ramet_status status = window && window->once ? load_page(&request, &page, &bytes, err)
-                                                 : rt_cache_get(rt_content_cache(), key, load_page,
-                                                                &request, &page, err);
+    ramet_status status = window && window->once
+                              ? load_page(&request, &page, &bytes, err)
+                              : rt_cache_get(cache, key, load_page, &request, &page, err);
     if (status == RAMET_OK) *out = page;
     return status;
 }

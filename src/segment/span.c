@@ -9,7 +9,8 @@
 #include "segment/read.h"
 
 enum {
-    SECTION_KEYS = 8192,
+    SECTION_KEYS = 2048, /* Their filter is then about as large as a page. */
+    BATCH_KEYS = 8 * SECTION_KEYS,
     /* Small segments are soon merged anyway. One that has either of these sizes stays, and counts
      * as several. */
     LARGE_ROWS = 1 << 20,
@@ -43,7 +44,7 @@ typedef struct {
     uint64_t *first_rows; /* For each member of the groups, its number in the new index. */
 } spanning;
 
-/* One thread merges the next section's keys while another writes those of this one. */
+/* One thread merges the next batch of keys while another writes this one. */
 typedef struct {
     const spanning *job;
     rt_key_merge *merge;
@@ -53,29 +54,36 @@ typedef struct {
     rt_span_header header;
 } writing;
 
-static ramet_status write_section(writing *self, ramet_error *err) {
+/* Writes the keys of the batch from `next` on, up to a section's worth and then those that repeat.
+ */
+static ramet_status write_section(writing *self, size_t *next, ramet_error *err) {
     const rt_key_batch *batch = &self->written;
     rt_sorted_writer *entries = &self->writer.entries;
-    if (batch->rows.count == 0) return RAMET_OK;
-    bool repeats = false;
-    ramet_status status = rt_sorted_filter(entries, batch->rows.count, err);
-    for (size_t i = 0; i < batch->rows.count && status == RAMET_OK; i++) {
+    size_t left = batch->rows.count - *next;
+    size_t count = left < SECTION_KEYS * 3 / 2 ? left : SECTION_KEYS;
+    size_t i = *next;
+    ramet_status status = rt_sorted_filter(entries, count, err);
+    for (; i < batch->rows.count && status == RAMET_OK; i++) {
         rt_key_row at = batch->rows.items[i];
         rt_bytes key = rt_keys_at(&batch->keys, i);
-        repeats |=
-            i > 0 && key.len == entries->last.len && rt_bytes_shared(key, entries->last) == key.len;
-        status = rt_sorted_add_row(
-            entries, key, self->job->first_rows[at.member - self->job->groups.members] + at.row,
-            err);
+        bool repeats = i > *next && key.len == entries->last.len &&
+                       rt_bytes_shared(key, entries->last) == key.len;
+        if (repeats) self->header.distinct = false;
+        if (!repeats && i >= *next + count) break;
+        uint64_t first_row = self->job->first_rows[at.member - self->job->groups.members];
+        status = rt_sorted_add_row(entries, key, first_row + at.row, err);
     }
-    if (repeats) self->header.distinct = false;
+    *next = i;
     return status == RAMET_OK ? rt_sections_cut(&self->writer, err) : status;
 }
 
 static ramet_status work(void *context, size_t index, ramet_error *err) {
     writing *self = context;
-    return index == 0 ? write_section(self, err)
-                      : rt_key_merge_next(self->merge, SECTION_KEYS, &self->merged, err);
+    if (index == 1) return rt_key_merge_next(self->merge, BATCH_KEYS, &self->merged, err);
+    ramet_status status = RAMET_OK;
+    for (size_t next = 0; next < self->written.rows.count && status == RAMET_OK;)
+        status = write_section(self, &next, err);
+    return status;
 }
 
 static ramet_status write_sections(writing *self, ramet_error *err) {
