@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import s3_costs
 from harness import Result, Times, cache_size, clear, race, size_of, tenfold, warm
 
 import ramet
@@ -100,9 +101,9 @@ def tickets(folder: Path) -> Iterator[Result]:
             table = store.create_table("t", SCHEMA, key="id")
             parts = np.split(np.arange(count * 2_000), count)
             staged = [table.stage(rows_of(part)) for part in parts]
-            start = time.perf_counter()
-            table.commit_staged(staged)
-            return time.perf_counter() - start
+            store.tag("empty")
+            work = {"Ramet": lambda _: table.commit_staged(staged)}
+            return race(work, 5, before=lambda _: store.restore("empty"))["Ramet"]
 
     yield tenfold("commit {} tickets whose keys overlap", commit, 60, 15)
 
@@ -123,7 +124,32 @@ def diffs(folder: Path) -> Iterator[Result]:
         yield Result(work, read, "the store's size", size_of(path), 1 / 3, "B")
 
 
-BENCHMARKS = [random_keys, tickets, diffs]
+def s3_loads(folder: Path) -> Iterator[Result]:
+    def requests(batches: list[pa.Table], key: str, **options: int) -> int:
+        uri = f"s3://{server.make_bucket()}/store"
+        options |= {"auto_maintain": False}
+        with ramet.open(uri, storage_options=server.storage_options, **options) as store:
+            table = store.create_table("t", batches[0].schema, key=key)
+            before = ramet.io_stats()["requests"]
+            table.insert(iter(batches))
+            return ramet.io_stats()["requests"] - before
+
+    def in_small_segments(rows: int) -> int:
+        return requests([rows_of(np.arange(rows))], "id", memory_bytes=8 << 20)
+
+    with s3_costs.s3_server.start_server() as server:
+        # Only the larger has enough segments for a spanning index, which doubles its work on keys.
+        yield tenfold(
+            "load {} random keys on S3, requests", in_small_segments, 800_000, 20, "count"
+        )
+        mixed = list(s3_costs.batches())
+        work = f"load {s3_costs.ROWS:,} random keys on S3, requests"
+        yield Result(
+            work, requests(mixed, "digest"), "ascending", requests(mixed, "id"), 1 / 3, "count"
+        )
+
+
+BENCHMARKS = [random_keys, tickets, diffs, s3_loads]
 
 if __name__ == "__main__":
     print(*load(sys.argv[1], int(sys.argv[2])))
