@@ -152,26 +152,25 @@ static ramet_status carry_delete(const carry *job, const rt_op *op, ramet_error 
 static ramet_status check_apart(const carry *job, const rt_run *run, const rt_run_list *others,
                                 ramet_error *err) {
     const rt_schema *schema = job->after->schema;
-    rt_run_reader reader = rt_run_reader_of(job->bases, run);
-    rt_keys keys = {0};
-    rt_pick_list found = {0};
-    ramet_status status = RAMET_OK;
-    for (uint32_t first = 0, end; first < run->rows && status == RAMET_OK; first = end) {
-        status = rt_run_keys(&reader, schema, first, &end, &keys, err);
-        if (status == RAMET_OK && !rt_vec_reserve(&found, keys.ends.count))
-            status = rt_no_memory(err);
-        if (status != RAMET_OK) break;
-        status = rt_runs_locate(job->bases, schema, others->items, others->count, &keys,
-                                found.items, err);
-        for (uint32_t i = 0; i < keys.ends.count && status == RAMET_OK; i++) {
-            uint32_t row = first + i;
-            if (found.items[i].part == RT_NO_PART || rt_bitmap_has(run->deleted, row)) continue;
-            status = key_conflict(job->bases, schema, run, row, err);
-        }
+    size_t count = rt_run_live(run);
+    rt_table *holder = NULL;
+    rt_pick *rows = rt_malloc_array(count, 2 * sizeof *rows);
+    if (!rows) return rt_no_memory(err);
+    rt_pick *found = rows + count;
+    for (uint32_t row = 0, next = 0; next < count; row++) {
+        if (!rt_bitmap_has(run->deleted, row)) rows[next++] = (rt_pick){0, row};
     }
-    rt_free(found.items);
-    rt_keys_release(&keys);
-    rt_run_reader_release(&reader);
+    ramet_status status = rt_table_new(schema, 0, &holder, err);
+    if (status == RAMET_OK) status = rt_run_list_add(&holder->runs, rt_ref(run), err);
+    if (status == RAMET_OK)
+        status = rt_rows_locate((rt_rows){job->bases, holder, rows, count}, job->bases,
+                                &(rt_table){.schema = schema, .runs = *others}, found, err);
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        if (found[i].part != RT_NO_PART)
+            status = key_conflict(job->bases, schema, run, rows[i].row, err);
+    }
+    rt_unref(holder);
+    rt_free(rows);
     return status;
 }
 

@@ -72,9 +72,8 @@ static ramet_status allocate_batch(merging *job, ramet_error *err) {
 /* Finds the batch's keys on the sides that the walk does not cover. */
 static ramet_status find_rows(merging *job, ramet_error *err) {
     const rt_walk *walk = &job->walk;
-    rt_keys keys = {0};
-    ramet_status status = rt_side_keys(rt_walk_rows(walk->in_removed ? &walk->from : &walk->to),
-                                       walk->count, &keys, err);
+    rt_side_rows known = rt_walk_rows(walk->in_removed ? &walk->from : &walk->to);
+    ramet_status status = RAMET_OK;
     for (size_t i = 0; i < job->side_count && status == RAMET_OK; i++) {
         const rt_side *side = &job->sides[i];
         if (side == walk->from.side || side == walk->to.side) {
@@ -83,10 +82,9 @@ static ramet_status find_rows(merging *job, ramet_error *err) {
         }
         rt_pick *picks = rt_arena_alloc(&job->arena, walk->count, sizeof *picks);
         job->rows[i] = (rt_side_rows){side, picks};
-        status = picks ? rt_table_locate_many(side->bases, side->table, &keys, picks, err)
+        status = picks ? rt_side_locate(known, walk->count, side->bases, side->table, picks, err)
                        : rt_no_memory(err);
     }
-    rt_keys_release(&keys);
     return status;
 }
 

@@ -74,28 +74,6 @@ ramet_status rt_table_select(const rt_bases *bases, const rt_table *table,
                                                                  err);
 }
 
-ramet_status rt_rows_locate(rt_rows rows, const rt_bases *bases, const rt_table *table,
-                            rt_pick *out, ramet_error *err) {
-    const rt_columns key = rt_schema_key(rows.table->schema);
-    rt_stream *stream = NULL;
-    rt_keys keys = {0};
-    ramet_status status =
-        rt_table_gather_lazily(rows.bases, rows.table, &key, rows.picks, rows.count, &stream, err);
-    for (size_t done = 0; done < rows.count && status == RAMET_OK; done += keys.ends.count) {
-        rt_column *batch = NULL;
-        keys.bytes.len = keys.ends.count = 0;
-        status = stream->next(stream, &batch, err);
-        if (status == RAMET_OK) status = rt_keys_add(&keys, batch->children, key.count, err);
-        if (status == RAMET_OK) {
-            status = rt_table_locate_many(bases, table, &keys, out + done, err);
-        }
-        rt_unref(batch);
-    }
-    rt_keys_release(&keys);
-    rt_unref(stream);
-    return status;
-}
-
 static rt_digest digest_of(const rt_descriptor *blob) {
     return blob->kind == RT_BLOB_INLINE ? rt_hash128(blob->data.data, blob->data.len)
                                         : blob->digest;

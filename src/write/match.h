@@ -4,14 +4,6 @@
 
 #include "read/lookup.h"
 
-/* Rows of a table, in any order. Everything is borrowed. */
-typedef struct {
-    const rt_bases *bases;
-    const rt_table *table;
-    const rt_pick *picks; /* Null for a row that it lacks. */
-    size_t count;
-} rt_rows;
-
 static inline rt_rows rt_rows_part(rt_rows rows, size_t first, size_t count) {
     return (rt_rows){rows.bases, rows.table, rows.picks + first, count};
 }
@@ -30,10 +22,6 @@ ramet_status rt_table_list_rows(const rt_table *table, size_t run, bool all, rt_
 ramet_status rt_table_select(const rt_bases *bases, const rt_table *table,
                              const ramet_selection *selection, rt_pick_list *rows,
                              ramet_error *err);
-
-/* The live row of `table` with the key of each of `rows`, of which none is null. */
-ramet_status rt_rows_locate(rt_rows rows, const rt_bases *bases, const rt_table *table,
-                            rt_pick *out, ramet_error *err);
 
 /* Whether two stored values of a column are equal. It reads no payload: managed ones compare by
  * their digests, so those of a write that is not finished will do, and external ones by location.
