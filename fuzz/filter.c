@@ -1,5 +1,5 @@
-/* The text of a filter, over columns of every type. Pruning must never rule out a row that
- * matches. */
+/* The text of a filter or an expression, over columns of every type. Pruning must never rule out a
+ * row that matches, and a condition that is computed as a value must give the same rows. */
 #include "expr/expr.h"
 #include "support/columns.h"
 #include "support/harness.h"
@@ -25,6 +25,17 @@ static const char *const SEEDS[] = {
     "json_type(json, '/a/0') = 'UBIGINT' OR json->'$.a[#-1]' = 1",
     "json_contains(json, '{\"a\":[1]}')",
     "json->>'$.a[0]' = '1' OR json_extract(json, '$.b') IS NULL OR json->'b'->>'c' = 'x'",
+    "CASE WHEN i > 1 THEN abs(l) WHEN b THEN round(dec, -1) ELSE round(g * 3, c) END > 2",
+    "CASE u WHEN 'a' THEN xs WHEN dict THEN [1, i] || xs END = [1, 2] OR [[c], []][1][1] = 1",
+    "u || i || day LIKE '%1' OR z || w = x'00' OR hash(u, g, ts, wide) % 10 < 8",
+    "ts > now() - INTERVAL 7 DAY OR day + 1 < current_date OR ts - ms > INTERVAL (i) MONTH * 1.5",
+    "t + span / 2 > TIME '10:00' OR day - INTERVAL '1 year 2.5 days 03:04:05 ago' = ts",
+    "regexp_matches(u, '^(a|b)+[0-9]{2,}$', 'is') OR regexp_full_match(dict, '\\pL*?')",
+    "array_has_any(tags, ['a', NULL, u]) OR array_has_all(xs, [1, 2]) OR list_has_any([3], xs)",
+    "'a' IN boxes.label OR boxes[1].label = 'b' OR length(\"boxes.label\") > 1",
+    "z::UUID = UUID '00000000-0000-0000-0000-000000000001' OR u::UUID::VARCHAR = dict",
+    "coalesce(s, CASE WHEN b THEN s END)",
+    "xs || [l * 2, NULL]",
     "i = ? AND u = ? AND g < ? AND l IN ? AND b = ? AND c = ?",
 };
 
@@ -52,6 +63,7 @@ static const char *const COLUMNS[] = {"json=u",
                                       "xs=+l(i)",
                                       "tags=+l(u)",
                                       "s=+s(a=i b=u)",
+                                      "boxes=+l(+s(label=u))",
                                       "m=+m(+s(key=u! value=i)!)"};
 
 /* The first column. */
@@ -126,29 +138,64 @@ static void check_ranges(const rt_expr *expr, size_t input, const rt_column *col
     }
 }
 
-static void run(const rt_expr *expr) {
-    rt_arena arena = {0};
-    rt_column **columns = rt_arena_alloc(&arena, expr->input_count, sizeof *columns);
+static rt_column **inputs_of(const rt_expr *expr) {
+    rt_column **columns = rt_calloc(expr->input_count, sizeof *columns);
+    CHECK(columns);
     for (size_t i = 0; i < expr->input_count; i++)
-        columns[i] = batch->children[expr->inputs[i].field];
-    _Alignas(uint64_t) uint8_t mask[sizeof(uint64_t)];
-    if (rt_expr_evaluate(expr, columns, ROWS, mask, &test_err) == RAMET_OK) {
-        for (size_t row = 0; row < ROWS; row++)
-            check_zones(expr, columns, row, rt_bit(mask, row), &arena);
-        for (size_t i = 0; i < expr->input_count; i++)
-            check_ranges(expr, i, columns[i], mask, &arena);
-    }
+        CHECK_OK(rt_column_follow(batch, &expr->inputs[i].path, &columns[i], &test_err));
+    return columns;
+}
+
+/* Gives whether it set `mask`. */
+static bool filter(const rt_expr *expr, uint8_t *mask) {
+    rt_arena arena = {0};
+    rt_column **columns = inputs_of(expr);
+    bool answered = rt_expr_evaluate(expr, columns, ROWS, mask, &test_err) == RAMET_OK;
+    for (size_t row = 0; answered && row < ROWS; row++)
+        check_zones(expr, columns, row, rt_bit(mask, row), &arena);
+    for (size_t i = 0; answered && i < expr->input_count; i++)
+        check_ranges(expr, i, columns[i], mask, &arena);
+    rt_unref_array(columns, expr->input_count);
     rt_arena_release(&arena);
+    return answered;
+}
+
+/* Computes it as a column of every type. `mask` is what it gave as a filter, or NULL. */
+static void compute(const rt_expr *expr, const uint8_t *mask) {
+    rt_column **columns = inputs_of(expr);
+    for (size_t i = 0; i < batch->type->child_count; i++) {
+        const rt_field *field = &batch->type->children[i];
+        rt_column *values = NULL;
+        size_t bad_row = 0;
+        if (rt_expr_compute(expr, columns, 0, ROWS, SIZE_MAX, field, &values, &bad_row,
+                            &test_err) != RAMET_OK)
+            continue;
+        for (size_t row = 0; mask && field->type->id == RT_BOOL && row < ROWS; row++) {
+            CHECK(rt_bit(mask, row) ==
+                  (rt_column_valid(values, row) && rt_bit(values->values.data, row)));
+        }
+        rt_unref(values);
+    }
+    rt_unref_array(columns, expr->input_count);
 }
 
 /* The first byte is the number of parameters. */
 void fuzz_one(rt_bytes input) {
     if (input.len == 0) return;
     char *text = rt_strndup((const char *)input.data + 1, input.len - 1);
-    rt_expr *expr;
-    if (rt_expr_compile(text, params.as.list.items, input.data[0] % (MOST_PARAMS + 1), batch->type,
-                        &expr, &test_err) == RAMET_OK) {
-        run(expr);
+    const ramet_value *given = params.as.list.items;
+    size_t count = input.data[0] % (MOST_PARAMS + 1);
+    _Alignas(uint64_t) uint8_t mask[sizeof(uint64_t)];
+    rt_expr *expr = NULL;
+    bool answered =
+        rt_expr_compile(text, given, count, batch->type, &expr, &test_err) == RAMET_OK &&
+        filter(expr, mask);
+    rt_unref(expr);
+    if (rt_expr_compile_value(text, given, count, batch->type, rt_type_of(RT_STRING), &expr,
+                              &test_err) == RAMET_OK) {
+        /* The clock moves between the two. */
+        compute(expr,
+                answered && !strcasestr(text, "now") && !strcasestr(text, "current") ? mask : NULL);
         rt_unref(expr);
     }
     rt_free(text);

@@ -89,15 +89,19 @@ PyObject *rt_py_table_update(PyObject *self, PyObject *args) {
     rt_py_call call;
     rt_py_init(&call);
     PyObject *dict = NULL;
+    PyObject *set = NULL;
     PyObject *chosen = NULL;
     ramet_value values;
+    ramet_value expressions;
     ramet_selection selection;
     ramet_write_options options;
-    bool ok = PyArg_ParseTuple(args, "OOO&", &dict, &chosen, rt_py_write_options, &options) &&
-              rt_py_to_value(&call, dict, &values) &&
-              rt_py_to_selection(&call, chosen, true, &selection) && rt_py_enter(&call, self) &&
-              rt_py_leave(&call, ramet_table_update(call.object, &values, &selection, &options,
-                                                    &call.commit, &call.err));
+    bool ok =
+        PyArg_ParseTuple(args, "OOOO&", &dict, &set, &chosen, rt_py_write_options, &options) &&
+        rt_py_to_value(&call, dict, &values) && rt_py_to_value(&call, set, &expressions) &&
+        rt_py_to_selection(&call, chosen, true, &selection) && rt_py_enter(&call, self) &&
+        rt_py_leave(&call, ramet_table_update_set(call.object, dict == Py_None ? NULL : &values,
+                                                  set == Py_None ? NULL : &expressions, &selection,
+                                                  &options, &call.commit, &call.err));
     return rt_py_finish_commit(&call, ok);
 }
 

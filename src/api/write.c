@@ -4,6 +4,7 @@
 #include "maintain/cleanup/staged.h"
 #include "segment/span.h"
 #include "state/payloads.h"
+#include "write/assign.h"
 #include "write/complete.h"
 #include "write/intake.h"
 #include "write/ticket.h"
@@ -150,6 +151,7 @@ typedef struct {
     size_t count;
     rt_lookahead *stream;
     const ramet_selection *selection;
+    const ramet_value *expressions;
 } request;
 
 typedef ramet_status (*attempt_fn)(writing *job, const request *asked, bool stale,
@@ -387,33 +389,20 @@ ramet_status ramet_table_delete(ramet_table *table, const ramet_selection *selec
     return change(table, write, (changing){0}, selection, commit, err);
 }
 
-static ramet_status stage_settings(writing *job, const ramet_value *values, rt_columns *columns,
-                                   rt_column **stored, ramet_error *err) {
-    for (size_t i = 0; i < values->as.list.count; i++) {
-        const ramet_value *value = &values->as.list.items[i];
-        const rt_column_def *column;
-        ramet_status status =
-            rt_schema_find(job->table->schema, value->name, RAMET_INVALID, &column, err);
-        if (status == RAMET_OK && rt_columns_have(columns, column->id)) {
-            status = rt_fail(err, RAMET_INVALID, "column \"%s\" is given twice", value->name);
-        }
-        if (status == RAMET_OK && !rt_vec_push(columns, column)) status = rt_no_memory(err);
-        if (status == RAMET_OK)
-            status = rt_store_values(&job->to.destination, column, &value, 1, 0, &stored[i], err);
-        if (status != RAMET_OK) return status;
-    }
-    return RAMET_OK;
-}
-
 static ramet_status attempt_update(writing *job, const request *asked, bool stale,
                                    ramet_error *err) {
-    size_t count = asked->values->as.list.count;
-    rt_columns columns = {0};
+    rt_assignments set = {0};
+    ramet_selection selection;
     /* No payload waits in the log here, where every updated row would get a copy of it. */
     ramet_status status = begin(job, asked->table, RAMET_UPSERT, STAGE_FILES, stale, err);
-    rt_column **stored = rt_calloc(count, sizeof *stored);
-    if (status == RAMET_OK && !stored) status = rt_no_memory(err);
-    if (status == RAMET_OK) status = stage_settings(job, asked->values, &columns, stored, err);
+    if (status == RAMET_OK) status = rt_options(asked->selection, &selection, err);
+    if (status == RAMET_OK && asked->expressions) {
+        status =
+            rt_assign_expressions(&set, job->table->schema, asked->expressions, &selection, err);
+    }
+    if (status == RAMET_OK && asked->values) {
+        status = rt_assign_values(&set, &job->to.destination, asked->values, err);
+    }
     status = end_staging(job, status, err);
     if (status == RAMET_OK) {
         rt_write write = {.operation = "update",
@@ -422,22 +411,38 @@ static ramet_status attempt_update(writing *job, const request *asked, bool stal
                           .staging = &job->staging,
                           .staged_at = job->staged_at};
         changing update = {
-            {.columns = &columns, .open_values = rt_constant_values, .context = stored}, job};
-        status = change(asked->table, write, update, asked->selection, asked->commit, err);
+            {.columns = &set.columns, .open_values = rt_assigned_values, .context = &set}, job};
+        selection.size = sizeof selection;
+        status = change(asked->table, write, update, &selection, asked->commit, err);
     }
-    rt_free(columns.items);
-    rt_unref_array(stored, count);
+    rt_assignments_release(&set);
     return status;
+}
+
+ramet_status ramet_table_update_set(ramet_table *table, const ramet_value *values,
+                                    const ramet_value *expressions,
+                                    const ramet_selection *selection,
+                                    const ramet_write_options *options, ramet_commit *commit,
+                                    ramet_error *err) {
+    bool named = (!values || values->kind == RAMET_VALUE_STRUCT) &&
+                 (!expressions || expressions->kind == RAMET_VALUE_STRUCT);
+    if (!named ||
+        !((values && values->as.list.count) || (expressions && expressions->as.list.count))) {
+        return rt_fail(err, RAMET_INVALID, "an update sets at least one column, by name");
+    }
+    request asked = {table,
+                     RAMET_UPSERT,
+                     options,
+                     commit,
+                     .values = values,
+                     .selection = selection,
+                     .expressions = expressions};
+    return write_with(attempt_update, &asked, !values || can_repeat(values, 1), err);
 }
 
 ramet_status ramet_table_update(ramet_table *table, const ramet_value *values,
                                 const ramet_selection *selection,
                                 const ramet_write_options *options, ramet_commit *commit,
                                 ramet_error *err) {
-    if (!values || values->kind != RAMET_VALUE_STRUCT || values->as.list.count == 0) {
-        return rt_fail(err, RAMET_INVALID, "an update sets at least one column, by name");
-    }
-    request asked = {table,  RAMET_UPSERT,     options,
-                     commit, .values = values, .selection = selection};
-    return write_with(attempt_update, &asked, can_repeat(values, 1), err);
+    return ramet_table_update_set(table, values, NULL, selection, options, commit, err);
 }

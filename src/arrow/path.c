@@ -64,6 +64,12 @@ rt_field_path rt_field_path_rest(const rt_field_path *path) {
     return rest;
 }
 
+rt_field_path rt_field_path_under(size_t child, const rt_field_path *path) {
+    rt_field_path longer = {path->count + 1, {(uint32_t)child}};
+    memcpy(longer.steps + 1, path->steps, path->count * sizeof *path->steps);
+    return longer;
+}
+
 void rt_field_path_encode(const rt_type *type, const rt_field_path *path, rt_buf *out) {
     for (size_t i = 0; i < path->count; i++) {
         const rt_field *field = &type->children[path->steps[i]];

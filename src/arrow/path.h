@@ -19,8 +19,9 @@ ramet_status rt_field_path_find(const rt_type *type, const char *text, rt_field_
 /* The struct whose fields the next name would be among: `type`, or its items'. Adds the steps to
  * it. NULL if there is none. */
 const rt_type *rt_field_path_enter(const rt_type *type, rt_field_path *path);
-/* The same path without its first step. */
+/* The same path without its first step, and with one before it. */
 rt_field_path rt_field_path_rest(const rt_field_path *path);
+rt_field_path rt_field_path_under(size_t child, const rt_field_path *path);
 
 /* The field at the end of a path that is not empty. */
 const rt_field *rt_field_path_field(const rt_type *type, const rt_field_path *path);

@@ -42,7 +42,7 @@ static rt_kind compared_as(const rt_node *node) {
 
 bool rt_block_supports(const rt_node *node, rt_column *const *columns) {
     if (node->op != RT_OP_COMPARE && node->op != RT_OP_WITHIN) return false;
-    if (node->op == RT_OP_WITHIN && rt_node_is_path(node->args[0])) return false;
+    if (node->op == RT_OP_WITHIN && rt_node_is_column(node->args[0])) return false;
     for (size_t i = 0; i < node->arg_count; i++) {
         if (!supports(node->args[i], compared_as(node), columns)) return false;
     }

@@ -8,7 +8,9 @@
 typedef struct {
     rt_compiled *filter;
     const char *text;
-    rt_node *columns; /* The paths that are columns, linked by `sibling`. */
+    bool is_value;    /* It is no filter, and will be evaluated strictly. */
+    int64_t now_us;   /* Or 0, until it is asked for. */
+    rt_node *columns; /* Linked by `sibling`, the newest first. */
     ramet_status status;
     ramet_error *err;
 } rt_build;
@@ -32,23 +34,44 @@ rt_node *rt_build_binary(rt_build *build, size_t at, rt_op op, rt_kind kind, rt_
                          rt_node *b);
 /* Copies the value's bytes. */
 rt_node *rt_build_constant(rt_build *build, size_t at, rt_datum value);
-rt_node *rt_build_cast(rt_build *build, size_t at, rt_node *node, rt_sql_type to);
+/* With `lenient`, as TRY_CAST. */
+rt_node *rt_build_cast(rt_build *build, size_t at, rt_node *node, rt_sql_type to, bool lenient);
 rt_node *rt_build_parameter(rt_build *build, size_t at, const ramet_value *value);
 /* A column, or a field of `parent`. A name that is not `quoted` may differ in case. */
 rt_node *rt_build_column(rt_build *build, size_t at, const char *name, bool quoted);
 rt_node *rt_build_field(rt_build *build, size_t at, rt_node *parent, const char *name, bool quoted);
+/* Whether the schema has a column of that name, in any case. */
+bool rt_build_has_column(const rt_build *build, rt_bytes name);
+/* Numbers the inputs, once all nodes are made. */
+void rt_build_inputs(rt_build *build);
+/* Takes a reference, which the filter keeps. */
+void rt_build_keep(rt_build *build, const void *object);
 /* Gives a node the type of values that are stored as `type`. */
 void rt_node_set_type(rt_node *node, const rt_type *type);
 
 static inline bool rt_node_is_constant(const rt_node *node) { return node->op == RT_OP_CONSTANT; }
 
+/* ---- unify.c ---- */
+
+typedef enum { RT_TO_COMPARE, RT_TO_CHOOSE } rt_meeting;
+
+/* Brings the nodes to one kind, by converting constants and JSON. The result only describes that
+ * kind, as does that of the next, which is for the items of a list: neither is ever evaluated. */
+rt_node *rt_build_unify(rt_build *build, size_t at, rt_node **nodes, size_t count,
+                        rt_meeting purpose);
+rt_node *rt_build_item_of(rt_build *build, size_t at, rt_node *list);
+/* The node as a boolean, which it must be. */
+rt_node *rt_build_truth(rt_build *build, size_t at, rt_node *node);
+
+static inline void rt_node_set_like(rt_node *node, const rt_node *model) {
+    node->sql = model->sql;
+    node->type = model->type;
+    node->item = model->item;
+}
+
 /* ---- conditions.c ---- */
 
-/* Makes the nodes comparable with each other and with `stored`, which may be NULL, by converting
- * constants and JSON. Returns false on failure. */
-bool rt_build_unify(rt_build *build, size_t at, rt_node **nodes, size_t count,
-                    const rt_type *stored, rt_kind *common);
-/* The node as a condition, which it must be. */
+/* rt_build_truth(), in a form that statistics and indexes can use. */
 rt_node *rt_build_condition(rt_build *build, size_t at, rt_node *node);
 rt_node *rt_build_not(rt_build *build, size_t at, rt_node *node);
 /* `orders` are the rt_order bits that make it true. */
@@ -58,6 +81,8 @@ rt_node *rt_build_between(rt_build *build, size_t at, rt_node *value, rt_node *l
 /* Whether `list` holds `value`. With `nulls_count`, a null item makes a miss unknown. */
 rt_node *rt_build_member(rt_build *build, size_t at, rt_node *value, rt_node *list,
                          bool nulls_count);
+/* Whether `list` has all, or else any, of the items of `wanted`. */
+rt_node *rt_build_has_items(rt_build *build, size_t at, rt_node *list, rt_node *wanted, bool all);
 /* Whether text starts with a constant. */
 rt_node *rt_build_prefix(rt_build *build, size_t at, rt_node *text, rt_bytes prefix);
 
@@ -65,6 +90,11 @@ rt_node *rt_build_prefix(rt_build *build, size_t at, rt_node *text, rt_bytes pre
 
 /* `b` is ignored for RT_OP_NEGATE. */
 rt_node *rt_build_arithmetic(rt_build *build, size_t at, rt_op op, rt_node *a, rt_node *b);
+rt_node *rt_build_concat(rt_build *build, size_t at, rt_node *a, rt_node *b);
+/* `args` are as RT_OP_CASE has them. */
+rt_node *rt_build_case(rt_build *build, size_t at, rt_node **args, size_t count, bool has_subject);
+rt_node *rt_build_interval(rt_build *build, size_t at, rt_node *count,
+                           const rt_interval_unit *unit);
 rt_node *rt_build_subscript(rt_build *build, size_t at, rt_node *nested, rt_node *key);
 rt_node *rt_build_like(rt_build *build, size_t at, rt_node *text, rt_node *pattern, int escape,
                        bool ignore_case);

@@ -4,6 +4,7 @@
 
 #include "expr/json.h"
 #include "expr/strings.h"
+#include "expr/times.h"
 
 const rt_sql_type *rt_sql_type_named(rt_bytes name) {
     static const struct {
@@ -26,6 +27,7 @@ const rt_sql_type *rt_sql_type_named(rt_bytes name) {
         {"varchar text string", {.kind = RT_KIND_TEXT}},
         {"json", {.kind = RT_KIND_JSON}},
         {"blob bytea binary varbinary", {.kind = RT_KIND_BLOB}},
+        {"uuid", {RT_KIND_BLOB, .uuid = true, .size = RT_UUID_BYTES}},
         {"date", {.kind = RT_KIND_DATE}},
         {"time", {RT_KIND_TIME, .tick_ns = 1000}},
         {"time_ns", {RT_KIND_TIME, .tick_ns = 1}},
@@ -43,7 +45,7 @@ const rt_sql_type *rt_sql_type_named(rt_bytes name) {
 }
 
 bool rt_cast_exists(rt_kind from, rt_kind to) {
-    if (rt_kind_is_nested(from)) return false;
+    if (rt_kind_is_nested(from) || rt_kind_is_nested(to)) return false;
     if (from == RT_KIND_NULL || from == to || rt_kind_is_text(from)) return true;
     if (to == RT_KIND_TEXT) return from != RT_KIND_INTERVAL;
     if (rt_kind_is_number(from)) return rt_kind_is_number(to);
@@ -98,30 +100,14 @@ static bool parse_time(rt_bytes text, const rt_sql_type *to, rt_datum *out) {
     return rt_datum_of_value(&value, out) && rt_cast_exists(out->kind, to->kind);
 }
 
-static bool parse_interval(rt_bytes text, rt_datum *out) {
-    static const struct {
-        const char *names;
-        int64_t length_ns;
-    } units[] = {{"ns nanosecond nanoseconds", 1},
-                 {"us microsecond microseconds", 1000},
-                 {"ms millisecond milliseconds", 1000000},
-                 {"s second seconds", RT_SECOND_NS},
-                 {"min minute minutes", 60 * RT_SECOND_NS},
-                 {"h hour hours", 3600 * RT_SECOND_NS},
-                 {"d day days", RT_DAY_NS}};
-    size_t len = text.len;
-    while (len && !rt_is_digit(text.data[len - 1])) len--;
-    rt_bytes unit = trim((rt_bytes){text.data + len, text.len - len});
-    rt_exact count;
-    if (!rt_exact_parse((rt_bytes){text.data, len}, &count)) return false;
-    out->kind = RT_KIND_INTERVAL;
-    for (size_t i = 0; i < RT_COUNT(units); i++) {
-        if (!rt_word_among(unit, units[i].names)) continue;
-        return rt_exact_multiply(&count, rt_exact_of(units[i].length_ns, 0)) &&
-               rt_exact_rescale(&count, 0, RT_ROUND_NEAREST) && rt_exact_fits(&count, 30) &&
-               rt_exact_digits(&count, &out->integer);
-    }
-    return false;
+/* The text may lie in `scratch`. */
+static bool parse_uuid(rt_bytes text, rt_buf *scratch, rt_datum *out) {
+    uint8_t bytes[RT_UUID_BYTES];
+    if (!rt_uuid_parse(text, bytes)) return false;
+    scratch->len = 0;
+    rt_put(scratch, bytes, sizeof bytes);
+    *out = (rt_datum){RT_KIND_BLOB, .bytes = rt_scratch_bytes(scratch)};
+    return true;
 }
 
 /* Reads \xHH escapes. The result is no longer than the text, which may lie in `scratch`. */
@@ -159,9 +145,9 @@ static bool parse(rt_datum *datum, const rt_sql_type *to, rt_buf *scratch) {
         }
         if (!rt_json_unquote(text, scratch, &text)) return false;
     }
-    if (to->kind == RT_KIND_BLOB) return parse_blob(text, scratch, datum);
+    if (to->kind == RT_KIND_BLOB) return (to->uuid ? parse_uuid : parse_blob)(text, scratch, datum);
     if (rt_kind_is_number(to->kind)) return parse_number(trim(text), to->kind, datum);
-    if (to->kind == RT_KIND_INTERVAL) return parse_interval(trim(text), datum);
+    if (to->kind == RT_KIND_INTERVAL) return rt_interval_parse(trim(text), datum);
     return parse_time(trim(text), to, datum);
 }
 
@@ -197,7 +183,16 @@ static void put_blob(rt_bytes bytes, rt_buf *text) {
     }
 }
 
-static bool spell(rt_datum *datum, bool zoned, rt_buf *text) {
+static void put_uuid(rt_bytes bytes, rt_buf *text) {
+    for (size_t i = 0; i < bytes.len; i++) {
+        if (i >= 4 && i <= 10 && i % 2 == 0) rt_put_u8(text, '-');
+        rt_put_u8(text, "0123456789abcdef"[bytes.data[i] >> 4]);
+        rt_put_u8(text, "0123456789abcdef"[bytes.data[i] & 15]);
+    }
+}
+
+/* `style` has the zone and the UUID of the value's own type. */
+static bool spell(rt_datum *datum, const rt_sql_type *style, rt_buf *text) {
     text->len = 0;
     if (datum->kind == RT_KIND_BOOL) {
         rt_put_format(text, "%s", datum->integer ? "true" : "false");
@@ -207,10 +202,10 @@ static bool spell(rt_datum *datum, bool zoned, rt_buf *text) {
         rt_datum_promote(datum, RT_KIND_DECIMAL);
         rt_exact_put(&datum->exact, text);
     } else if (datum->kind == RT_KIND_BLOB) {
-        put_blob(datum->bytes, text);
+        (style->uuid ? put_uuid : put_blob)(datum->bytes, text);
     } else {
         if (!put_time(datum, text)) return false;
-        if (zoned) rt_put(text, "+00", 3);
+        if (style->zoned) rt_put(text, "+00", 3);
     }
     datum->bytes = rt_scratch_bytes(text);
     return true;
@@ -281,6 +276,7 @@ static bool cast_value(rt_datum *datum, const rt_sql_type *to) {
         datum->integer = round_time(datum->integer, to);
         return true;
     case RT_KIND_TIMESTAMP: datum->integer = round_time(datum->integer, to); return true;
+    case RT_KIND_BLOB: return !to->uuid || datum->bytes.len == RT_UUID_BYTES;
     default: return true;
     }
 }
@@ -292,7 +288,7 @@ void rt_cast(rt_datum *datum, const rt_sql_type *to, rt_buf *scratch) {
     if (to->kind == RT_KIND_JSON) {
         fits = rt_json_document(datum->bytes).len > 0;
     } else if (to->kind == RT_KIND_TEXT) {
-        fits = from_text || spell(datum, to->zoned, scratch);
+        fits = from_text || spell(datum, to, scratch);
     } else {
         fits = (!from_text || parse(datum, to, scratch)) && cast_value(datum, to);
     }

@@ -2,99 +2,10 @@
 #include <stdlib.h>
 
 #include "expr/build.h"
-#include "expr/cast.h"
 #include "expr/kernels.h"
 
-/* ---- Bringing operands to one kind ---- */
-
-/* Quoted text and parts of JSON take the type of what they meet. */
-static bool adapts(const rt_node *node) {
-    return node->sql.kind == RT_KIND_JSON || node->op == RT_OP_JSON_TEXT ||
-           (rt_node_is_constant(node) && node->sql.kind == RT_KIND_TEXT);
-}
-
-/* Widens `common` to take in `other`. False if the two do not compare. */
-static bool widen(rt_sql_type *common, const rt_sql_type *other) {
-    rt_kind a = common->kind;
-    rt_kind b = other->kind;
-    if (rt_kind_is_nested(b)) return false;
-    if (a != b && a != RT_KIND_NULL && b != RT_KIND_NULL &&
-        !(rt_kind_is_number(a) && rt_kind_is_number(b)) &&
-        !(rt_kind_is_instant(a) && rt_kind_is_instant(b))) {
-        return false;
-    }
-    if (b > a) {
-        *common = *other;
-    } else if (a == b) {
-        common->tick_ns = RT_MIN(common->tick_ns, other->tick_ns);
-        common->zoned |= other->zoned;
-        if (common->scale != other->scale) common->precision = 0;
-    }
-    return true;
-}
-
-static bool find_common(rt_build *build, size_t at, rt_node *const *nodes, size_t count,
-                        const rt_type *stored, rt_sql_type *common) {
-    bool any_text = false;
-    *common = (rt_sql_type){0};
-    for (size_t i = 0; i < count + (stored != NULL); i++) {
-        if (i < count && !nodes[i]) return false;
-        if (i < count && adapts(nodes[i])) {
-            any_text = true;
-            continue;
-        }
-        rt_sql_type sql = i < count ? nodes[i]->sql : rt_sql_type_of(stored);
-        if (widen(common, &sql)) continue;
-        if (rt_kind_is_nested(sql.kind)) {
-            rt_build_fail(build, at, "cannot compare %s as a whole; test its parts",
-                          rt_kind_name(sql.kind));
-        } else {
-            rt_build_fail(build, at, "cannot compare %s with %s; CAST one of them",
-                          rt_kind_name(common->kind), rt_kind_name(sql.kind));
-        }
-        return false;
-    }
-    if (any_text && common->kind == RT_KIND_NULL) common->kind = RT_KIND_TEXT;
-    return true;
-}
-
-static rt_node *convert(rt_build *build, size_t at, rt_node *node, rt_sql_type to) {
-    if (adapts(node) && !rt_kind_is_text(to.kind)) {
-        bool constant = rt_node_is_constant(node);
-        /* A number in JSON keeps its fraction. */
-        if (!constant && (to.kind == RT_KIND_INT || to.kind == RT_KIND_DECIMAL)) {
-            to = (rt_sql_type){.kind = RT_KIND_DECIMAL};
-        }
-        to.bits = 0;
-        rt_node *cast = rt_build_cast(build, at, node, to);
-        if (!cast || !constant || cast->sql.kind != RT_KIND_NULL) return cast;
-        rt_build_fail(build, at, "'%.100s' is not %s", (const char *)node->value.bytes.data,
-                      rt_kind_name(to.kind));
-        return NULL;
-    }
-    if (rt_node_is_constant(node)) {
-        rt_datum_promote(&node->value, to.kind);
-        node->sql.kind = node->value.kind;
-    }
-    return node;
-}
-
-bool rt_build_unify(rt_build *build, size_t at, rt_node **nodes, size_t count,
-                    const rt_type *stored, rt_kind *common) {
-    rt_sql_type sql;
-    if (!find_common(build, at, nodes, count, stored, &sql)) return false;
-    *common = sql.kind;
-    for (size_t i = 0; i < count; i++) {
-        nodes[i] = convert(build, at, nodes[i], sql);
-        if (!nodes[i]) return false;
-        if (rt_kind_is_number(sql.kind)) *common = RT_MAX(*common, nodes[i]->sql.kind);
-    }
-    return true;
-}
-
 static bool unify(rt_build *build, size_t at, rt_node **nodes, size_t count) {
-    rt_kind common;
-    return rt_build_unify(build, at, nodes, count, NULL, &common);
+    return rt_build_unify(build, at, nodes, count, RT_TO_COMPARE) != NULL;
 }
 
 /* ---- Spans ---- */
@@ -118,7 +29,7 @@ static rt_spans one_span(rt_build *build, rt_span span) {
 /* Hashes the stored form of a long list of points, where each has just one. */
 static void hash_points(rt_build *build, rt_node *node) {
     const rt_type *type = node->args[0]->type;
-    if (node->spans.count <= RT_FEW_SPANS || !rt_node_is_path(node->args[0])) return;
+    if (node->spans.count <= RT_FEW_SPANS || !rt_node_is_column(node->args[0])) return;
     bool steps = rt_type_has_steps(type) && type->width <= sizeof(rt_wide);
     if (!steps && type->layout != RT_LAYOUT_BYTES) return;
     rt_map *points = rt_build_alloc(build, 1, sizeof *points);
@@ -160,14 +71,8 @@ rt_node *rt_build_prefix(rt_build *build, size_t at, rt_node *text, rt_bytes pre
 /* ---- Conditions ---- */
 
 rt_node *rt_build_condition(rt_build *build, size_t at, rt_node *node) {
-    if (!node) return NULL;
-    rt_kind kind = node->sql.kind;
-    if (kind > RT_KIND_BOOL && !adapts(node)) {
-        rt_build_fail(build, at, "expected a condition, but this is %s", rt_kind_name(kind));
-        return NULL;
-    }
-    node = convert(build, at, node, (rt_sql_type){.kind = RT_KIND_BOOL});
-    if (!node || !rt_node_is_path(node)) return node;
+    node = rt_build_truth(build, at, node);
+    if (!node || !rt_node_is_column(node)) return node;
     const rt_datum yes = {RT_KIND_BOOL, .integer = 1};
     return within(build, at, node, one_span(build, (rt_span){.low = yes, .high = yes}));
 }
@@ -262,6 +167,20 @@ static rt_node *among(rt_build *build, size_t at, rt_node *value, const rt_node 
     return rt_build_binary(build, at, RT_OP_OR, RT_KIND_BOOL, found, unknown(build, at));
 }
 
+static bool expect_list(rt_build *build, size_t at, const rt_node *node) {
+    if (node->sql.kind == RT_KIND_LIST || node->sql.kind == RT_KIND_NULL) return true;
+    rt_build_fail(build, at, "expected a list to search, but this is %s", rt_sql_name(&node->sql));
+    return false;
+}
+
+/* Whether a list has one of the constants, which it reorders. None is null. */
+static rt_node *has_constant(rt_build *build, size_t at, rt_node *list, rt_node **constants,
+                             size_t count) {
+    rt_node *node = rt_build_node(build, at, RT_OP_HAS_WITHIN, RT_KIND_BOOL, &list, 1);
+    if (node) node->spans = distinct_points(build, constants, count);
+    return build->status == RAMET_OK ? node : NULL;
+}
+
 rt_node *rt_build_member(rt_build *build, size_t at, rt_node *value, rt_node *list,
                          bool nulls_count) {
     if (!value || !list) return NULL;
@@ -270,17 +189,36 @@ rt_node *rt_build_member(rt_build *build, size_t at, rt_node *value, rt_node *li
         return rt_build_constant(build, at,
                                  (rt_datum){.kind = nulls_count ? RT_KIND_BOOL : RT_KIND_NULL});
     }
-    if (list->sql.kind != RT_KIND_LIST) {
-        rt_build_fail(build, at, "expected a list to search, but this is %s",
-                      rt_kind_name(list->sql.kind));
-        return NULL;
-    }
-    rt_kind common;
-    if (!rt_build_unify(build, at, &value, 1, list->type->children[0].type, &common)) return NULL;
+    if (!expect_list(build, at, list)) return NULL;
+    rt_node *sides[] = {value, rt_build_item_of(build, at, list)};
+    if (!unify(build, at, sides, 2)) return NULL;
+    value = sides[0];
+    bool plain = is_value(value) && !rt_items_are_bool8(list->type);
+    if (plain && !nulls_count) return has_constant(build, at, list, &value, 1);
     rt_op op = nulls_count ? RT_OP_ANY : RT_OP_HAS;
     rt_node *node = rt_build_binary(build, at, op, RT_KIND_BOOL, list, value);
-    if (node && is_value(value)) {
+    if (node && plain) {
         node->spans = one_span(build, (rt_span){.low = value->value, .high = value->value});
     }
     return node;
+}
+
+rt_node *rt_build_has_items(rt_build *build, size_t at, rt_node *list, rt_node *wanted, bool all) {
+    if (!expect_list(build, at, list) || !expect_list(build, at, wanted)) return NULL;
+    bool turned = !all && list->op == RT_OP_LIST;
+    rt_node *args[] = {turned ? wanted : list, turned ? list : wanted};
+    if (!unify(build, at, args, 2)) return NULL;
+    /* Tests of a column against constants can use its index. */
+    bool plain = rt_node_is_column(args[0]) && args[0]->sql.kind == RT_KIND_LIST &&
+                 !rt_items_are_bool8(args[0]->type) && args[1]->op == RT_OP_LIST;
+    rt_node **items = args[1]->args;
+    size_t count = args[1]->arg_count;
+    for (size_t i = 0; i < count && plain; i++) plain = is_value(items[i]);
+    if (!plain || count == 0 || (all && count > RT_FEW_SPANS)) {
+        rt_op op = all ? RT_OP_HAS_ALL : RT_OP_HAS_ANY;
+        return rt_build_binary(build, at, op, RT_KIND_BOOL, args[0], args[1]);
+    }
+    if (!all) return has_constant(build, at, args[0], items, count);
+    for (size_t i = 0; i < count; i++) items[i] = has_constant(build, at, args[0], &items[i], 1);
+    return rt_build_node(build, at, RT_OP_AND, RT_KIND_BOOL, items, count);
 }

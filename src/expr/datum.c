@@ -55,7 +55,10 @@ rt_sql_type rt_sql_type_of(const rt_type *type) {
                          .precision = type->precision,
                          .scale = type->scale,
                          .tick_ns = tick_ns(type),
-                         .zoned = type->zone != NULL};
+                         .zoned = type->zone != NULL,
+                         .uuid = type->extension == RT_EXTENSION_UUID,
+                         .json = type->extension == RT_EXTENSION_JSON,
+                         .size = type->id == RT_FIXED_BINARY ? type->size : 0};
 }
 
 static inline rt_wide load_integer(const void *values, size_t row, size_t width, bool is_signed) {
@@ -115,20 +118,27 @@ void rt_datum_read(const rt_column *column, size_t row, rt_datum *out) {
         out->nested.column = column;
         out->nested.row = row;
         break;
-    default: out->integer = rt_stored_integer(column, row) * tick_ns(type);
+    default: rt_datum_set(out, out->kind, rt_stored_integer(column, row) * tick_ns(type));
     }
 }
 
-void rt_datum_items(const rt_datum *nested, size_t *first, size_t *count) {
+size_t rt_datum_count(const rt_datum *nested) {
     const rt_column *column = nested->nested.column;
-    size_t row = nested->nested.row;
-    if (column->type->id == RT_FIXED_LIST) {
-        *count = (size_t)column->type->size;
-        *first = row * *count;
-    } else {
-        *first = rt_column_offset(column, row);
-        *count = rt_column_offset(column, row + 1) - *first;
+    if (!column) return nested->nested.count;
+    return rt_column_start(column, nested->nested.row + 1) -
+           rt_column_start(column, nested->nested.row);
+}
+
+void rt_datum_item(const rt_datum *nested, size_t index, rt_datum *out) {
+    const rt_column *column = nested->nested.column;
+    if (!column) {
+        *out = nested->nested.items[index];
+        return;
     }
+    const rt_column *items = column->children[0];
+    if (nested->kind == RT_KIND_MAP) items = items->children[0];
+    rt_datum_read(items, rt_column_start(column, nested->nested.row) + index, out);
+    if (out->kind && rt_items_are_bool8(column->type)) out->integer = out->integer != 0;
 }
 
 static bool time_of_value(const ramet_value *value, rt_kind kind, rt_datum *out) {
@@ -189,7 +199,22 @@ static int compare_alike(const rt_datum *a, const rt_datum *b) {
     return (a->real > b->real) - (a->real < b->real);
 }
 
+static int compare_lists(const rt_datum *a, const rt_datum *b) {
+    size_t a_count = rt_datum_count(a);
+    size_t b_count = rt_datum_count(b);
+    for (size_t i = 0; i < a_count && i < b_count; i++) {
+        rt_datum x;
+        rt_datum y;
+        rt_datum_item(a, i, &x);
+        rt_datum_item(b, i, &y);
+        int order = x.kind && y.kind ? rt_datum_compare(&x, &y) : !x.kind - !y.kind;
+        if (order) return order;
+    }
+    return (a_count > b_count) - (a_count < b_count);
+}
+
 int rt_datum_compare(const rt_datum *a, const rt_datum *b) {
+    if (a->kind == RT_KIND_LIST) return compare_lists(a, b);
     if (a->kind == b->kind) return compare_alike(a, b);
     rt_datum x = *a;
     rt_datum y = *b;

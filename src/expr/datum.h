@@ -53,8 +53,9 @@ static inline bool rt_kind_is_nested(rt_kind kind) { return kind >= RT_KIND_LIST
 const char *rt_kind_name(rt_kind kind);
 
 /* Borrows what it points to. */
-typedef struct {
+typedef struct rt_datum {
     rt_kind kind;
+    int32_t months; /* Of an interval, in whose `integer` each counts as 30 days. */
     union {
         rt_wide integer; /* Booleans and times too. */
         rt_exact exact;
@@ -63,12 +64,15 @@ typedef struct {
         struct {
             const rt_column *column;
             size_t row;
+            const struct rt_datum *items; /* Of a list that is in no column. */
+            size_t count;
         } nested;
     };
 } rt_datum;
 
 static inline void rt_datum_set(rt_datum *datum, rt_kind kind, rt_wide integer) {
     datum->kind = kind;
+    datum->months = 0;
     datum->integer = integer;
 }
 
@@ -81,7 +85,14 @@ typedef struct {
     int32_t scale;
     int64_t tick_ns; /* Times. */
     bool zoned;
+    bool uuid;    /* A blob that is written as one. */
+    bool json;    /* Text of a column that is declared to hold JSON. */
+    int32_t size; /* Blobs. */
 } rt_sql_type;
+
+static inline const char *rt_sql_name(const rt_sql_type *type) {
+    return type->kind == RT_KIND_BLOB && type->uuid ? "a UUID" : rt_kind_name(type->kind);
+}
 
 /* The type of a dictionary's entries, or `type` itself. */
 const rt_type *rt_plain_type(const rt_type *type);
@@ -90,14 +101,19 @@ rt_sql_type rt_sql_type_of(const rt_type *type);
 /* The stored number of a valid row of an integer or time column. */
 rt_wide rt_stored_integer(const rt_column *column, size_t row);
 void rt_datum_read(const rt_column *column, size_t row, rt_datum *out);
-/* The rows of its child that a list or a map holds. */
-void rt_datum_items(const rt_datum *nested, size_t *first, size_t *count);
+/* Each of those is true, and counts as 1, if it is not 0. */
+static inline bool rt_items_are_bool8(const rt_type *list) {
+    return list && list->children[0].type->extension == RT_EXTENSION_BOOL8;
+}
+/* How many items a list has, or entries a map; and one of those items, or the key of an entry. */
+size_t rt_datum_count(const rt_datum *nested);
+void rt_datum_item(const rt_datum *nested, size_t index, rt_datum *out);
 /* False for nested values, payloads and malformed ones. */
 bool rt_datum_of_value(const ramet_value *value, rt_datum *out);
 
 /* Converts a number to a later kind of number. Does nothing otherwise. */
 void rt_datum_promote(rt_datum *datum, rt_kind kind);
-/* Orders two values of kinds that compare, neither of them null. */
+/* Orders two values of kinds that compare, neither of them null. In lists, null is greatest. */
 int rt_datum_compare(const rt_datum *a, const rt_datum *b);
 
 /* Rounded down. */

@@ -41,7 +41,7 @@ static void keep_rows(const rt_node *node, rt_row row, bool truth, uint64_t *mas
     for (size_t i = 0; i < words; i++) {
         if (blocks && mask[i] && rt_block_keep(node, row.columns, 64 * i, truth, &mask[i]))
             continue;
-        for (uint64_t rest = mask[i]; rest; rest &= rest - 1) {
+        for (uint64_t rest = mask[i]; rest && row.session->status == RAMET_OK; rest &= rest - 1) {
             row.row = 64 * i + (size_t)__builtin_ctzll(rest);
             mask[i] ^= row_is(node, &row, truth) ? 0 : rest & -rest;
         }
@@ -65,15 +65,14 @@ static void drop_nulls(const rt_column *column, uint64_t *mask) {
 /* Tests the items of all the lists at once. */
 static bool test_lists(evaluation *run, const rt_node *node, const rt_column *lists,
                        uint64_t *hits) {
-    if (lists->type->id == RT_DICTIONARY || node->spans.count == 0) return false;
+    if (lists->type->id == RT_DICTIONARY) return false;
     const rt_column *items = lists->children[0];
     uint64_t *found = new_mask(run, rt_mask_words(items->length), NULL);
     bool tested = found && rt_kernel_within(node, items, found);
     if (tested) drop_nulls(items, found);
     for (size_t row = 0; tested && row < lists->length; row++) {
-        size_t first = 0;
-        size_t count = 0;
-        rt_datum_items(&(rt_datum){RT_KIND_LIST, .nested = {lists, row}}, &first, &count);
+        size_t first = rt_column_start(lists, row);
+        size_t count = rt_column_start(lists, row + 1) - first;
         hits[row / 64] |= (uint64_t)any_bit(found, first, count) << row % 64;
     }
     rt_free(found);
@@ -82,13 +81,14 @@ static bool test_lists(evaluation *run, const rt_node *node, const rt_column *li
 
 static bool keep_by_kernel(evaluation *run, const rt_node *node, const rt_column *values,
                            bool truth, uint64_t *mask) {
-    if ((node->op != RT_OP_WITHIN && node->op != RT_OP_HAS) || node->args[0] != node->source) {
+    if ((node->op != RT_OP_WITHIN && node->op != RT_OP_HAS_WITHIN) ||
+        node->args[0] != node->source) {
         return false;
     }
     size_t words = rt_mask_words(values->length);
     uint64_t *hits = new_mask(run, words, NULL);
-    bool tested = hits && (node->op == RT_OP_HAS ? test_lists(run, node, values, hits)
-                                                 : rt_kernel_within(node, values, hits));
+    bool tested = hits && (node->op == RT_OP_HAS_WITHIN ? test_lists(run, node, values, hits)
+                                                        : rt_kernel_within(node, values, hits));
     for (size_t i = 0; tested && i < words; i++) mask[i] &= truth ? hits[i] : ~hits[i];
     rt_free(hits);
     return tested;
@@ -99,9 +99,10 @@ static void keep_values(evaluation *run, const rt_node *node, const rt_column *v
                         uint64_t *mask) {
     size_t words = rt_mask_words(values->length);
     if (is_empty(mask, words) || keep_by_kernel(run, node, values, truth, mask)) return;
-    if (values->type->id != RT_DICTIONARY || values->children[0]->length > values->length) {
-        rt_row row = {.source = node->source, .stand_in = values, .scratch = run->row.scratch};
-        keep_rows(node, row, truth, mask, words);
+    const rt_row each = {.source = node->source, .stand_in = values, .session = run->row.session};
+    if (values->type->id != RT_DICTIONARY || values->children[0]->length > values->length ||
+        each.session->status != RAMET_OK) {
+        keep_rows(node, each, truth, mask, words);
         return;
     }
     const rt_column *entries = values->children[0];
@@ -110,6 +111,12 @@ static void keep_values(evaluation *run, const rt_node *node, const rt_column *v
     fill_mask(kept, entries->length);
     drop_nulls(entries, kept);
     keep_values(run, node, entries, truth, kept);
+    if (each.session->status == RAMET_INVALID) { /* Perhaps on an entry that no row uses. */
+        rt_free(kept);
+        each.session->status = RAMET_OK;
+        keep_rows(node, each, truth, mask, words);
+        return;
+    }
     const uint8_t *indices = values->values.data;
     size_t width = values->type->width;
     for (size_t i = 0; i < words; i++) {
@@ -127,20 +134,12 @@ static void keep_values(evaluation *run, const rt_node *node, const rt_column *v
     rt_free(kept);
 }
 
-/* The column at the end of a path, after dropping the rows that meet a null on the way. */
-static const rt_column *follow(const evaluation *run, const rt_node *path, uint64_t *mask) {
-    const rt_column *column = path->op == RT_OP_COLUMN
-                                  ? run->row.columns[path->index]
-                                  : follow(run, path->args[0], mask)->children[path->index];
-    drop_nulls(column, mask);
-    return column;
-}
-
-/* A test that reads one path has one answer for all the rows where that is null. */
+/* A test that reads one column has one answer for all the rows where that is null. */
 static void keep_by_source(evaluation *run, const rt_node *node, bool truth, uint64_t *mask) {
-    rt_row null_row = {.source = node->source, .scratch = run->row.scratch};
+    rt_row null_row = {.source = node->source, .session = run->row.session};
     uint64_t *nulls = row_is(node, &null_row, truth) ? new_mask(run, run->words, mask) : NULL;
-    const rt_column *values = follow(run, node->source, mask);
+    const rt_column *values = run->row.columns[node->source->index];
+    drop_nulls(values, mask);
     for (size_t i = 0; nulls && i < run->words; i++) nulls[i] &= ~mask[i];
     if (node->op != RT_OP_IS_NULL || node->args[0] != node->source) {
         keep_values(run, node, values, truth, mask);
@@ -193,10 +192,10 @@ static void keep(evaluation *run, const rt_node *node, bool truth, uint64_t *mas
 ramet_status rt_expr_evaluate(const rt_expr *expr, rt_column *const *columns, size_t length,
                               uint8_t *mask, ramet_error *err) {
     const rt_compiled *filter = (const rt_compiled *)expr;
-    rt_buf *scratch = rt_calloc(filter->scratch_count + 1, sizeof *scratch);
-    if (!scratch) return rt_no_memory(err);
-    evaluation run = {.row = {.columns = columns, .scratch = scratch},
+    rt_session session;
+    evaluation run = {.row = {.columns = columns, .session = &session},
                       .words = rt_mask_words(length)};
+    run.failed = rt_session_start(&session, filter->scratch_count, false, err) != RAMET_OK;
     /* The caller's mask need not be aligned. */
     uint64_t *words = new_mask(&run, run.words, NULL);
     if (words) {
@@ -204,11 +203,7 @@ ramet_status rt_expr_evaluate(const rt_expr *expr, rt_column *const *columns, si
         keep(&run, filter->root, true, words);
         rt_copy(mask, words, run.words * 8);
     }
-    for (size_t i = 0; i < filter->scratch_count; i++) {
-        run.failed |= scratch[i].failed;
-        rt_buf_release(&scratch[i]);
-    }
     rt_free(words);
-    rt_free(scratch);
-    return run.failed ? rt_no_memory(err) : RAMET_OK;
+    ramet_status status = rt_session_end(&session);
+    return run.failed ? rt_no_memory(err) : status;
 }

@@ -1,20 +1,25 @@
-/* Filters: SQL conditions over the columns of one schema. NULL and NaN behave as in DuckDB. */
+/* Filters and other SQL expressions over the columns of one schema. NULL and NaN behave as in
+ * DuckDB. */
 #ifndef RT_EXPR_EXPR_H
 #define RT_EXPR_EXPR_H
 
 #include "arrow/key.h"
+#include "arrow/path.h"
 #include "arrow/value.h"
 
 typedef struct {
-    size_t field;    /* The child of the schema. */
-    bool nulls_only; /* Only its validity is looked at, so a column of any type may stand for it. */
+    rt_field_path path; /* In the schema. The input is what rt_column_follow() gives for it. */
+    /* Only its validity is looked at, and the lengths of its lists, so descriptors may stand for
+     * its payloads. */
+    bool nulls_only;
 } rt_expr_input;
 
 /* Immutable and shared. The implementation embeds this first. */
 typedef struct {
     rt_object object;
     size_t input_count;
-    const rt_expr_input *inputs; /* Each field that the filter reads, once. */
+    const rt_expr_input *inputs; /* Each column or field that it reads, once. */
+    size_t param_count;          /* How many it took. */
 } rt_expr;
 
 /* Parses and type-checks against the struct type `schema`, copying `params`. An error gives its
@@ -22,9 +27,21 @@ typedef struct {
 ramet_status rt_expr_compile(const char *text, const ramet_value *params, size_t param_count,
                              const rt_type *schema, rt_expr **out, ramet_error *err);
 
+/* The same for an expression whose values are for a column of type `target`. It takes as many of
+ * `params` as it has marks. What would be NULL in a filter for lack of an answer, such as a CAST
+ * that fails, makes its evaluation fail. */
+ramet_status rt_expr_compile_value(const char *text, const ramet_value *params, size_t param_count,
+                                   const rt_type *schema, const rt_type *target, rt_expr **out,
+                                   ramet_error *err);
+/* Its values for `count` rows from `first` on, as `field` wants them. It stops after the row that
+ * takes them past `most_bytes`. RAMET_INVALID sets `bad_row`. */
+ramet_status rt_expr_compute(const rt_expr *expr, rt_column *const *columns, size_t first,
+                             size_t count, size_t most_bytes, const rt_field *field,
+                             rt_column **out, size_t *bad_row, ramet_error *err);
+
 /* Sets the first `length` bits of `mask` to whether the filter is true. `columns` follow `inputs`.
- * No value can make it fail, so rows that are deleted may be among them. `mask` has room for a
- * whole number of 64-bit words, and the spare bits of the last are cleared. */
+ * RAMET_INVALID if a pattern passes its match limit; no value can make it fail otherwise. `mask`
+ * has room for a whole number of 64-bit words, and the spare bits of the last are cleared. */
 ramet_status rt_expr_evaluate(const rt_expr *expr, rt_column *const *columns, size_t length,
                               uint8_t *mask, ramet_error *err);
 

@@ -1,4 +1,5 @@
 /* Builds arithmetic, subscripts, patterns and calls, checking the kinds of their operands. */
+#include "base/env.h"
 #include "expr/build.h"
 #include "expr/strings.h"
 
@@ -7,7 +8,7 @@ static bool expect(rt_build *build, size_t at, const rt_node *node, bool (*suits
                    const char *wanted) {
     if (!node) return false;
     if (node->sql.kind == RT_KIND_NULL || suits(node->sql.kind)) return true;
-    rt_build_fail(build, at, "expected %s, but got %s", wanted, rt_kind_name(node->sql.kind));
+    rt_build_fail(build, at, "expected %s, but got %s", wanted, rt_sql_name(&node->sql));
     return false;
 }
 
@@ -26,7 +27,56 @@ static bool is_constant_text(const rt_node *node) {
     return rt_node_is_constant(node) && rt_kind_is_text(node->sql.kind);
 }
 
+static bool is_time(const rt_node *node) {
+    return node && node->sql.kind >= RT_KIND_DATE && node->sql.kind <= RT_KIND_INTERVAL;
+}
+
+static rt_node *time_arithmetic(rt_build *build, size_t at, rt_op op, rt_node *a, rt_node *b) {
+    if (!a || !b) return NULL;
+    if (a->sql.kind == RT_KIND_NULL || b->sql.kind == RT_KIND_NULL) {
+        return rt_build_constant(build, at, (rt_datum){0});
+    }
+    bool sum = op == RT_OP_ADD || op == RT_OP_SUBTRACT;
+    bool turned = op == RT_OP_MULTIPLY && !is_time(a);
+    rt_node *args[] = {turned ? b : a, turned ? a : b};
+    bool scales = op != RT_OP_REMAINDER && args[0]->sql.kind == RT_KIND_INTERVAL &&
+                  is_numeric(args[1]->sql.kind);
+    rt_kind kind = sum      ? rt_time_sum_kind(a->sql.kind, b->sql.kind, op == RT_OP_SUBTRACT)
+                   : scales ? RT_KIND_INTERVAL
+                            : RT_KIND_NULL;
+    if (kind == RT_KIND_NULL) {
+        rt_build_fail(build, at,
+                      "%s %c %s has no meaning; write a length of time as INTERVAL '1 day'",
+                      rt_sql_name(&a->sql), "+-*/%"[op - RT_OP_ADD], rt_sql_name(&b->sql));
+        return NULL;
+    }
+    rt_node *node =
+        rt_build_node(build, at, sum ? RT_OP_TIME_SUM : RT_OP_INTERVAL_SCALE, kind, args, 2);
+    if (!node) return NULL;
+    node->index = op == RT_OP_SUBTRACT || op == RT_OP_DIVIDE;
+    node->sql.zoned = kind == RT_KIND_TIMESTAMP && (a->sql.zoned || b->sql.zoned);
+    return rt_build_finish(build, node);
+}
+
+rt_node *rt_build_interval(rt_build *build, size_t at, rt_node *count,
+                           const rt_interval_unit *unit) {
+    if (count && is_constant_text(count)) {
+        rt_node *sides[] = {count,
+                            rt_build_constant(build, at, (rt_datum){.kind = RT_KIND_DECIMAL})};
+        count = rt_build_unify(build, at, sides, 2, RT_TO_CHOOSE) ? sides[0] : NULL;
+    }
+    if (!expect(build, at, count, is_numeric, "a number")) return NULL;
+    rt_node *node = rt_build_node(build, at, RT_OP_INTERVAL, RT_KIND_INTERVAL, &count, 1);
+    if (node) node->unit = unit;
+    return rt_build_finish(build, node);
+}
+
 rt_node *rt_build_arithmetic(rt_build *build, size_t at, rt_op op, rt_node *a, rt_node *b) {
+    if (op == RT_OP_NEGATE && a && a->sql.kind == RT_KIND_INTERVAL) {
+        return rt_build_unary(build, at, op, RT_KIND_INTERVAL, a);
+    }
+    if (op != RT_OP_NEGATE && (is_time(a) || is_time(b)))
+        return time_arithmetic(build, at, op, a, b);
     if (!expect(build, at, a, is_numeric, "a number")) return NULL;
     if (op == RT_OP_NEGATE) return rt_build_unary(build, at, op, a->sql.kind, a);
     if (!expect(build, at, b, is_numeric, "a number")) return NULL;
@@ -35,28 +85,87 @@ rt_node *rt_build_arithmetic(rt_build *build, size_t at, rt_op op, rt_node *a, r
     return rt_build_binary(build, at, op, kind, a, b);
 }
 
+/* A node with the type of `model`. */
+static rt_node *typed_as(rt_build *build, size_t at, rt_op op, const rt_node *model,
+                         rt_node *const *args, size_t count) {
+    rt_node *node = model ? rt_build_node(build, at, op, RT_KIND_NULL, args, count) : NULL;
+    if (node) rt_node_set_like(node, model);
+    return rt_build_finish(build, node);
+}
+
 rt_node *rt_build_subscript(rt_build *build, size_t at, rt_node *nested, rt_node *key) {
     if (!nested || !key) return NULL;
     rt_kind kind = nested->sql.kind;
     if (kind == RT_KIND_STRUCT && is_constant_text(key)) {
         return rt_build_field(build, at, nested, (const char *)key->value.bytes.data, false);
     }
-    if (!nested->type || (kind != RT_KIND_LIST && kind != RT_KIND_MAP)) {
-        rt_build_fail(build, at, "only a list or map column, or a struct by name, takes [ ]");
+    if (kind != RT_KIND_LIST && kind != RT_KIND_MAP) {
+        rt_build_fail(build, at, "only a list or map, or a struct by name, takes [ ]");
         return NULL;
     }
-    const rt_type *item = nested->type->children[0].type;
-    if (kind == RT_KIND_MAP) {
-        rt_kind common;
-        if (!rt_build_unify(build, at, &key, 1, item->children[0].type, &common)) return NULL;
-        item = item->children[1].type;
-    } else if (!expect(build, at, key, is_integer, "an integer")) {
-        return NULL;
+    if (kind == RT_KIND_LIST) {
+        if (!expect(build, at, key, is_integer, "an integer")) return NULL;
+        return typed_as(build, at, RT_OP_ITEM, rt_build_item_of(build, at, nested),
+                        (rt_node *[]){nested, key}, 2);
     }
-    rt_op op = kind == RT_KIND_MAP ? RT_OP_LOOKUP : RT_OP_ITEM;
-    rt_node *node = rt_build_binary(build, at, op, RT_KIND_NULL, nested, key);
-    if (node) rt_node_set_type(node, item);
-    return node;
+    const rt_field *pair = nested->type->children[0].type->children;
+    rt_node stored = {.op = RT_OP_ITEM};
+    rt_node_set_type(&stored, pair[0].type);
+    rt_node *keys[] = {key, &stored};
+    if (!rt_build_unify(build, at, keys, 2, RT_TO_COMPARE)) return NULL;
+    rt_node_set_type(&stored, pair[1].type);
+    return typed_as(build, at, RT_OP_LOOKUP, &stored, (rt_node *[]){nested, keys[0]}, 2);
+}
+
+static rt_node *as_text(rt_build *build, size_t at, rt_node *node) {
+    if (rt_kind_is_text(node->sql.kind)) return node;
+    return rt_build_cast(build, at, node, (rt_sql_type){.kind = RT_KIND_TEXT}, false);
+}
+
+static bool is_plain_blob(const rt_node *node) {
+    return node->sql.kind == RT_KIND_NULL || (node->sql.kind == RT_KIND_BLOB && !node->sql.uuid);
+}
+
+rt_node *rt_build_concat(rt_build *build, size_t at, rt_node *a, rt_node *b) {
+    if (!a || !b) return NULL;
+    if (a->sql.kind == RT_KIND_LIST || b->sql.kind == RT_KIND_LIST) {
+        rt_node *lists[] = {a, b};
+        return typed_as(build, at, RT_OP_CONCAT, rt_build_unify(build, at, lists, 2, RT_TO_CHOOSE),
+                        lists, 2);
+    }
+    if (is_plain_blob(a) && is_plain_blob(b)) {
+        return rt_build_binary(build, at, RT_OP_CONCAT, RT_MAX(a->sql.kind, b->sql.kind), a, b);
+    }
+    a = as_text(build, at, a);
+    return rt_build_binary(build, at, RT_OP_CONCAT, RT_KIND_TEXT, a, as_text(build, at, b));
+}
+
+rt_node *rt_build_case(rt_build *build, size_t at, rt_node **args, size_t count, bool has_subject) {
+    size_t arms = (count - 1 - has_subject) / 2;
+    rt_node **tests = rt_build_alloc(build, 2 * (arms + 1), sizeof *tests);
+    if (!tests) return NULL;
+    rt_node **results = tests + arms + 1;
+    rt_node **pairs = args + has_subject;
+    for (size_t i = 0; i < arms; i++) {
+        tests[i] = has_subject ? pairs[2 * i] : rt_build_truth(build, at, pairs[2 * i]);
+        results[i] = pairs[2 * i + 1];
+    }
+    tests[arms] = args[0];
+    results[arms] = args[count - 1];
+    if (has_subject && rt_build_unify(build, at, tests, arms + 1, RT_TO_COMPARE))
+        args[0] = tests[arms];
+    const rt_node *common = rt_build_unify(build, at, results, arms + 1, RT_TO_CHOOSE);
+    if (!common) return NULL;
+    for (size_t i = 0; i < arms; i++) {
+        pairs[2 * i] = tests[i];
+        pairs[2 * i + 1] = results[i];
+    }
+    args[count - 1] = results[arms];
+    rt_node *node = rt_build_node(build, at, RT_OP_CASE, RT_KIND_NULL, args, count);
+    if (!node) return NULL;
+    rt_node_set_like(node, common);
+    node->index = has_subject;
+    return rt_build_finish(build, node);
 }
 
 /* ---- Patterns ---- */
@@ -102,7 +211,11 @@ static rt_node *plain_match(rt_build *build, size_t at, rt_node *text, const pat
         return rt_build_prefix(build, at, text, shape->literal);
     }
     rt_node *part = rt_build_constant(build, at, (rt_datum){RT_KIND_TEXT, .bytes = shape->literal});
-    if (!shape->open_start) return rt_build_compare(build, at, RT_EQUAL, text, part);
+    if (!shape->open_start) {
+        if (text->sql.json)
+            text = rt_build_cast(build, at, text, (rt_sql_type){.kind = RT_KIND_TEXT}, false);
+        return rt_build_compare(build, at, RT_EQUAL, text, part);
+    }
     rt_op op = shape->open_end ? RT_OP_CONTAINS : RT_OP_ENDS_WITH;
     return rt_build_binary(build, at, op, RT_KIND_BOOL, text, part);
 }
@@ -124,7 +237,7 @@ rt_node *rt_build_like(rt_build *build, size_t at, rt_node *text, rt_node *patte
         rt_build_node(build, at, RT_OP_LIKE, RT_KIND_BOOL, (rt_node *[]){text, pattern}, 2);
     if (like) like->escape = escape;
     like = rt_build_finish(build, like);
-    if (shape.open_start || shape.literal.len == 0 || !rt_node_is_path(text)) return like;
+    if (shape.open_start || shape.literal.len == 0 || !rt_node_is_column(text)) return like;
     /* The prefix is redundant, but statistics and indexes can use it. */
     rt_node *prefix = rt_build_prefix(build, at, text, shape.literal);
     return rt_build_binary(build, at, RT_OP_AND, RT_KIND_BOOL, prefix, like);
@@ -198,9 +311,60 @@ static rt_node *text_test(rt_build *build, size_t at, rt_op op, rt_node *text, r
     return rt_build_binary(build, at, op, RT_KIND_BOOL, text, part);
 }
 
-static rt_node *call(rt_build *build, size_t at, rt_op op, rt_node **args, size_t count) {
-    rt_kind kind = RT_KIND_NULL;
-    switch (op) {
+/* Functions that are not one operation. They follow the operations in the table of functions. */
+enum { CALL_NOW = RT_OP_JSON_TYPE + 1, CALL_TODAY, CALL_FULL_MATCH };
+
+static rt_node *now(rt_build *build, size_t at, bool as_date) {
+    if (build->now_us == 0) build->now_us = rt_env.now_us();
+    rt_datum time = {RT_KIND_TIMESTAMP, .integer = (rt_wide)build->now_us * 1000};
+    rt_node *node = rt_build_constant(build, at, time);
+    if (node) node->sql = (rt_sql_type){RT_KIND_TIMESTAMP, .tick_ns = 1000, .zoned = true};
+    return as_date ? rt_build_cast(build, at, node, (rt_sql_type){.kind = RT_KIND_DATE}, false)
+                   : node;
+}
+
+static rt_node *regex(rt_build *build, size_t at, rt_node **args, size_t count, bool whole) {
+    if (!expect_text(build, at, args[0])) return NULL;
+    if (rt_node_is_constant(args[1]) && args[1]->sql.kind == RT_KIND_NULL) return args[1];
+    if (!is_constant_text(args[1]) || !is_constant_text(args[count - 1])) {
+        rt_build_fail(build, at, "a regular expression and its options must be constant text");
+        return NULL;
+    }
+    rt_regex *compiled = NULL;
+    ramet_error cause;
+    rt_bytes options = count > 2 ? args[2]->value.bytes : (rt_bytes){0};
+    ramet_status status = rt_regex_new(args[1]->value.bytes, options, whole, &compiled, &cause);
+    if (status == RAMET_INVALID) rt_build_fail(build, at, "%s", cause.message);
+    if (status == RAMET_NO_MEMORY) rt_build_out_of_memory(build);
+    if (compiled) rt_build_keep(build, compiled);
+    rt_node *node = rt_build_node(build, at, RT_OP_REGEX, RT_KIND_BOOL, args, 1);
+    if (node) node->regex = compiled;
+    return rt_build_finish(build, node);
+}
+
+static bool is_single(rt_kind kind) { return !rt_kind_is_nested(kind); }
+
+static rt_node *hash(rt_build *build, size_t at, rt_node **args, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!expect(build, at, args[i], is_single, "a single value")) return NULL;
+        if (args[i]->sql.uuid) args[i] = as_text(build, at, args[i]);
+    }
+    return rt_build_finish(build, rt_build_node(build, at, RT_OP_HASH, RT_KIND_INT, args, count));
+}
+
+static rt_node *round_to(rt_build *build, size_t at, rt_node **args, size_t count) {
+    rt_node *places =
+        count > 1 ? args[1] : rt_build_constant(build, at, (rt_datum){.kind = RT_KIND_INT});
+    if (!expect(build, at, args[0], is_numeric, "a number") ||
+        !expect(build, at, places, is_integer, "an integer")) {
+        return NULL;
+    }
+    return rt_build_binary(build, at, RT_OP_ROUND, args[0]->sql.kind, args[0], places);
+}
+
+static rt_node *call(rt_build *build, size_t at, int function, rt_node **args, size_t count) {
+    rt_op op = (rt_op)function;
+    switch (function) {
     case RT_OP_LOWER:
     case RT_OP_UPPER:
         if (!expect_text(build, at, args[0])) return NULL;
@@ -208,16 +372,23 @@ static rt_node *call(rt_build *build, size_t at, rt_op op, rt_node **args, size_
     case RT_OP_LENGTH:
         if (!expect(build, at, args[0], has_length, "text, a blob, a list or a map")) return NULL;
         return rt_build_unary(build, at, op, RT_KIND_INT, args[0]);
+    case RT_OP_ABS:
     case RT_OP_ISNAN:
         if (!expect(build, at, args[0], is_numeric, "a number")) return NULL;
-        return rt_build_unary(build, at, op, RT_KIND_BOOL, args[0]);
-    case RT_OP_COALESCE: {
-        if (!rt_build_unify(build, at, args, count, NULL, &kind)) return NULL;
-        rt_node *node = rt_build_node(build, at, op, kind, args, count);
-        for (size_t i = 0; node && i < count; i++) node->sql.zoned |= args[i]->sql.zoned;
-        return rt_build_finish(build, node);
-    }
+        return rt_build_unary(build, at, op, op == RT_OP_ABS ? args[0]->sql.kind : RT_KIND_BOOL,
+                              args[0]);
+    case RT_OP_ROUND: return round_to(build, at, args, count);
+    case RT_OP_HASH: return hash(build, at, args, count);
+    case CALL_NOW:
+    case CALL_TODAY: return now(build, at, function == CALL_TODAY);
+    case RT_OP_REGEX:
+    case CALL_FULL_MATCH: return regex(build, at, args, count, function == CALL_FULL_MATCH);
+    case RT_OP_COALESCE:
+        return typed_as(build, at, op, rt_build_unify(build, at, args, count, RT_TO_CHOOSE), args,
+                        count);
     case RT_OP_HAS: return rt_build_member(build, at, args[1], args[0], false);
+    case RT_OP_HAS_ANY:
+    case RT_OP_HAS_ALL: return rt_build_has_items(build, at, args[0], args[1], op == RT_OP_HAS_ALL);
     case RT_OP_JSON_EXTRACT:
     case RT_OP_JSON_TEXT:
     case RT_OP_JSON_TYPE: return rt_build_json(build, at, op, args[0], count > 1 ? args[1] : NULL);
@@ -229,7 +400,7 @@ rt_node *rt_build_call(rt_build *build, size_t at, const char *name, rt_node **a
     static const struct {
         const char *name;
         const char *aliases;
-        rt_op op;
+        int op;
         size_t least;
         size_t most;
     } functions[] = {
@@ -237,6 +408,15 @@ rt_node *rt_build_call(rt_build *build, size_t at, const char *name, rt_node **a
         {"upper", "ucase", RT_OP_UPPER, 1, 1},
         {"length", "len array_length", RT_OP_LENGTH, 1, 1},
         {"isnan", "", RT_OP_ISNAN, 1, 1},
+        {"abs", "", RT_OP_ABS, 1, 1},
+        {"round", "", RT_OP_ROUND, 1, 2},
+        {"hash", "", RT_OP_HASH, 1, SIZE_MAX},
+        {"now", "current_timestamp", CALL_NOW, 0, 0},
+        {"today", "current_date", CALL_TODAY, 0, 0},
+        {"regexp_matches", "", RT_OP_REGEX, 2, 3},
+        {"regexp_full_match", "", CALL_FULL_MATCH, 2, 3},
+        {"array_has_any", "list_has_any", RT_OP_HAS_ANY, 2, 2},
+        {"array_has_all", "list_has_all", RT_OP_HAS_ALL, 2, 2},
         {"coalesce", "ifnull", RT_OP_COALESCE, 1, SIZE_MAX},
         {"starts_with", "prefix", RT_OP_STARTS_WITH, 2, 2},
         {"ends_with", "suffix", RT_OP_ENDS_WITH, 2, 2},

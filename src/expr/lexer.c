@@ -44,7 +44,7 @@ static size_t number_length(const char *start) {
 }
 
 static size_t symbol_length(const char *start) {
-    static const char *const symbols[] = {"->>", "->", "::", "<=", ">=", "<>", "!=", "=="};
+    static const char *const symbols[] = {"->>", "->", "::", "<=", ">=", "<>", "!=", "==", "||"};
     for (size_t i = 0; i < RT_COUNT(symbols); i++) {
         size_t len = strlen(symbols[i]);
         if (symbols[i][0] == start[0] && strncmp(start, symbols[i], len) == 0) return len;

@@ -1,5 +1,5 @@
-/* A compiled filter: a typed tree, no deeper than RT_MAX_FILTER_DEPTH. Constants are folded. A
- * *path* is a column or a struct field of a path; each has one node, however often it is named. */
+/* A compiled expression: a typed tree, no deeper than RT_MAX_FILTER_DEPTH. Constants are folded,
+ * apart from lists. A column, or a field of one, has one node however often it is named. */
 #ifndef RT_EXPR_NODE_H
 #define RT_EXPR_NODE_H
 
@@ -8,13 +8,15 @@
 #include "base/map.h"
 #include "expr/expr.h"
 #include "expr/json.h"
+#include "expr/regex.h"
 #include "expr/span.h"
+#include "expr/times.h"
 
 typedef enum {
     RT_OP_CONSTANT,
     RT_OP_COLUMN, /* `index` is the input. */
-    RT_OP_LIST,   /* Written out or bound. It is taken apart before evaluation. */
     /* These look at null arguments. */
+    RT_OP_LIST, /* Written out or bound. Its items may be converted until it has its `item`. */
     RT_OP_AND,
     RT_OP_OR,
     RT_OP_IS_NULL,
@@ -22,23 +24,36 @@ typedef enum {
     RT_OP_SAME, /* IS NOT DISTINCT FROM. */
     RT_OP_IN,   /* The first argument among the others, whose nulls count if `index` is set. */
     RT_OP_BETWEEN,
-    RT_OP_HAS, /* A list and a value. `spans` holds the value if it is constant. */
-    RT_OP_ANY, /* The same, but null items count, and a null list is empty. */
+    RT_OP_HAS, /* A list and a value. */
+    RT_OP_ANY, /* The same, but null items count, and a null list is empty. `spans` has a constant.
+                */
     RT_OP_COALESCE,
+    RT_OP_CASE, /* With `index`, a subject; then pairs of a test and a result; then the ELSE. */
+    RT_OP_HASH,
     /* From here on there are one or two arguments, and a null among them gives null. */
     RT_OP_NOT,
-    RT_OP_COMPARE, /* `index` holds the rt_order bits that make it true. */
-    RT_OP_WITHIN,  /* `spans` */
-    RT_OP_FIELD,   /* `index` is the child. */
+    RT_OP_COMPARE,    /* `index` holds the rt_order bits that make it true. */
+    RT_OP_WITHIN,     /* `spans` */
+    RT_OP_HAS_WITHIN, /* Some item of a list is in `spans`. */
+    RT_OP_HAS_ANY,
+    RT_OP_HAS_ALL,
+    RT_OP_FIELD, /* `index` is the child. */
     RT_OP_ITEM,
     RT_OP_LOOKUP,
-    RT_OP_CAST,
+    RT_OP_CAST, /* With `index`, what does not fit is null even in a strict session. */
     RT_OP_ADD,
     RT_OP_SUBTRACT,
     RT_OP_MULTIPLY,
     RT_OP_DIVIDE,
     RT_OP_REMAINDER,
     RT_OP_NEGATE,
+    RT_OP_ABS,
+    RT_OP_ROUND,
+    RT_OP_TIME_SUM,       /* With `index`, the difference. */
+    RT_OP_INTERVAL_SCALE, /* With `index`, the quotient. */
+    RT_OP_INTERVAL,       /* `unit` */
+    RT_OP_CONCAT,
+    RT_OP_REGEX, /* `regex` */
     RT_OP_ISNAN,
     RT_OP_LENGTH,
     RT_OP_LOWER,
@@ -61,12 +76,13 @@ struct rt_node {
     rt_op op;
     rt_sql_type sql;
     const rt_type *type; /* Of a value that comes straight from a column; never a dictionary. */
+    rt_node *item;       /* For any other list, a node that stands for its items. */
     int depth;
     rt_node **args;
     size_t arg_count;
-    const rt_node *source; /* The only path that it reads, if there is just one. */
+    const rt_node *source; /* The only column that it reads, if there is just one. */
     size_t index;
-    size_t scratch; /* Which buffer holds its result, if that is text or a blob. */
+    size_t scratch; /* Which buffer holds its result, if that is text, a blob or a list. */
     union {
         rt_datum value;
         int escape;
@@ -78,14 +94,17 @@ struct rt_node {
             const rt_json_step *steps;
             size_t count;
         } path;
+        const rt_interval_unit *unit;
+        const rt_regex *regex;
         struct {
-            rt_node *fields; /* Of a path: those of its fields that are paths already. */
+            const rt_type *declared; /* Of a column. It may be a dictionary. */
+            size_t uses; /* It is no input if it was only named on the way to a field. */
             rt_node *sibling;
         };
     };
 };
 
-static inline bool rt_node_is_path(const rt_node *node) { return node->source == node; }
+static inline bool rt_node_is_column(const rt_node *node) { return node->op == RT_OP_COLUMN; }
 
 typedef struct {
     rt_expr head;
@@ -93,18 +112,35 @@ typedef struct {
     const rt_node *root;
     rt_arena arena;
     RT_VEC(rt_expr_input) inputs;
+    const rt_type **input_types;
     RT_VEC(rt_map *) maps;
+    RT_VEC(const void *) objects; /* Types and patterns that its nodes borrow. */
     size_t scratch_count;
 } rt_compiled;
+
+/* What one thread needs to evaluate nodes. */
+typedef struct {
+    rt_buf *scratch; /* A failed allocation shows in these. */
+    size_t scratch_count;
+    rt_matcher *matcher;
+    bool strict;         /* What has no answer is a failure, and not just null. */
+    ramet_status status; /* The first failure. */
+    ramet_error *err;
+} rt_session;
+
+/* End it whatever the result. That gives its first failure. */
+ramet_status rt_session_start(rt_session *session, size_t scratch_count, bool strict,
+                              ramet_error *err);
+ramet_status rt_session_end(rt_session *session);
 
 /* Where a node finds its row. */
 typedef struct {
     rt_column *const *columns;
-    /* If set, this path reads `stand_in` instead, or is null without one. */
+    /* If set, this column reads `stand_in` instead, or is null without one. */
     const rt_node *source;
     const rt_column *stand_in;
     size_t row;
-    rt_buf *scratch; /* A failed allocation shows in these. */
+    rt_session *session;
 } rt_row;
 
 static inline double rt_real_arithmetic(rt_op op, double a, double b) {

@@ -15,6 +15,7 @@ typedef enum {
     LEVEL_IS,
     LEVEL_COMPARE,
     LEVEL_MATCH,
+    LEVEL_CONCAT,
     LEVEL_SUM,
     LEVEL_PRODUCT,
     LEVEL_SIGN
@@ -58,7 +59,8 @@ static rt_node *unexpected(parser *in, const char *wanted) {
     if (token->kind == RT_TOKEN_UNCLOSED) {
         rt_build_fail(&in->build, token->at, "this quote or comment is never closed");
     } else if (token->kind == RT_TOKEN_END) {
-        rt_build_fail(&in->build, token->at, "expected %s, but the filter ends", wanted);
+        rt_build_fail(&in->build, token->at, "expected %s, but the %s ends", wanted,
+                      in->build.is_value ? "expression" : "filter");
     } else {
         rt_build_fail(&in->build, token->at, "expected %s, but found %.*s", wanted,
                       (int)RT_MIN(token->text.len, 60), (const char *)token->text.data);
@@ -159,10 +161,10 @@ static rt_node *parse_typed_literal(parser *in) {
     if (!parse_type(in, &type)) return NULL;
     rt_token token = in->token;
     if (token.kind != RT_TOKEN_STRING) return unexpected(in, "quoted text");
-    rt_node *node = rt_build_cast(&in->build, token.at, parse_string(in), type);
+    rt_node *node = rt_build_cast(&in->build, token.at, parse_string(in), type, true);
     if (!node || node->sql.kind != RT_KIND_NULL) return node;
     rt_build_fail(&in->build, token.at, "%.*s is not %s", (int)RT_MIN(token.text.len, 100),
-                  (const char *)token.text.data, rt_kind_name(type.kind));
+                  (const char *)token.text.data, rt_sql_name(&type));
     return NULL;
 }
 
@@ -200,7 +202,7 @@ static rt_node *parse_call(parser *in, size_t at, const char *name) {
         rt_sql_type type;
         rt_node *value = parse(in, LEVEL_OR);
         if (!value || !expect(in, "AS") || !parse_type(in, &type) || !expect(in, ")")) return NULL;
-        return rt_build_cast(&in->build, at, value, type);
+        return rt_build_cast(&in->build, at, value, type, rt_word_among(rt_str(name), "TRY_CAST"));
     }
     node_list args = {0};
     rt_node *node = NULL;
@@ -211,18 +213,79 @@ static rt_node *parse_call(parser *in, size_t at, const char *name) {
     return node;
 }
 
+static rt_node *parse_case(parser *in) {
+    size_t at = in->token.at;
+    advance(in);
+    node_list args = {0};
+    bool has_subject = !is(in, "WHEN");
+    bool going = (!has_subject || push(in, &args, parse(in, LEVEL_OR))) && expect(in, "WHEN");
+    for (; going; going = accept(in, "WHEN")) {
+        if (!push(in, &args, parse(in, LEVEL_OR)) || !expect(in, "THEN") ||
+            !push(in, &args, parse(in, LEVEL_OR)))
+            break;
+    }
+    rt_node *other =
+        accept(in, "ELSE") ? parse(in, LEVEL_OR) : rt_build_constant(&in->build, at, (rt_datum){0});
+    rt_node *node = NULL;
+    if (push(in, &args, other) && expect(in, "END")) {
+        node = rt_build_case(&in->build, at, args.items, args.count, has_subject);
+    }
+    rt_free(args.items);
+    return node;
+}
+
+/* A column may be named "case", so that word is one wherever no operand follows it. */
+static bool starts_case(const parser *in, rt_token next) {
+    if (!is(in, "CASE")) return false;
+    bool operand =
+        next.kind == RT_TOKEN_SYMBOL
+            ? rt_word_among(next.text, "( ?")
+            : next.kind != RT_TOKEN_END &&
+                  !rt_word_among(next.text,
+                                 "AND OR IS NOT IN BETWEEN LIKE ILIKE ESCAPE AS THEN ELSE END");
+    return operand || !rt_build_has_column(&in->build, in->token.text);
+}
+
+static rt_node *parse_primary(parser *in);
+
+/* INTERVAL 7 DAY, whose count may also be quoted, a parameter, or in parentheses. */
+static rt_node *parse_interval(parser *in) {
+    size_t at = in->token.at;
+    advance(in);
+    rt_node *count = parse_primary(in);
+    const rt_interval_unit *unit = rt_interval_unit_named(in->token.text);
+    if (!unit) return unexpected(in, "a unit, such as DAY or HOUR");
+    advance(in);
+    return rt_build_interval(&in->build, at, count, unit);
+}
+
+static bool starts_interval(const parser *in, rt_token next) {
+    if (!is(in, "INTERVAL")) return false;
+    if (next.kind != RT_TOKEN_STRING)
+        return next.kind == RT_TOKEN_NUMBER || rt_word_among(next.text, "( ?");
+    return rt_interval_unit_named(rt_token_at(in->build.text, next.at + next.text.len).text) !=
+           NULL;
+}
+
 static rt_node *parse_name(parser *in) {
     rt_token token = in->token;
     bool quoted = token.kind == RT_TOKEN_NAME;
     if (is(in, "AND OR IS IN LIKE ILIKE AS")) return unexpected(in, "a value");
     if (!quoted) {
         rt_token next = peek(in);
+        if (starts_case(in, next)) return parse_case(in);
+        if (starts_interval(in, next)) return parse_interval(in);
         bool literal = next.kind == RT_TOKEN_STRING || rt_word_among(next.text, "WITH WITHOUT");
         if (literal && rt_sql_type_named(token.text)) return parse_typed_literal(in);
     }
+    bool clock =
+        is(in, "CURRENT_DATE CURRENT_TIMESTAMP") && !rt_build_has_column(&in->build, token.text);
+    bool array = is(in, "ARRAY") && !rt_build_has_column(&in->build, token.text);
     const char *name = take_content(in);
     if (!name) return NULL;
     if (!quoted && accept(in, "(")) return parse_call(in, token.at, name);
+    if (array && accept(in, "[")) return parse_list(in, token.at, "]");
+    if (clock) return rt_build_call(&in->build, token.at, name, NULL, 0);
     return rt_build_column(&in->build, token.at, name, quoted);
 }
 
@@ -276,7 +339,7 @@ static rt_node *parse_suffixes(parser *in, rt_node *node) {
             rt_node *key = parse(in, LEVEL_OR);
             node = expect(in, "]") ? rt_build_subscript(&in->build, at, node, key) : NULL;
         } else if (accept(in, "::")) {
-            node = parse_type(in, &type) ? rt_build_cast(&in->build, at, node, type) : NULL;
+            node = parse_type(in, &type) ? rt_build_cast(&in->build, at, node, type, false) : NULL;
         } else if (is(in, "-> ->>")) {
             node = parse_arrow(in, node);
         } else {
@@ -348,7 +411,7 @@ static rt_node *parse_comparison(parser *in, rt_node *left) {
 static rt_node *parse_like(parser *in, rt_node *text, size_t at) {
     bool ignore_case = is(in, "ILIKE");
     advance(in);
-    rt_node *pattern = parse(in, LEVEL_SUM);
+    rt_node *pattern = parse(in, LEVEL_CONCAT);
     int escape = RT_NO_ESCAPE;
     if (pattern && accept(in, "ESCAPE")) {
         size_t escape_at = in->token.at;
@@ -370,11 +433,12 @@ static rt_node *parse_match(parser *in, rt_node *value) {
     rt_node *node = NULL;
     if (accept(in, "IN")) {
         bool written = accept(in, "(");
-        rt_node *list = written ? parse_list(in, at, ")") : parse(in, LEVEL_SUM);
+        rt_node *list = written ? parse_list(in, at, ")") : parse(in, LEVEL_CONCAT);
         node = rt_build_member(build, at, value, list, written);
     } else if (accept(in, "BETWEEN")) {
-        rt_node *low = parse(in, LEVEL_SUM);
-        if (expect(in, "AND")) node = rt_build_between(build, at, value, low, parse(in, LEVEL_SUM));
+        rt_node *low = parse(in, LEVEL_CONCAT);
+        if (expect(in, "AND"))
+            node = rt_build_between(build, at, value, low, parse(in, LEVEL_CONCAT));
     } else if (is(in, "LIKE ILIKE")) {
         node = parse_like(in, value, at);
     } else {
@@ -391,6 +455,12 @@ static rt_node *parse_arithmetic(parser *in, rt_node *left, level own) {
     return rt_build_arithmetic(&in->build, at, op, left, parse(in, own + 1));
 }
 
+static rt_node *parse_concat(parser *in, rt_node *left) {
+    size_t at = in->token.at;
+    advance(in);
+    return rt_build_concat(&in->build, at, left, parse(in, LEVEL_SUM));
+}
+
 static level operator_level(const parser *in) {
     static const char *const operators[] = {[LEVEL_OR] = "OR",
                                             [LEVEL_AND] = "AND",
@@ -398,6 +468,7 @@ static level operator_level(const parser *in) {
                                             [LEVEL_IS] = "IS",
                                             [LEVEL_COMPARE] = "= == != <> < <= > >=",
                                             [LEVEL_MATCH] = "NOT IN BETWEEN LIKE ILIKE",
+                                            [LEVEL_CONCAT] = "||",
                                             [LEVEL_SUM] = "+ -",
                                             [LEVEL_PRODUCT] = "* / %"};
     for (level own = LEVEL_OR; own <= LEVEL_PRODUCT; own++) {
@@ -423,6 +494,7 @@ static rt_node *parse(parser *in, level lowest) {
             if (operator_level(in) == LEVEL_COMPARE) unexpected(in, "AND between two comparisons");
             break;
         case LEVEL_MATCH: node = parse_match(in, node); break;
+        case LEVEL_CONCAT: node = parse_concat(in, node); break;
         default: node = parse_arithmetic(in, node, own);
         }
     }
@@ -434,24 +506,34 @@ static void destroy_filter(void *object) {
     rt_compiled *filter = object;
     for (size_t i = 0; i < filter->maps.count; i++) rt_map_release(filter->maps.items[i]);
     rt_free(filter->maps.items);
+    rt_unref_array(filter->objects.items, filter->objects.count);
     rt_free(filter->inputs.items);
     rt_arena_release(&filter->arena);
     rt_unref(filter->schema);
 }
 
-ramet_status rt_expr_compile(const char *text, const ramet_value *params, size_t param_count,
-                             const rt_type *schema, rt_expr **out, ramet_error *err) {
+/* The root of an expression whose values are for a column of `target`. */
+static rt_node *value_for(rt_build *build, size_t at, rt_node *node, const rt_type *target) {
+    if (!node) return NULL;
+    if (node->op == RT_OP_LIST) rt_build_item_of(build, at, node);
+    if (!node->sql.uuid || !rt_is_string(rt_plain_type(target)->id)) return node;
+    return rt_build_cast(build, at, node, (rt_sql_type){.kind = RT_KIND_TEXT}, false);
+}
+
+/* A filter if `target` is NULL. */
+static ramet_status compile(const char *text, const ramet_value *params, size_t param_count,
+                            const rt_type *schema, const rt_type *target, rt_expr **out,
+                            ramet_error *err) {
     rt_bytes bytes = {(const uint8_t *)text, strnlen(text, RT_MAX_FILTER_BYTES + 1)};
     if (bytes.len > RT_MAX_FILTER_BYTES) {
-        return rt_fail(
-            err, RAMET_INVALID,
-            "the filter is longer than %d bytes; pass a long list as a parameter: x IN ?",
-            RT_MAX_FILTER_BYTES);
+        return rt_fail(err, RAMET_INVALID,
+                       "the %s is longer than %d bytes; pass a long list as a parameter: x IN ?",
+                       target ? "expression" : "filter", RT_MAX_FILTER_BYTES);
     }
     rt_compiled *filter = rt_object_new(sizeof *filter, destroy_filter);
     if (!filter) return rt_no_memory(err);
     filter->schema = rt_ref(schema);
-    parser in = {.build = {.filter = filter, .text = text, .err = err},
+    parser in = {.build = {.filter = filter, .text = text, .is_value = target != NULL, .err = err},
                  .token = rt_token_at(text, 0),
                  .params = params,
                  .param_count = param_count};
@@ -459,8 +541,10 @@ ramet_status rt_expr_compile(const char *text, const ramet_value *params, size_t
     size_t start = in.token.at;
     rt_node *root = parse(&in, LEVEL_OR);
     if (in.token.kind != RT_TOKEN_END) unexpected(&in, "an operator");
-    filter->root = rt_build_condition(&in.build, start, root);
-    if (in.params_used < param_count) {
+    filter->root = target ? value_for(&in.build, start, root, target)
+                          : rt_build_condition(&in.build, start, root);
+    rt_build_inputs(&in.build);
+    if (!target && in.params_used < param_count) {
         rt_build_fail(&in.build, bytes.len, "%zu parameters were given for %zu ? marks",
                       param_count, in.params_used);
     }
@@ -468,8 +552,18 @@ ramet_status rt_expr_compile(const char *text, const ramet_value *params, size_t
         rt_unref(filter);
         return in.build.status;
     }
-    filter->head.inputs = filter->inputs.items;
-    filter->head.input_count = filter->inputs.count;
+    filter->head.param_count = in.params_used;
     *out = &filter->head;
     return RAMET_OK;
+}
+
+ramet_status rt_expr_compile(const char *text, const ramet_value *params, size_t param_count,
+                             const rt_type *schema, rt_expr **out, ramet_error *err) {
+    return compile(text, params, param_count, schema, NULL, out, err);
+}
+
+ramet_status rt_expr_compile_value(const char *text, const ramet_value *params, size_t param_count,
+                                   const rt_type *schema, const rt_type *target, rt_expr **out,
+                                   ramet_error *err) {
+    return compile(text, params, param_count, schema, target, out, err);
 }

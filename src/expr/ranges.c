@@ -221,7 +221,7 @@ static bool confine(analysis *job, const rt_node *node, pieces *out) {
     case RT_OP_OR: return confine_any(job, node, out);
     case RT_OP_IS_TRUE: return confine(job, node->args[0], out);
     case RT_OP_WITHIN:
-    case RT_OP_HAS:
+    case RT_OP_HAS_WITHIN:
     case RT_OP_ANY: break;
     default: return false;
     }
@@ -239,7 +239,7 @@ static bool confine(analysis *job, const rt_node *node, pieces *out) {
 static ramet_status analyse(const rt_expr *expr, size_t input, rt_arena *arena, pieces *set,
                             bool *confined, ramet_error *err) {
     const rt_compiled *filter = (const rt_compiled *)expr;
-    const rt_type *type = rt_plain_type(filter->schema->children[expr->inputs[input].field].type);
+    const rt_type *type = rt_plain_type(filter->input_types[input]);
     bool is_list = rt_sql_type_of(type).kind == RT_KIND_LIST;
     analysis job = {.input = input,
                     .type = is_list ? rt_plain_type(type->children[0].type) : type,

@@ -57,8 +57,7 @@ ramet_status rt_searchable_columns(const rt_schema *schema, rt_columns *out, ram
                 !rt_field_path_decode(column->field.type, index->path, &path)) {
                 continue;
             }
-            memmove(path.steps + 1, path.steps, path.count++ * sizeof *path.steps);
-            path.steps[0] = i;
+            path = rt_field_path_under(i, &path);
             const rt_column_def *field = NULL;
             status = rt_schema_field_at(schema, &path, &field, err);
             if (status == RAMET_OK && !rt_vec_push(out, field)) status = rt_no_memory(err);

@@ -103,14 +103,18 @@ static int free_sample(void **state) {
 
 static ramet_status run(const char *text, const ramet_value *param, uint64_t *mask) {
     rt_expr *expr = NULL;
-    rt_column *columns[MAX_COLUMNS];
+    rt_column *columns[MAX_COLUMNS] = {0};
     ramet_status status =
         rt_expr_compile(text, param, param != NULL, sample.schema, &expr, &test_err);
     if (status != RAMET_OK) return status;
-    for (size_t i = 0; i < expr->input_count; i++) {
-        columns[i] = sample.columns[expr->inputs[i].field];
+    for (size_t i = 0; i < expr->input_count && status == RAMET_OK; i++) {
+        const rt_field_path *path = &expr->inputs[i].path;
+        const rt_field_path rest = rt_field_path_rest(path);
+        status = rt_column_follow(sample.columns[path->steps[0]], &rest, &columns[i], &test_err);
     }
-    status = rt_expr_evaluate(expr, columns, ROWS, (uint8_t *)mask, &test_err);
+    if (status == RAMET_OK)
+        status = rt_expr_evaluate(expr, columns, ROWS, (uint8_t *)mask, &test_err);
+    for (size_t i = 0; i < expr->input_count; i++) rt_unref(columns[i]);
     rt_unref(expr);
     return status;
 }
@@ -238,7 +242,8 @@ static void errors_give_their_position(void **state) {
         {"i = 1x", "position 5: expected a number"},
         {"s = '\xff'", "position 6: not valid UTF-8"},
         {"s > 1", "position 3: cannot compare text with an integer"},
-        {"l = 1", "position 3: cannot compare a list as a whole"},
+        {"l = 1", "position 3: cannot compare a list with an integer"},
+        {"p = p", "position 3: cannot compare a struct as a whole"},
         {"i = 'one'", "position 3: 'one' is not an integer"},
         {"t = DATE '2023-02-29'", "position 10: '2023-02-29' is not a date"},
         {"b AND i", "position 7: expected a condition"},
@@ -253,7 +258,18 @@ static void errors_give_their_position(void **state) {
         {"j.a = 1", "read JSON with ->>"},
         {"i[1] = 1", "takes [ ]"},
         {"1 IN i", "expected a list"},
-        {"[1] IS NULL", "can only be searched"},
+        {"[1, s] IS NULL", "cannot mix an integer with text"},
+        {"l = '[1]'", "cannot cast text to a list"},
+        {"CASE WHEN b THEN 1 ELSE s END = 1", "position 1: cannot mix"},
+        {"CASE WHEN b THEN b", "expected END"},
+        {"CASE i END", "expected WHEN"},
+        {"t > now() - 1", "a timestamp - an integer has no meaning"},
+        {"t > now() - INTERVAL 1 fortnight", "expected a unit"},
+        {"regexp_matches(s, '(')", "not valid at byte 1"},
+        {"regexp_matches(s, d)", "must be constant"},
+        {"regexp_matches(s, 'a', 'g')", "options are"},
+        {"hash(l) = 1", "expected a single value"},
+        {"UUID '0' IS NULL", "'0' is not a UUID"},
         {"1 < ANY(l)", "only with ="},
         {"i::DATE IS NULL", "cannot cast an integer to a date"},
         {"i::THING = 1", "expected a type"},
@@ -353,7 +369,7 @@ static void statistics_prune(void **state) {
     CHECK(may_match("s LIKE 'ca%'", words) && !may_match("s LIKE 'e_g%'", words));
     CHECK(may_match("s IS NULL", words) && may_match("s = 'd'", words));
     CHECK(!may_match("i <> 1 OR i IS NOT NULL", nulls) && may_match("i IS DISTINCT FROM 1", nulls));
-    CHECK(may_match("p.x IS NULL", tens));
+    CHECK(!may_match("p.x IS NULL", tens));
 }
 
 /* `wanted` lists the points, or is NULL if the filter implies none. */
@@ -496,10 +512,13 @@ static ramet_status use_filter(void *context) {
 
 static void failed_allocations_are_reported(void **state) {
     (void)state;
-    test_sweep_allocations(use_filter,
-                           "(money = 0.1 OR money = 2) AND money > 0 AND 3 IN l AND "
-                           "i IN (1, 2, 3, 4, 5, 6, 7, 8, 9) AND d ILIKE 'D_G' AND "
-                           "(j->'a')::VARCHAR = 2.5::VARCHAR AND p.x IS DISTINCT FROM 1");
+    test_sweep_allocations(
+        use_filter,
+        "(money = 0.1 OR money = 2) AND money > 0 AND 3 IN l AND "
+        "regexp_matches(d || 1, 'o.1') AND hash(money) > 0 AND array_has_all(l || [i], [2, 3]) AND "
+        "CASE p.x WHEN 2 THEN 'a' || 'b' END = 'ab' AND "
+        "i IN (1, 2, 3, 4, 5, 6, 7, 8, 9) AND d ILIKE 'D_G' AND "
+        "(j->'a')::VARCHAR = 2.5::VARCHAR AND p.x IS DISTINCT FROM 1");
 }
 
 int main(void) {

@@ -92,7 +92,7 @@ def test_a_whole_name_wins_and_defaults_have_fields(open_store):
         table.scan(["page.bodi"])
     with pytest.raises(ramet.InvalidError, match="is a field"):
         table.drop_column("page.body")
-    with pytest.raises(ramet.InvalidError, match='"page.meta" of type .* cannot have a btree'):
+    with pytest.raises(ramet.InvalidError, match=r'"page.meta" of type .* cannot have a btree'):
         table.create_index("page.meta")
 
 
@@ -141,3 +141,83 @@ def test_vectors_and_fills_take_fields(open_store):
     assert table.search([3.2, 0], vector_column="e.v", k=2)["id"].to_pylist() == [3, 4]
     table.fill_column("n", lambda batch: pc.utf8_length(batch["e.s"]), ["e.s"])
     assert table.scan(["n"]).to_arrow()["n"].to_pylist() == [0, 1, 2, 3, 4, None]
+
+
+@pytest.mark.parametrize(
+    ("path", "where", "passes"),
+    [
+        ("doc.meta.n", "doc.meta.n = 1", lambda n: n == 1),
+        ("doc.body", "\"doc.body\" = 'word1 text'", lambda body: body == "word1 text"),
+        ("boxes.label", "array_has_any(boxes.label, ['l9'])", lambda got: "l9" in (got or [])),
+    ],
+)
+def test_a_filter_uses_the_index_of_a_field(table, open_store, path, where, passes):
+    table.create_index(path)
+    wanted = [i for i in range(320) if passes(at(row(i), path.split(".")))]
+    ramet.set_cache_size(0)
+    before = ramet.io_stats()["index_reads"]
+    assert open_store()["t"].scan(["id"], where).to_arrow()["id"].to_pylist() == wanted != []
+    assert ramet.io_stats()["index_reads"] > before
+
+
+def test_an_update_sets_fields_and_keeps_the_others(table, open_store):
+    table.update({"doc.meta.n": 7}, set={"doc.body": "upper(doc.body)"}, where="id % 2 = 0")
+    table.update(set={"doc.body": "doc.body || '!'"}, where="id % 2 = 1")
+
+    def wanted(i):
+        doc = row(i)["doc"]
+        if i % 2:
+            return doc and {**doc, "body": doc["body"] + "!"}
+        return {"body": doc and doc["body"].upper(), "meta": {"n": 7}}
+
+    rows = open_store()["t"].scan().to_arrow().sort_by("id").to_pylist()
+    assert rows == [{**row(i), "doc": wanted(i)} for i in range(320)]
+
+
+@pytest.mark.disk_only
+def test_updates_of_fields_that_make_no_sense_change_nothing(open_store):
+    strict = pa.struct([pa.field("a", pa.int8(), nullable=False), ("b", pa.int8())])
+    schema = pa.schema([("id", pa.int8()), ("s", strict), ("boxes", pa.list_(BOX))])
+    table = open_store().create_table("t", schema, key="id")
+    version = table.insert([{"id": 1, "s": {"a": 1}}, {"id": 2}]).version
+    for values, key, message in [
+        ({"s.b": 1}, 2, r'key 2: field "a": got null'),
+        ({"s.a": None}, 1, "got null"),
+        ({"s.b": 300}, 1, "300"),
+        ({"s": None, "s.b": 1}, 1, r'"s\.b" is given twice'),
+        ({"boxes.w": [1]}, 1, "lies in a list"),
+        ({"s.c": 1}, 1, 'no field "c"'),
+    ]:
+        with pytest.raises(ramet.InvalidError, match=message):
+            table.update(values, keys=[key])
+    assert open_store().version == version
+
+
+def test_the_other_fields_of_a_blob_column_cost_no_payload(open_store):
+    rows = [
+        {
+            "id": i,
+            "image": {"bytes": bytes([i]) * 9000, "path": f"{i}"},
+            "frames": [b"f" * 9000] * i,
+        }
+        for i in range(4)
+    ]
+    table = open_store().create_table("t", rows, key="id", blobs=["image.bytes", "frames"])
+    table.store.flush()
+    before = ramet.io_stats()
+    where = "image.path > '0' AND image.bytes IS NOT NULL AND length(frames) < 3"
+    assert table.update(set={"image.path": "image.path || length(frames)"}, where=where).rows == 2
+    assert all(ramet.io_stats()[n] == before[n] for n in ("blob_read_bytes", "blob_write_bytes"))
+    table.update({"image.bytes": b"n" * 9000}, keys=[0])
+    table.update(set={"frames": "frames || [image.bytes]"}, where="image.bytes < x'02'")
+    rows[0]["image"]["bytes"], rows[1]["image"]["path"], rows[2]["image"]["path"] = (
+        b"n" * 9000,
+        "11",
+        "22",
+    )
+    rows[1]["frames"].append(rows[1]["image"]["bytes"])
+    table.update(set={"image.bytes": "image.bytes || x'00'"}, keys=[3])
+    rows[3]["image"]["bytes"] += b"\0"
+    got = open_store()["t"].scan(["id", "image", "frames"]).to_arrow().sort_by("id")
+    assert got.to_pylist() == rows
+    table.store.verify()

@@ -94,6 +94,7 @@ COLUMNS = (NUMBERS | TEXTS | INSTANTS) | {
     "doc": (pa.string(), DOCUMENTS),
 }
 INDEXED = [*NUMBERS, *TEXTS, *INSTANTS, "flag", "clock", "took", "raw", "pair", "nums", "tags"]
+INDEXED += ["point.x", "point.in.name"]
 
 
 def make_column(rng, arrow_type, pool):
@@ -179,6 +180,11 @@ class Filters:
             f"TRY_CAST({self.pick(*NUMBERS, 's', 'flag', '(doc->>$a)', '(doc->$a)')} AS {cast})",
             f"coalesce({self.number_column()}, {self.pick('i16', '1', '0.5')})",
             f"length({self.pick('s', 'kind', 'nums')})",
+            f"abs({small})",
+            f"round({small}{self.pick('', ', 1', ', -1', ', 3', ', -7')})",
+            f"CASE WHEN {self.pick('flag', 'u8 > 2')} THEN {small} {self.pick('', 'ELSE 1')} END",
+            "CASE kind WHEN 'a' THEN i8 WHEN large THEN 2.5 ELSE nums[1] END",
+            self.pick("(d32 - DATE '1970-01-02')", "[i8, 2, u16][u8]", "length(nums || [i8])"),
             self.pick("nums[1]", "nums[-1]", "nums[i8]", "attrs['a']", "point.x", "-money"),
         ).replace("$a", "'a'")
 
@@ -186,7 +192,23 @@ class Filters:
         return self.pick(
             f"{self.pick('lower', 'upper')}({self.pick(*TEXTS)})",
             f"CAST({self.pick(*INTEGERS, 'money', 'f64', 'flag', 'd32', 'at_ms')} AS VARCHAR)",
+            f"({self.pick(*TEXTS)} || {self.pick('s', 'i8', 'money', 'd32', 'NULL', quote('b'))})",
+            "CASE WHEN i8 > 1 THEN s WHEN flag THEN 'ab' END",
             self.pick('point."in".name', "tags[1]", "coalesce(kind, s)", "coalesce(kind, 'a')"),
+        )
+
+    def computed_instant(self):
+        step = self.pick(
+            "INTERVAL 1 DAY",
+            "INTERVAL '1' MONTH",
+            "INTERVAL (u8) HOUR",
+            "INTERVAL '54 years 1 month 28 days 10:00:00'",
+            "took",
+            "took * 2",
+        )
+        return self.pick(
+            f"({self.pick('at_s', 'at_us', 'tz_ms', 'd32')} {self.pick(*'+-')} {step})",
+            f"(d32 {self.pick(*'+-')} i8)",
         )
 
     def test(self, subject, value):
@@ -206,6 +228,9 @@ class Filters:
         parts = ["%", "%", "_", "a", "b", "A", "é", "猫", "z" * 90, "!%", "!_", "\\"]
         pattern = quote("".join(self.rng.choices(parts, k=self.rng.randint(0, 3))))
         subject = self.pick(*TEXTS, self.computed_text)
+        atoms = ["a", "b?", "^", "$", ".", ".*", "É", "\\w+", "\\d", "[^a]", "(ab|猫)", "z{90}"]
+        expression = "".join(self.rng.choices(atoms, k=self.rng.randint(0, 3)))
+        options = self.pick("", "", ", 'i'", ", 'l'", ", 'sc'")
         return self.pick(
             f"{subject} {self.pick('LIKE', 'NOT LIKE', 'ILIKE')} {pattern}",
             f"{subject} {self.pick('LIKE', 'NOT ILIKE')} {pattern} ESCAPE '!'",
@@ -213,16 +238,21 @@ class Filters:
                 f"{self.pick('starts_with', 'ends_with', 'contains')}({subject}, {self.text()})"
             ),
             f"{subject} LIKE large",
+            f"regexp_{self.pick('matches', 'full_match')}({subject}, {quote(expression)}{options})",
         )
 
     def membership(self):
         column, item = self.pick(
             ("nums", self.pick("1", "2", "2.5", "i8", "NULL")), ("tags", self.pick("'a'", "s"))
         )
+        pool = ["1", "2", "3", "7", "i8"] if column == "nums" else ["'a'", "'ab'", "'é'", "s"]
+        items = f"[{', '.join(self.rng.choices([*pool, 'NULL'], k=self.pick(0, 1, 1, 2, 2, 12)))}]"
         return self.pick(
             f"{self.pick('list_contains', 'array_has', 'contains')}({column}, {item})",
             f"{item} {self.pick('IN', 'NOT IN')} {column}",
             f"{item} = ANY({column})",
+            f"array_has_{self.pick('any', 'all')}({self.pick(f'{column}, {items}', f'{items}, {column}')})",
+            f"{column} {self.pick('=', '<', '>=', 'IS DISTINCT FROM')} {items}",
             lambda: f"{self.pick(*INTEGERS)} IN {self.bind([1, 2, None], [*range(-5, 200, 3)])}",
             lambda: f"kind = ANY({self.bind(['a', None], WORDS[::2])})",
         )
@@ -274,10 +304,11 @@ class Filters:
             lambda: self.test(self.pick(*TEXTS), self.text),
             lambda: self.test(self.computed_text(), lambda: self.pick(self.text, *TEXTS)),
             lambda: self.test(self.pick(*INSTANTS), self.instant),
+            lambda: self.test(self.computed_instant(), self.instant),
             lambda: self.pick(
                 lambda: self.test(self.pick("raw", "pair"), self.blob),
                 lambda: self.test(self.pick("clock", "coarse"), self.clock),
-                lambda: self.test("took", self.duration),
+                lambda: self.test(self.pick("took", "(at_ms - at_s)", "-took"), self.duration),
                 lambda: self.test("flag", lambda: self.pick("TRUE", "false", "NULL")),
                 lambda: self.pick("flag", "isnan(f32)", "at_s < at_ns", "d32 = tz_ms"),
                 lambda: f"{self.pick(*INSTANTS)} = '2024-02-29 19:00:00+09'",
