@@ -35,8 +35,9 @@ ROWS = pa.table(
     }
 )
 EXPRESSIONS = r"""
-abs(n); abs(f); abs(m); -m; round(n); round(n, -2); round(n, -50); round(f); round(f, 2); round(x, 5)
-round(x, -400); round(x); round(m, 2); round(m, -1); round(m, 5); round(f, id::INT); n * 2 - id; n / 4
+abs(n); abs(f); abs(m); -m; round(n); round(n, -2); round(n, -50); round(f); round(f, 2)
+round(x, 5); round(x, -400); round(x)
+round(m, 2); round(m, -1); round(m, 5); round(f, id::INT); n * 2 - id; n / 4
 s || n || day; n || m; s || NULL; b || b; b || s; u || ''; 1 + 2 || id; l || [id, NULL]; [] || l
 [id, n]; [[id], l]; [1.5, id][2]; ['a', s]; ARRAY[day, '2000-01-01']; l = [1, NULL]; l < [1, 2]
 CASE WHEN n > 0 THEN 'plus' WHEN n < 0 THEN s END; CASE id WHEN 0 THEN f WHEN NULL THEN 1 ELSE 2 END

@@ -247,11 +247,12 @@ class Filters:
         )
         pool = ["1", "2", "3", "7", "i8"] if column == "nums" else ["'a'", "'ab'", "'é'", "s"]
         items = f"[{', '.join(self.rng.choices([*pool, 'NULL'], k=self.pick(0, 1, 1, 2, 2, 12)))}]"
+        both = self.rng.sample([column, items], 2)
         return self.pick(
             f"{self.pick('list_contains', 'array_has', 'contains')}({column}, {item})",
             f"{item} {self.pick('IN', 'NOT IN')} {column}",
             f"{item} = ANY({column})",
-            f"array_has_{self.pick('any', 'all')}({self.pick(f'{column}, {items}', f'{items}, {column}')})",
+            f"array_has_{self.pick('any', 'all')}({', '.join(both)})",
             f"{column} {self.pick('=', '<', '>=', 'IS DISTINCT FROM')} {items}",
             lambda: f"{self.pick(*INTEGERS)} IN {self.bind([1, 2, None], [*range(-5, 200, 3)])}",
             lambda: f"kind = ANY({self.bind(['a', None], WORDS[::2])})",

@@ -1,6 +1,6 @@
 """Every column type against every kind of literal and parameter, with every operator.
 
-The answer is DuckDB's or a refusal, in the log, through statistics and an index, and through the key.
+The answer is DuckDB's or a refusal, in the log, through statistics and an index, and by key.
 """
 
 import contextlib
