@@ -3,7 +3,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 set(RAMET_PACKAGES libxxhash libzstd liblz4 snappy libdeflate libbrotlidec jansson libcurl libssl
-                   libcrypto expat libutf8proc libarchive zlib)
+                   libcrypto expat libutf8proc libarchive zlib libpcre2-8)
 pkg_check_modules(RAMET_SYSTEM REQUIRED IMPORTED_TARGET ${RAMET_PACKAGES})
 
 add_library(ramet_dependencies INTERFACE)

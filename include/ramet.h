@@ -630,11 +630,19 @@ typedef struct {
     size_t key_count;
 } ramet_selection;
 
-/* Sets the columns that the struct `values` names. */
+/* Sets the columns, or fields such as "doc.body", that the struct `values` names. */
 RAMET_API ramet_status ramet_table_update(ramet_table *table, const ramet_value *values,
                                           const ramet_selection *selection,
                                           const ramet_write_options *options, ramet_commit *commit,
                                           ramet_error *err);
+/* The same, and sets those that the struct `expressions` names to its strings, which are SQL over
+ * the row as it was, such as "n + ?". Either struct may be NULL. The expressions take the first of
+ * the selection's parameters, in their order. If one fails on any row, nothing changes. */
+RAMET_API ramet_status ramet_table_update_set(ramet_table *table, const ramet_value *values,
+                                              const ramet_value *expressions,
+                                              const ramet_selection *selection,
+                                              const ramet_write_options *options,
+                                              ramet_commit *commit, ramet_error *err);
 RAMET_API ramet_status ramet_table_delete(ramet_table *table, const ramet_selection *selection,
                                           const ramet_write_options *options, ramet_commit *commit,
                                           ramet_error *err);

@@ -310,15 +310,21 @@ class Table:
 
     def update(
         self,
-        values: Mapping[str, Any],
+        values: Mapping[str, Any] | None = None,
         *,
+        set: Mapping[str, str] | None = None,
         where: str | None = None,
         params: Params = None,
         keys: Iterable[Any] | None = None,
         **write: Unpack[WriteOptions],
     ) -> Commit:
-        """Set columns to `values` in the rows chosen by exactly one of `where` and `keys`."""
-        return Commit(*self._handle.update(values, (where, params, keys), write_options(**write)))
+        """Set columns or fields in the rows chosen by exactly one of `where` and `keys`.
+
+        `values` are taken as they are. Those of `set` are SQL expressions over the old row, whose
+        `?` marks take the first of `params`.
+        """
+        chosen = (where, params, keys)
+        return Commit(*self._handle.update(values, set, chosen, write_options(**write)))
 
     def delete(
         self,

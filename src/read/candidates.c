@@ -91,7 +91,9 @@ ramet_status rt_filter_bind(rt_filter *filter, const rt_bases *bases, const rt_t
                                           schema->type, &filter->expr, err);
     if (status != RAMET_OK) return status;
     for (size_t i = 0; i < filter->expr->input_count; i++) {
-        const rt_column_def *column = &schema->columns[filter->expr->inputs[i].field];
+        const rt_column_def *column = NULL;
+        status = rt_schema_field_at(schema, &filter->expr->inputs[i].path, &column, err);
+        if (status != RAMET_OK) return status;
         if (!rt_vec_push(&filter->columns, column)) return rt_no_memory(err);
     }
     const char *setting = getenv("RAMET_NO_PRUNING");

@@ -85,7 +85,7 @@ static ramet_status evaluate(const rt_filter *filter, rt_column *const *stored, 
 }
 
 /* Adds the live rows among `rows` that pass. */
-static ramet_status test_rows(filtering *job, const rt_stretch *rows, ramet_error *err) {
+static ramet_status test_all(filtering *job, const rt_stretch *rows, ramet_error *err) {
     const rt_filter *filter = job->filter;
     size_t width = filter->columns.count;
     rt_column **stored = rt_calloc(width, sizeof *stored);
@@ -112,6 +112,24 @@ static ramet_status test_rows(filtering *job, const rt_stretch *rows, ramet_erro
     }
     rt_free(mask);
     rt_unref_array(stored, width);
+    return status;
+}
+
+/* Testing deleted rows too is faster than leaving them out, but they must not make it fail. */
+static ramet_status test_rows(filtering *job, const rt_stretch *rows, ramet_error *err) {
+    const rt_bitmap *deleted = job->reader->run->deleted;
+    size_t passed = job->count;
+    ramet_status status = test_all(job, rows, err);
+    if (status != RAMET_INVALID || !deleted) return status;
+    job->count = passed;
+    rt_stretch live = {rows->run, rows->first, rows->end, 0, {0}};
+    status = rt_buffer_array(rows->count, sizeof(uint32_t), &live.rows, err);
+    for (size_t i = 0; i < rows->count && status == RAMET_OK; i++) {
+        uint32_t row = rt_stretch_row(rows, i);
+        if (!rt_bitmap_has(deleted, row)) ((uint32_t *)live.rows.data)[live.count++] = row;
+    }
+    if (live.count > 0) status = test_all(job, &live, err);
+    rt_stretch_release(&live);
     return status;
 }
 

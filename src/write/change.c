@@ -1,49 +1,7 @@
 /* Updating and deleting the rows that keys or a filter select. */
-#include "arrow/shape.h"
 #include "state/payloads.h"
 #include "write/edit.h"
 #include "write/revise.h"
-
-typedef struct {
-    rt_stream stream;
-    rt_column *const *values;
-    size_t left;
-    size_t step;
-} constants;
-
-static ramet_status next_constants(rt_stream *stream, rt_column **out, ramet_error *err) {
-    constants *self = (constants *)stream;
-    const rt_type *type = stream->schema.type;
-    size_t count = RT_MIN(self->left, self->step);
-    rt_column *batch = NULL;
-    ramet_status status = count ? rt_column_new(type, count, &batch, err) : RAMET_OK;
-    for (size_t i = 0; batch && i < type->child_count && status == RAMET_OK; i++) {
-        status =
-            rt_shape(NULL, count, &type->children[i], self->values[i], &batch->children[i], err);
-    }
-    self->left -= count;
-    return rt_column_finish(batch, status, out);
-}
-
-static void destroy_constants(void *object) { rt_field_release(&((rt_stream *)object)->schema); }
-
-ramet_status rt_constant_values(const void *context, rt_rows rows, const rt_columns *columns,
-                                const rt_destination *destination, rt_stream **out,
-                                ramet_error *err) {
-    constants *self = rt_object_new(sizeof *self, destroy_constants);
-    if (!self) return rt_no_memory(err);
-    self->stream.next = next_constants;
-    self->values = context;
-    self->left = rows.count;
-    size_t row_bytes = 1;
-    for (size_t i = 0; i < columns->count; i++) row_bytes += rt_column_bytes(self->values[i]);
-    self->step = RT_MIN(RT_GROUP_BYTES / row_bytes + 1, RT_GROUP_ROWS);
-    ramet_status status =
-        rt_columns_field(columns, destination->schema, true, &self->stream.schema, err);
-    if (status == RAMET_OK) *out = rt_ref(self);
-    rt_unref(self);
-    return status;
-}
 
 /* The columns that are set, as the table has them now. */
 static ramet_status find_columns(const rt_columns *set, const rt_schema *schema, rt_columns *out,

@@ -29,10 +29,6 @@ ramet_status rt_plan_sync(const rt_put_plan *plan, const ramet_selection *scope,
 typedef ramet_status (*rt_values_fn)(const void *context, rt_rows rows, const rt_columns *columns,
                                      const rt_destination *destination, rt_stream **out,
                                      ramet_error *err);
-/* The one whose context is an array of columns, with one stored row for each. */
-ramet_status rt_constant_values(const void *context, rt_rows rows, const rt_columns *columns,
-                                const rt_destination *destination, rt_stream **out,
-                                ramet_error *err);
 
 typedef struct {
     uint64_t table;
