@@ -17,6 +17,7 @@ GROUPS = [
     "vectors",
     "remote",
     "scale",
+    "exchange",
     "growth",
 ]
 

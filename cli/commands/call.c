@@ -95,7 +95,9 @@ ramet_status cli_describe_table(cli_call *call, ramet_error *err) {
 bool cli_is_blob(const cli_call *call, const char *column) {
     json_t *blobs = json_object_get(call->table_info, "blobs");
     for (size_t i = 0; i < json_array_size(blobs); i++) {
-        if (strcmp(json_string_value(json_array_get(blobs, i)), column) == 0) return true;
+        const char *path = json_string_value(json_array_get(blobs, i));
+        size_t len = strlen(column);
+        if (strncmp(path, column, len) == 0 && (!path[len] || path[len] == '.')) return true;
     }
     return false;
 }

@@ -62,6 +62,7 @@ ramet_status cli_open_store_at(cli_call *call, cli_access access, const char *at
 /* Opens the store too. With CLI_READ, the table is fixed to one version. */
 ramet_status cli_open_table(cli_call *call, cli_access access, ramet_error *err);
 ramet_status cli_describe_table(cli_call *call, ramet_error *err);
+/* Whether the column or path is a blob, or holds one. */
 bool cli_is_blob(const cli_call *call, const char *column);
 /* The key that starts at operand `first`, in the call's arena. */
 ramet_status cli_parse_key(cli_call *call, size_t first, ramet_value *out, ramet_error *err);

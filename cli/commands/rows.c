@@ -90,15 +90,29 @@ static ramet_status cat_value(cli_call *call, const ramet_value *key, const char
     return RAMET_OK;
 }
 
+static ramet_status open_payload(cli_call *call, const ramet_value *key, const char *column,
+                                 ramet_blob **out, ramet_error *err) {
+    const cli_names *words = &call->options[OPT_INDEX];
+    int64_t *indexes = cli_take(&call->arena, words->count, sizeof *indexes);
+    for (size_t i = 0; i < words->count; i++) {
+        char *end;
+        indexes[i] = strtoll(words->items[i], &end, 10);
+        if (*end || end == words->items[i])
+            return cli_fail(err, CLI_USAGE, "--index takes a whole number, not \"%s\"",
+                            words->items[i]);
+    }
+    return ramet_table_open_blobs_at(call->table, key, 1, column, indexes, words->count, out, err);
+}
+
 ramet_status cli_cat(cli_call *call, ramet_error *err) {
     const char *column = cli_operand(call, call->operands.count - 1);
     ramet_value key;
     ramet_status status = open_row(call, 1, &key, err);
     if (status != RAMET_OK) return status;
     bool is_null = false;
-    if (cli_is_blob(call, column)) {
+    if (cli_is_blob(call, column) || cli_given(call, OPT_INDEX)) {
         ramet_blob *blob = NULL;
-        status = ramet_table_open_blobs(call->table, &key, 1, column, &blob, err);
+        status = open_payload(call, &key, column, &blob, err);
         is_null = !blob;
         if (blob) status = cli_copy_blob(blob, &call->out, err);
         ramet_blob_close(blob);

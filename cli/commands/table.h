@@ -42,6 +42,7 @@ typedef enum {
     OPT_LIMIT,
     OPT_OFFSET,
     OPT_COUNT,
+    OPT_INDEX,
     OPT_FORMAT,
     OPT_EXPORT_FORMAT,
     OPT_SHARD_BYTES,

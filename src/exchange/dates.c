@@ -55,6 +55,11 @@ static char eat_separator(rt_chars *span) {
     return first;
 }
 
+static bool is_date(rt_date date) {
+    return date.year >= 1 && date.month >= 1 && date.month <= 12 && date.day >= 1 &&
+           (date.day <= 28 || date.day <= rt_month_length(date.year, date.month));
+}
+
 static bool eat_date(rt_chars *span, rt_date_order order, rt_moment *out) {
     if (eat_word(span, "mon|tue|wed|thu|fri|sat|sun|monday|tuesday|wednesday|thursday|friday|"
                        "saturday|sunday") >= 0) {
@@ -86,8 +91,7 @@ static bool eat_date(rt_chars *span, rt_date_order order, rt_moment *out) {
     }
     if (out->short_year) year.value += year.value < 69 ? 2000 : 1900;
     rt_date date = {year.value, (int)month.value, (int)day.value};
-    if (date.year < 1 || date.month < 1 || date.month > 12 || date.day < 1) return false;
-    if (date.day > rt_month_length(date.year, date.month)) return false;
+    if (!is_date(date)) return false;
     out->seconds = rt_days_of_date(date) * RT_DAY_SECONDS;
     return true;
 }
@@ -132,7 +136,37 @@ static bool eat_zone(rt_chars *span, rt_moment *out) {
     return hours < 24 && minutes < 60 && (digits == 2 || (digits == 0 && !colon));
 }
 
+/* The value of `count` digits, or -1. */
+static int digits_at(const char *text, int count) {
+    int value = 0;
+    for (int i = 0; i < count; i++) {
+        if (!rt_is_digit(text[i])) return -1;
+        value = value * 10 + (text[i] - '0');
+    }
+    return value;
+}
+
+/* The quick way for what programs write: "2024-01-31", perhaps with " 12:00:00" and a fraction. */
+static bool spelled_as_iso(rt_chars span, rt_moment *out) {
+    const char *text = span.at;
+    size_t len = rt_chars_len(span);
+    if ((len != 10 && len < 19) || text[4] != '-' || text[7] != '-') return false;
+    rt_date date = {digits_at(text, 4), digits_at(text + 5, 2), digits_at(text + 8, 2)};
+    if (!is_date(date)) return false;
+    *out = (rt_moment){.seconds = rt_days_of_date(date) * RT_DAY_SECONDS, .has_time = len > 10};
+    if (len == 10) return true;
+    if ((text[10] != ' ' && text[10] != 'T') || text[13] != ':' || text[16] != ':') return false;
+    int hour = digits_at(text + 11, 2), minute = digits_at(text + 14, 2),
+        second = digits_at(text + 17, 2);
+    if ((hour | minute | second) < 0 || hour > 23 || minute > 59 || second > 59) return false;
+    out->seconds += hour * 3600 + minute * 60 + second;
+    span.at += 19;
+    return eat_fraction(&span, out) &&
+           (span.at == span.end || (eat_zone(&span, out) && span.at == span.end));
+}
+
 bool rt_spelled_moment(rt_chars span, rt_date_order order, rt_moment *out) {
+    if (spelled_as_iso(span, out)) return true;
     *out = (rt_moment){0};
     if (rt_chars_len(span) < 6 || rt_chars_len(span) > 64 || !eat_date(&span, order, out)) {
         return false;

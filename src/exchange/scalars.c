@@ -4,14 +4,9 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
-bool rt_eat(rt_chars *span, const char *word) {
-    if (span->at == span->end || *span->at != *word) return false;
-    size_t len = strlen(word);
-    if (rt_chars_len(*span) < len || memcmp(span->at, word, len) != 0) return false;
-    span->at += len;
-    return true;
-}
+#include "arrow/decimal.h"
 
 rt_chars rt_trim(rt_chars span) {
     while (rt_eat(&span, " ") || rt_eat(&span, "\t") || rt_eat(&span, "\u00a0")) continue;
@@ -28,7 +23,9 @@ rt_chars rt_trim(rt_chars span) {
 }
 
 int rt_spelled_bool(rt_chars span) {
-    return rt_word_index(span.at, rt_chars_len(span), "false|true");
+    size_t len = rt_chars_len(span);
+    if (len != 4 && len != 5) return -1;
+    return strncasecmp(span.at, len == 4 ? "true" : "false", len) == 0 ? len == 4 : -1;
 }
 
 bool rt_is_missing(rt_chars span) {
@@ -115,6 +112,41 @@ bool rt_spelled_number(rt_chars span, char mark, rt_numeral *out) {
     return digits > 0 && span.at == span.end;
 }
 
+bool rt_spelled_short(rt_chars span, rt_short_number *out) {
+    enum { WHOLE_DIGITS = 15, ALL_DIGITS = 19 };
+    bool negative = span.at < span.end && *span.at == '-';
+    const char *first = span.at + negative, *at = first;
+    uint64_t digits = 0;
+    for (; at < span.end && rt_is_digit(*at); at++) digits = digits * 10 + (uint64_t)(*at - '0');
+    ptrdiff_t whole = at - first, decimals = RT_MAX(span.end - at - 1, 0);
+    if (whole == 0 || whole > WHOLE_DIGITS || (whole > 1 && *first == '0')) return false;
+    if (at < span.end && (*at++ != '.' || decimals == 0)) return false;
+    if (decimals + (digits ? whole : 0) > ALL_DIGITS) return false;
+    for (; at < span.end && rt_is_digit(*at); at++) digits = digits * 10 + (uint64_t)(*at - '0');
+    *out = (rt_short_number){digits, (int)decimals, negative};
+    return at == span.end;
+}
+
+double rt_short_real(rt_short_number number, bool *holds) {
+    static const double POWERS[] = {1,    1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,
+                                    1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19};
+    double sign = number.negative ? -1 : 1, power = POWERS[number.decimals];
+    if (holds) *holds = true;
+    /* Both sides of this division are exact. */
+    if (number.digits < 1000000000000000) return sign * (double)number.digits / power;
+    /* This quotient has 62 or 63 bits, and its last one stands for the remainder, so it rounds as
+     * the true one does. */
+    uint64_t divisor = (uint64_t)power;
+    int shift = 62 + __builtin_clzll(number.digits) - __builtin_clzll(divisor);
+    unsigned __int128 scaled = (unsigned __int128)number.digits << shift;
+    uint64_t quotient = (uint64_t)(scaled / divisor);
+    quotient |= (unsigned __int128)quotient * divisor != scaled;
+    double rounded = (double)quotient,
+           error = fabs((double)(int64_t)((uint64_t)rounded - quotient));
+    if (holds) *holds = (error + 1) * (double)number.digits < 0.55 * rounded;
+    return sign * ldexp(rounded, -shift);
+}
+
 double rt_read_real(const char *text, const char **end) {
     /* The C library keeps this one locale ready, so asking for it costs nothing and cannot fail. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
@@ -142,20 +174,19 @@ static size_t significant_digits(const char *text, char *digits, long *exponent)
 }
 
 bool rt_double_holds(const rt_numeral *number) {
-    enum { SAFE_DIGITS = 15, SHORTEST_DIGITS = 17, EXACT_POWERS = 27 };
+    enum { SAFE_DIGITS = 15 };
     char digits[sizeof number->plain], printed[2 * sizeof digits], again[sizeof printed];
     long exponent;
     size_t count = significant_digits(number->plain, digits, &exponent);
-    if (count <= SAFE_DIGITS && labs(exponent) < 290) return true;
-    /* Programs write most floats so, and a long double tells quickly how near the double is. */
-    if (count <= SHORTEST_DIGITS && exponent <= 0 && exponent >= -EXACT_POWERS) {
-        long double whole = (long double)strtoull(digits, NULL, 10), power = 1;
-        for (long i = 0; i > exponent; i--) power *= 10;
-        if (fabsl((long double)(double)(whole / power) * power - whole) < 0.55L) return true;
+    if (count == 0 || (count <= SAFE_DIGITS && labs(exponent) < 290)) return true;
+    /* A program writes the fewest digits that read back the same, which need not be the nearest. */
+    rt_exact given, shortest;
+    double real = rt_read_real(number->plain, NULL);
+    if (isfinite(real) && rt_exact_parse(rt_str(number->plain), &given)) {
+        shortest = rt_exact_shortest(real, false);
+        if (rt_exact_compare(&given, &shortest) == 0) return true;
     }
-    if (count == 0) return true;
-    (void)snprintf(printed, sizeof printed, "%.*e", (int)count - 1,
-                   rt_read_real(number->plain, NULL));
+    (void)snprintf(printed, sizeof printed, "%.*e", (int)count - 1, real);
     significant_digits(printed, again, &exponent);
     return strcmp(digits, again) == 0;
 }

@@ -19,7 +19,13 @@ static inline rt_chars rt_value_chars(const ramet_value *value) {
 /* Without the spaces, tabs and no-break spaces around it. */
 rt_chars rt_trim(rt_chars span);
 /* Consumes `word` if it comes next. */
-bool rt_eat(rt_chars *span, const char *word);
+static inline bool rt_eat(rt_chars *span, const char *word) {
+    if (span->at == span->end || *span->at != *word) return false;
+    size_t len = strlen(word);
+    if (rt_chars_len(*span) < len || memcmp(span->at, word, len) != 0) return false;
+    span->at += len;
+    return true;
+}
 
 /* 1, 0, or -1 for neither. */
 int rt_spelled_bool(rt_chars span);
@@ -38,39 +44,21 @@ typedef struct {
  * thousands. */
 bool rt_spelled_number(rt_chars span, char mark, rt_numeral *out);
 
-/* What programs write, and most cells hold: a minus, at most 15 digits and perhaps a point. */
+/* What programs write, and most cells hold: a minus, digits and perhaps a point. */
 typedef struct {
-    int64_t digits; /* Without the sign. */
+    uint64_t digits; /* Without the sign. */
     int decimals;
     bool negative;
 } rt_short_number;
 
-/* False for any other text, which may still be a number. A leading zero is not short. */
-static inline bool rt_spelled_short(rt_chars span, rt_short_number *out) {
-    bool negative = span.at < span.end && *span.at == '-';
-    const char *at = span.at + negative, *point = NULL;
-    if (at == span.end || span.end - at > 15 || !rt_is_digit(*at)) return false;
-    if (*at == '0' && at + 1 < span.end && at[1] != '.') return false;
-    int64_t digits = 0;
-    for (; at < span.end; at++) {
-        if (rt_is_digit(*at)) {
-            digits = digits * 10 + (*at - '0');
-        } else if (*at == '.' && !point && at + 1 < span.end) {
-            point = at;
-        } else {
-            return false;
-        }
-    }
-    *out = (rt_short_number){digits, point ? (int)(span.end - point - 1) : 0, negative};
-    return true;
-}
+/* False for any other text, which may still be a number. A whole one has at most 15 digits and no
+ * leading zero. */
+bool rt_spelled_short(rt_chars span, rt_short_number *out);
+/* The nearest double. `holds` says that it surely has all the digits, and may be NULL. */
+double rt_short_real(rt_short_number number, bool *holds);
 
-/* The nearest double: both sides of the division are exact. */
-static inline double rt_short_real(rt_short_number number) {
-    static const double POWERS[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
-                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
-    double real = (double)number.digits / POWERS[number.decimals];
-    return number.negative ? -real : real;
+static inline int64_t rt_short_whole(rt_short_number number) {
+    return number.negative ? -(int64_t)number.digits : (int64_t)number.digits;
 }
 
 /* strtod(), whatever the locale. `end` may be NULL. */

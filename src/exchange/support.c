@@ -33,6 +33,12 @@ char *rt_join_path(rt_arena *arena, const char *folder, const char *name) {
     return path;
 }
 
+const char *rt_path_on_disk(const char *location) {
+    size_t scheme = strspn(location, "abcdefghijklmnopqrstuvwxyz0123456789+-");
+    if (scheme == 0 || strncmp(location + scheme, "://", 3) != 0) return location;
+    return strncmp(location, "file:", 5) == 0 ? location + strlen("file://") : NULL;
+}
+
 const char *rt_base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

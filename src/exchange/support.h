@@ -14,7 +14,6 @@ static inline bool rt_is_word(const char *text, const char *words) {
     return rt_word_index(text, strlen(text), words) >= 0;
 }
 
-static inline bool rt_is_s3(const char *path) { return strncmp(path, "s3://", 5) == 0; }
 static inline bool rt_is_digit(int byte) { return byte >= '0' && byte <= '9'; }
 static inline const char *rt_plural(uint64_t count) { return count == 1 ? "" : "s"; }
 static inline void rt_put_chars(rt_buf *buf, const char *text) { rt_put(buf, text, strlen(text)); }
@@ -30,6 +29,8 @@ static inline size_t rt_whole_chars(const char *text, size_t len) {
 
 /* "folder/name", or NULL if memory ran out. The folder may end in a slash, or be empty. */
 char *rt_join_path(rt_arena *arena, const char *folder, const char *name);
+/* The path on a disk that a path or a "file://" URI names; NULL for any other URI. */
+const char *rt_path_on_disk(const char *location);
 /* The last part of a path. */
 const char *rt_base_name(const char *path);
 /* Whether a path without links is below `folder`, which may have some. */

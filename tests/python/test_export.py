@@ -63,6 +63,13 @@ def test_a_file_on_s3(table, s3_back_end):
     assert ramet.read(dest, **s3_back_end.options).read_all().to_pylist() == [{"id": 1}]
 
 
+@pytest.mark.parametrize("root", ["memory://exports/d", "file://{}"])
+def test_other_locations(table, tmp_path, root):
+    dest = f"{root.format(tmp_path)}/out"
+    table.export(dest, columns=["id"], where="id = 1", shard_bytes=100)
+    assert ramet.read(f"{dest}/*.parquet").read_all().to_pylist() == [{"id": 1}]
+
+
 def test_an_export_stays_out_of_its_store(open_store, store_uri):
     table = open_store().create_table("t", [{"n": 1}])
     with pytest.raises(ramet.InvalidError, match="inside the store"):

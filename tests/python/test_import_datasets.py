@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import os
+import random
 import tarfile
 import warnings
 import zipfile
@@ -351,6 +352,59 @@ def test_loose_files_group_by_their_stem(cli):
     }
 
 
+# Blobs within structs and lists
+
+IMAGE = {"_type": "Image"}
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [[IMAGE], {"feature": IMAGE, "_type": "Sequence"}, {"feature": IMAGE, "_type": "List"}],
+)
+def test_media_features_become_blobs(cli, frames):
+    media = {"bytes": b"A" * 5000, "path": "a.png"}
+    rows = [{"id": 1, "image": media, "frames": [media, media | {"bytes": b"B"}], "other": media}]
+    features = {"image": IMAGE, "frames": frames, "other": {"bytes": {"_type": "Value"}}}
+    metadata = {b"huggingface": json.dumps({"info": {"features": features}}).encode()}
+    name = parquet(cli, "d/0.parquet", pa.Table.from_pylist(rows, metadata=metadata))
+    notes(cli, "d", "--format", "parquet", "--key", "id")
+    assert cli.json("info", "s", "t")["blobs"] == ["image.bytes", "frames.bytes"]
+    assert cli.text("cat", "s", "t", "1", "frames", "--index", "-1") == "B"
+    assert cli.text("cat", "s", "t", "1", "image.bytes") == "A" * 5000
+    assert cli.text("cat", "s", "t", "1", "image.path") == "a.png"
+    cli.run("export", "s", "t", "out", "--shard-bytes", "1G")
+    back = pq.read_table(cli.folder / "out")
+    assert (back.to_pylist(), back.schema.metadata) == (rows, metadata)
+    cli.run("export", "s", "t", "files")
+    assert sorted(os.listdir(cli.folder / "files")) == [
+        "1.frames.0.png",
+        "1.frames.1.png",
+        "1.image.png",
+    ]
+
+    assert "--blob image.bytes" in cli.run("import", "s", "plain", name).stderr.decode()
+    assert cli.json("info", "s", "plain")["blobs"] == []
+    cli.run("import", "s", "named", name, "--blob", "other")
+    assert cli.json("info", "s", "named")["blobs"] == ["other.bytes"]
+    table = ramet.open(cli.folder / "s").create_table("read", ramet.read(cli.folder / name))
+    assert table.info()["blobs"] == ["image.bytes", "frames.bytes"]
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+def test_a_list_of_paths(cli, kind):
+    cli.write("a.png", "A")
+    cli.write("b.png", "")
+    rows = [{"frames": frames} for frames in (["a.png", None, "b.png"], [], None)]
+    if kind == "parquet":
+        name = parquet(cli, "in.parquet", pa.Table.from_pylist(rows))
+    else:
+        name = cli.write("in.jsonl", "\n".join(map(json.dumps, rows)))
+    for _ in range(2):
+        notes(cli, name, "--blob", "frames")
+    assert cli.column("frames") == [[b"A", None, b""], [], None] * 2
+    assert cli.json("info", "s", "t")["blobs"] == ["frames"]
+
+
 # Compression and archives
 
 CODECS = {
@@ -425,6 +479,17 @@ def test_a_guess_that_may_be_wrong(cli, cells, values, note):
     said = cli.load("id,x\n" + "".join(f"1,{cell}\n" for cell in cells))
     assert note in said if note else not said
     assert cli.column("x") == values
+
+
+def test_floats_are_read_exactly(cli):
+    rng = random.Random(1)
+    reals = [rng.uniform(-1, 1) * 10 ** rng.randint(-8, 15) for _ in range(20_000)]
+    reals += [2.0**power for power in range(-80, 80)]
+    # Those that lie halfway between two doubles, or nearly so, have digits that no double holds.
+    halves = [f"{2**49 + n}.{tail}" for n in range(50) for tail in ("0625", "0626", "1875", "1874")]
+    assert not cli.load("x\n" + "\n".join([*map(repr, reals), *(f"{x:.17g}" for x in reals)]))
+    assert "is rounded" in cli.load("x\n" + "\n".join(halves))
+    assert cli.column("x") == [*reals, *reals, *map(float, halves)]
 
 
 def test_digits_that_a_table_cannot_keep(cli):

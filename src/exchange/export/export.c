@@ -67,9 +67,7 @@ static ramet_status check_dest(rt_export *job, ramet_error *err) {
     char *dest = rt_arena_copy(&job->arena, rt_str(job->dest));
     if (!dest) return rt_no_memory(err);
     if (!*dest) return rt_fail(err, RAMET_BAD_OPTION, "the destination is empty");
-    if (strstr(dest, "://") && !rt_is_s3(dest))
-        return rt_fail(err, RAMET_UNSUPPORTED, "%s is neither a path nor s3://", dest);
-    bool inside = rt_is_s3(dest)
+    bool inside = !rt_path_on_disk(dest)
                       ? strncmp(dest, store, len) == 0 && (!dest[len] || dest[len] == '/')
                       : is_inside(dest, store);
     if (!inside) return RAMET_OK;
@@ -103,7 +101,8 @@ static ramet_status choose_columns(rt_export *job, ramet_error *err) {
 static ramet_status open_file(rt_export *job, rt_sink **out, ramet_error *err) {
     if (!job->dest) return rt_callback_sink(job->options.write, job->options.context, out, err);
     struct stat existing;
-    if (!rt_is_s3(job->dest) && stat(job->dest, &existing) == 0 && !S_ISREG(existing.st_mode)) {
+    if (rt_path_on_disk(job->dest) && stat(job->dest, &existing) == 0 &&
+        !S_ISREG(existing.st_mode)) {
         return rt_fail(err, RAMET_INVALID, "%s is not a regular file; - stands for standard output",
                        job->dest);
     }
@@ -177,7 +176,7 @@ static ramet_status describe(rt_export *job, const char *layout, char **report, 
 ramet_status ramet_table_export(ramet_table *table, const char *dest,
                                 const ramet_read_options *read, const ramet_export_options *options,
                                 char **report, ramet_error *err) {
-    rt_export job = {.dest = dest};
+    rt_export job = {.dest = dest && rt_path_on_disk(dest) ? rt_path_on_disk(dest) : dest};
     ramet_open_options storage;
     uint64_t samples = 0;
     const char *layout = NULL;

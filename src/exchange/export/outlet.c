@@ -52,7 +52,7 @@ ramet_status rt_outlet_open(const char *folder, const rt_storage_config *config,
     outlet->root = -1;
     outlet->label = rt_format("%s%s", folder, !*folder || rt_ends_with(folder, "/") ? "" : "/");
     ramet_status status = !outlet->label ? rt_no_memory(err)
-                          : rt_is_s3(folder)
+                          : !rt_path_on_disk(folder)
                               ? open_bucket(outlet, config, err)
                               : open_folder(outlet, *folder ? folder : ".", make, err);
     if (status == RAMET_OK) *out = rt_ref(outlet);

@@ -19,6 +19,25 @@ typedef struct {
     rt_field first; /* The first file's schema, for its metadata. */
 } uniting;
 
+static bool names_files(const rt_import_plan *plan, const rt_field *field) {
+    const rt_type *type = rt_holds_list(field->type) ? field->type->children->type : field->type;
+    return rt_holds_text(type) && rt_names_have(&plan->dataset->blobs, field->name) &&
+           !rt_field_named(plan->survey.schema, field->name);
+}
+
+/* The field for the content of the files that `given` names. */
+static ramet_status content_field(rt_import_plan *plan, const rt_field *given, rt_field *out,
+                                  ramet_error *err) {
+    const rt_field item = {"item", rt_type_of(RT_LARGE_BINARY), true, {0}};
+    bool is_list = rt_holds_list(given->type);
+    const char *name = rt_arena_copy(&plan->arena, rt_str(given->name));
+    ramet_status status = rt_names_add(&plan->path_columns, name, err);
+    if (status == RAMET_OK && !is_list) status = rt_names_add(&plan->files, name, err);
+    *out = (rt_field){.name = name, .nullable = true};
+    const rt_type list = {.id = RT_LIST, .children = &item, .child_count = 1};
+    return status == RAMET_OK ? rt_type_new(is_list ? &list : item.type, &out->type, err) : status;
+}
+
 /* A table's column decides the type, unless it may grow. A blob column takes text or bytes. */
 static ramet_status unite_column(const rt_import_plan *plan, const rt_field *so_far,
                                  const rt_field *given, rt_field *out, ramet_error *err) {
@@ -61,6 +80,15 @@ static ramet_status add_column(uniting *job, const rt_field *given, ramet_error 
     return status;
 }
 
+static ramet_status add_own_column(uniting *job, const rt_field *given, ramet_error *err) {
+    if (!names_files(job->plan, given)) return add_column(job, given, err);
+    rt_field content;
+    ramet_status status = content_field(job->plan, given, &content, err);
+    if (status == RAMET_OK) status = add_column(job, &content, err);
+    rt_unref(content.type);
+    return status;
+}
+
 static ramet_status add_file(uniting *job, const rt_input *input, ramet_error *err) {
     rt_import_plan *plan = job->plan;
     rt_stream *stream = NULL;
@@ -71,7 +99,7 @@ static ramet_status add_file(uniting *job, const rt_input *input, ramet_error *e
     for (size_t i = 0; i < type->child_count && status == RAMET_OK; i++) {
         const char *name = type->children[i].name;
         status = rt_type_find_from(type, name, 0) == (ptrdiff_t)i
-                     ? add_column(job, &type->children[i], err)
+                     ? add_own_column(job, &type->children[i], err)
                      : rt_fail(err, RAMET_INVALID, "column \"%s\" is given twice", name);
     }
     const rt_row_reader place = {.label = input->label};
@@ -96,26 +124,13 @@ static ramet_status add_outside_columns(uniting *job, ramet_error *err) {
 
 static ramet_status make_schema(uniting *job, ramet_error *err) {
     rt_import_plan *plan = job->plan;
-    const rt_dataset *dataset = plan->dataset;
-    rt_field *fields = rt_arena_alloc(&plan->arena, job->fields.count, sizeof *fields);
-    if (!fields) return rt_no_memory(err);
     for (size_t i = 0; i < job->fields.count; i++) {
-        rt_field *field = &fields[i];
-        *field = job->fields.items[i];
-        bool lacked = job->counts.items[i] < dataset->inputs.found.count;
-        field->nullable |= lacked;
+        bool lacked = job->counts.items[i] < plan->dataset->inputs.found.count;
+        job->fields.items[i].nullable |= lacked;
         plan->uneven |= lacked;
-        if (!rt_names_have(&dataset->blobs, field->name) || !rt_holds_text(field->type) ||
-            rt_field_named(plan->survey.schema, field->name)) {
-            continue;
-        }
-        *field = (rt_field){field->name, rt_type_of(RT_LARGE_BINARY), true, {0}};
-        const char *name = rt_arena_copy(&plan->arena, rt_str(field->name));
-        ramet_status status = rt_names_add(&plan->path_columns, name, err);
-        if (status == RAMET_OK) status = rt_names_add(&plan->files, name, err);
-        if (status != RAMET_OK) return status;
     }
-    return rt_schema_field(fields, job->fields.count, job->first.metadata, &plan->schema, err);
+    return rt_schema_field(job->fields.items, job->fields.count, job->first.metadata, &plan->schema,
+                           err);
 }
 
 static ramet_status choose_media(rt_import_plan *plan, ramet_error *err) {
@@ -284,8 +299,8 @@ static ramet_status lay_out(shard *s, const rt_input *input, bool padded, rt_are
         ptrdiff_t index = rt_type_find_from(own, field->name, matched);
         matched += index >= 0;
         if (index < 0 && !padded && !has_cell(&cells, field->name)) continue;
-        bool names_files = index >= 0 && rt_names_have(&s->plan->path_columns, field->name);
-        fields[count++] = names_files ? own->children[index] : *field;
+        bool has_paths = index >= 0 && rt_names_have(&s->plan->path_columns, field->name);
+        fields[count++] = has_paths ? own->children[index] : *field;
     }
     if (matched < own->child_count)
         return rt_fail(err, RAMET_INVALID, "%s changed while it was read", s->label);

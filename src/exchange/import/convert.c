@@ -41,11 +41,10 @@ static bool parse_short_number(rt_chars text, rt_type_id id, ramet_value *out) {
     rt_short_number number;
     if (!rt_is_number(id) || !rt_spelled_short(text, &number)) return false;
     if (rt_is_float(id)) {
-        *out = (ramet_value){RAMET_VALUE_FLOAT, .as.real = rt_short_real(number)};
+        *out = (ramet_value){RAMET_VALUE_FLOAT, .as.real = rt_short_real(number, NULL)};
         return true;
     }
-    *out = (ramet_value){RAMET_VALUE_INT,
-                         .as.integer = number.negative ? -number.digits : number.digits};
+    *out = (ramet_value){RAMET_VALUE_INT, .as.integer = rt_short_whole(number)};
     return number.decimals == 0;
 }
 
@@ -125,7 +124,8 @@ static bool parse_scalar(const ramet_value *value, const rt_type *type, const rt
     if (type->id >= RT_DATE32 && type->id <= RT_DURATION)
         return parse_temporal(text, type, evidence ? evidence->orders.chosen : RT_YEAR_FIRST, out);
     if (type->id == RT_BOOL) {
-        int index = rt_word_index(text.at, rt_chars_len(text), "false|true|0|1|no|yes|f|t|n|y");
+        int index = rt_spelled_bool(text);
+        if (index < 0) index = rt_word_index(text.at, rt_chars_len(text), "0|1|no|yes|f|t|n|y");
         *out = (ramet_value){RAMET_VALUE_BOOL, .as.boolean = index % 2 == 1};
         return index >= 0;
     }

@@ -39,6 +39,24 @@ static ramet_status resolve_path(rt_feed *feed, ramet_value *cell, ramet_error *
     return rt_place_value(&file.place, &feed->arena, cell) ? RAMET_OK : rt_no_memory(err);
 }
 
+/* The files of a list are read at once. The first pass only sees that they are there. */
+static ramet_status resolve_list(rt_feed *feed, ramet_value *list, ramet_error *err) {
+    ramet_value *items = (ramet_value *)list->as.list.items;
+    for (ramet_value *item = items; item < items + list->as.list.count; item++) {
+        ramet_status status =
+            item->kind == RAMET_VALUE_NULL ? RAMET_OK : resolve_path(feed, item, err);
+        if (status != RAMET_OK) return status;
+        if (item->kind != RT_VALUE_PLACE) continue;
+        const rt_place *place = item->as.bytes.data;
+        size_t len = feed->options.notes ? 0 : place->size;
+        void *bytes = rt_arena_alloc(&feed->arena, len, 1);
+        *item = rt_bytes_value(RAMET_VALUE_BINARY, bytes, len);
+        status = !bytes ? rt_no_memory(err) : len ? rt_place_read(place, bytes, err) : RAMET_OK;
+        if (status != RAMET_OK) return status;
+    }
+    return RAMET_OK;
+}
+
 static bool is_object_id(const ramet_value *cell) {
     return cell->kind == RAMET_VALUE_STRUCT && cell->as.list.count == 1 &&
            strcmp(cell->as.list.items->name, "$oid") == 0 && strcmp(cell->name, RT_ID_COLUMN) == 0;
@@ -57,7 +75,8 @@ static ramet_status resolve_cells(rt_feed *feed, bool typed, ramet_error *err) {
             cell->kind == RT_VALUE_PLACE || !rt_names_have(&plan->path_columns, cell->name)) {
             continue;
         }
-        ramet_status status = resolve_path(feed, cell, err);
+        ramet_status status =
+            (cell->kind == RAMET_VALUE_LIST ? resolve_list : resolve_path)(feed, cell, err);
         if (status == RAMET_OK) continue;
         rt_error_prefix(err, "column \"%s\"", cell->name);
         return status;

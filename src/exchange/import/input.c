@@ -241,7 +241,8 @@ ramet_status rt_inputs_add(rt_inputs *inputs, const char *source, ramet_error *e
     source = rt_arena_copy(&inputs->arena, rt_str(source));
     if (!source) return rt_no_memory(err);
     if (strcmp(source, "-") == 0) return add_pipe(inputs, STDIN_FILENO, "standard input", err);
-    if (rt_is_s3(source)) return add_remote(inputs, source, err);
+    if (!rt_path_on_disk(source)) return add_remote(inputs, source, err);
+    source = rt_path_on_disk(source);
     if (strpbrk(source, WILDCARDS) && access(source, F_OK) != 0)
         return add_glob(inputs, source, err);
     return add_existing(inputs, source, NULL, err);

@@ -157,8 +157,52 @@ static ramet_status read_cells(rt_csv_lexer *lexer, ramet_error *err) {
     } while (rt_text_accept(&lexer->input, (uint8_t)lexer->delimiter));
     const char *ending = take_ending(lexer);
     lexer->has_ending = *ending;
+    lexer->lone_returns = strcmp(ending, "\r") == 0;
     lexer->ends_in_crlf = strlen(ending) == 2;
     return RAMET_OK;
+}
+
+/* Finds where a cell of a plain line ends. NULL if its quotes need more than taking off. */
+static const char *find_plain_cell(const rt_csv_lexer *lexer, rt_chars rest, rt_chars *cell) {
+    const char *at = rest.at;
+    while (at < rest.end && *at == ' ') at++;
+    if (at == rest.end || *at != lexer->quote) {
+        const char *end = memchr(rest.at, lexer->delimiter, rt_chars_len(rest));
+        *cell = (rt_chars){rest.at, end ? end : rest.end};
+        return cell->end;
+    }
+    *cell = (rt_chars){at + 1, memchr(at + 1, lexer->quote, (size_t)(rest.end - at - 1))};
+    if (at > rest.at || !cell->end) return NULL;
+    return cell->end + 1 == rest.end || cell->end[1] == lexer->delimiter ? cell->end + 1 : NULL;
+}
+
+/* The quick way for a record that is one whole line of what is decoded, without escapes. It
+ * consumes nothing unless it succeeds. */
+static bool read_plain_line(rt_csv_lexer *lexer) {
+    rt_text *input = &lexer->input;
+    const char *start = input->at, *feed = lexer->escape || lexer->lone_returns
+                                               ? NULL
+                                               : memchr(start, '\n', (size_t)(input->end - start));
+    if (!feed) return false;
+    rt_chars rest = {start, feed - (feed > start && feed[-1] == '\r')};
+    size_t len = rt_chars_len(rest), count = 0;
+    if (memchr(start, '\r', len) || memchr(start, '\0', len)) return false;
+    for (;; rest.at++) {
+        rt_chars cell;
+        const char *end = find_plain_cell(lexer, rest, &cell);
+        if (!end || count == RT_MIN(lexer->capacity, RT_MAX_INPUT_COLUMNS)) return false;
+        lexer->cells[count++] =
+            (rt_csv_cell){(size_t)(cell.at - start), rt_chars_len(cell), end != cell.end};
+        rest.at = end;
+        if (end == rest.end) break;
+    }
+    rt_put(&lexer->text, start, len);
+    lexer->count = count;
+    lexer->lines++;
+    lexer->has_ending = true;
+    lexer->ends_in_crlf = rest.end < feed;
+    input->at = feed + 1;
+    return true;
 }
 
 ramet_status rt_csv_lexer_next(rt_csv_lexer *lexer, ramet_error *err) {
@@ -168,6 +212,7 @@ ramet_status rt_csv_lexer_next(rt_csv_lexer *lexer, ramet_error *err) {
     lexer->backslash_quote = false;
     if (!rt_buf_room(&lexer->text, 0)) return rt_no_memory(err);
     rt_text_accept_mark(&lexer->input);
+    if (read_plain_line(lexer)) return rt_buf_status(&lexer->text, err);
     ramet_status status =
         rt_text_peek(&lexer->input) == RT_TEXT_END ? RAMET_OK : read_cells(lexer, err);
     return rt_text_check(&lexer->input, status, err);

@@ -27,6 +27,7 @@ typedef struct {
     size_t capacity;
     bool has_ending;
     bool ends_in_crlf;
+    bool lone_returns;    /* It ends in CR alone, so a search for LF might be long. */
     bool backslash_quote; /* A quoted cell has a backslash before a quote. */
 } rt_csv_lexer;
 

@@ -49,7 +49,7 @@ static ramet_status add_column(ramet_table *table, const rt_import_plan *plan, r
                                ramet_error *err) {
     const ramet_blob_column blob = {.column = field.name};
     const ramet_table_options named = {.blobs = &blob, .blob_count = 1};
-    bool is_blob = false;
+    bool is_blob = false; /* Of a struct, all binary fields are then blobs. */
     for (size_t i = 0; i < plan->blobs.count; i++)
         is_blob |= has_blob(&named, plan->blobs.items[i]);
     field.nullable = true;

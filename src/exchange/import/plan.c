@@ -82,6 +82,14 @@ static ramet_status survey_rows(rt_import_plan *plan, const char *store, ramet_e
     return status;
 }
 
+static ramet_status expect_files(rt_evidence *column, ramet_error *err) {
+    if (column->item) column->item->seen |= RT_SEEN_BINARY;
+    if (!(column->seen & RT_SEEN_LIST)) column->seen |= RT_SEEN_FILE;
+    if (!(column->seen & RT_SEEN_LIST) || !(column->seen & RT_SEEN_FILE)) return RAMET_OK;
+    return rt_fail(err, RAMET_INVALID, "column \"%s\" has both paths and lists of paths",
+                   column->name);
+}
+
 static ramet_status plan_text(rt_import_plan *plan, const char *store, ramet_error *err) {
     const rt_dataset *dataset = plan->dataset;
     ramet_status status = RAMET_OK;
@@ -99,7 +107,8 @@ static ramet_status plan_text(rt_import_plan *plan, const char *store, ramet_err
     }
     for (size_t i = 0; i < root->fields.count && status == RAMET_OK; i++) {
         rt_evidence *column = root->fields.items[i];
-        if (rt_names_have(&plan->path_columns, column->name)) column->seen |= RT_SEEN_FILE;
+        if (rt_names_have(&plan->path_columns, column->name)) status = expect_files(column, err);
+        if (status != RAMET_OK) break;
         /* A listing on S3 has no times. */
         if (rt_dataset_format(dataset) >= RT_FROM_FOLDER && strcmp(column->name, "mtime") == 0) {
             column->seen |= RT_SEEN_MOMENT;

@@ -19,7 +19,7 @@ typedef struct {
     rt_names key;          /* Of a new table. */
     rt_names blobs;        /* Paths, for a new table or new columns. */
     rt_names files;        /* The columns whose cells are RT_VALUE_PLACE. */
-    rt_names path_columns; /* Those of them that the input has as text. */
+    rt_names path_columns; /* Those that the input has as paths, or as lists of paths. */
     rt_names ignored;      /* Cells outside the rows that the table has no column for. */
     bool unwraps_id;       /* MongoDB's {"$oid": text} in "_id" is that text. */
     bool uneven;           /* Some rows lack some of the columns. */

@@ -145,8 +145,8 @@ static ramet_status next_of_rows(dataset_stream *s, rt_column **out, ramet_error
 
 static ramet_status next_batch(rt_stream *stream, rt_column **out, ramet_error *err) {
     dataset_stream *s = (dataset_stream *)stream;
-    bool whole = rt_is_columnar(rt_dataset_format(s->plan->dataset)) && s->plan->files.count == 0 &&
-                 !s->how.only;
+    bool whole = rt_is_columnar(rt_dataset_format(s->plan->dataset)) &&
+                 s->plan->path_columns.count == 0 && !s->how.only;
     ramet_status status = (whole ? next_of_shards : next_of_rows)(s, out, err);
     if (status != RAMET_OK && s->how.failed) *s->how.failed = true;
     return status;

@@ -67,13 +67,15 @@ static bool see_short_number(rt_survey *survey, rt_evidence *column, rt_chars te
     rt_short_number number;
     if (!rt_spelled_short(text, &number)) return false;
     if (number.decimals == 0) {
-        see_whole(column, number.negative ? -number.digits : number.digits);
+        see_whole(column, rt_short_whole(number));
     } else {
         column->decimals |= 1U << number.decimals;
         if (!from_json && number.decimals == 2 && text.end[-1] == '0' && text.end[-2] != '0')
             keep_witness(survey, &column->padded, text);
         /* Three decimals may be thousands. */
-        if (!from_json && number.decimals == 3) return false;
+        bool holds;
+        (void)rt_short_real(number, &holds);
+        if (!holds || (!from_json && number.decimals == 3 && number.digits < 1000000)) return false;
         column->fractional |= 1 << RT_MARK_POINT | from_json << RT_MARK_COMMA;
         column->marks.ruled_out |= !from_json << RT_MARK_COMMA;
     }
@@ -148,15 +150,16 @@ static void see_spelled(rt_survey *survey, rt_evidence *column, const ramet_valu
     rt_chars text = rt_trim(rt_value_chars(value));
     double real;
     if (has_digit(text)) {
-        if (may_be_number && see_number(survey, column, text, from_json)) return;
+        bool like_a_date = rt_chars_len(text) >= 10 && text.at[4] == '-' && text.at[7] == '-';
+        if (may_be_number && !like_a_date && see_number(survey, column, text, from_json)) return;
         if (!see_moment(survey, column, text)) see_text(survey, column, text);
+    } else if (value->kind == RT_VALUE_CELL && rt_spelled_bool(text) >= 0) {
+        see_typed(column, RT_SEEN_BOOL);
     } else if (rt_spelled_nonfinite(text, &real)) {
         column->seen |= isnan(real) ? RT_SEEN_NAN : RT_SEEN_INFINITY;
     } else if (rt_is_missing(text)) {
         column->seen |= RT_SEEN_MISSING;
         if (text.at < text.end) keep_witness(survey, &column->first_missing, text);
-    } else if (value->kind == RT_VALUE_CELL && rt_spelled_bool(text) >= 0) {
-        see_typed(column, RT_SEEN_BOOL);
     } else {
         see_text(survey, column, text);
     }
