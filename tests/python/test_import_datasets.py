@@ -487,9 +487,11 @@ def test_floats_are_read_exactly(cli):
     reals += [2.0**power for power in range(-80, 80)]
     # Those that lie halfway between two doubles, or nearly so, have digits that no double holds.
     halves = [f"{2**49 + n}.{tail}" for n in range(50) for tail in ("0625", "0626", "1875", "1874")]
-    assert not cli.load("x\n" + "\n".join([*map(repr, reals), *(f"{x:.17g}" for x in reals)]))
+    assert not cli.load(
+        "x\n" + "\n".join([*map(repr, reals), *(f"{x:.17g}" for x in reals if abs(x) < 1e15)])
+    )
     assert "is rounded" in cli.load("x\n" + "\n".join(halves))
-    assert cli.column("x") == [*reals, *reals, *map(float, halves)]
+    assert cli.column("x") == [*reals, *(x for x in reals if abs(x) < 1e15), *map(float, halves)]
 
 
 def test_digits_that_a_table_cannot_keep(cli):

@@ -136,7 +136,8 @@ static void note_once(csv *c, bool *noted, const char *what) {
 static void watch_for_total(csv *c) {
     if (c->lexer.count > 0) {
         rt_chars label = rt_trim(rt_csv_lexer_cell(&c->lexer, 0));
-        bool is_total = rt_word_index(label.at, rt_chars_len(label),
+        bool is_total = label.at < label.end && !rt_is_digit(*label.at) &&
+                        rt_word_index(label.at, rt_chars_len(label),
                                       "total|totals|total:|grand total|sum") >= 0;
         c->total_line = is_total ? c->lexer.line : 0;
     } else if (c->total_line) {
@@ -216,7 +217,7 @@ static ramet_status csv_next(rt_row_reader *reader, rt_arena *arena, ramet_value
         note_once(c, &c->noted_repeat, "repeats of the header are skipped");
         status = next_record(c, err);
     }
-    if (status == RAMET_OK) watch_for_total(c);
+    if (status == RAMET_OK && c->options->notes) watch_for_total(c);
     if (status != RAMET_OK || c->lexer.count == 0) return status;
     if (!c->header_checked) status = check_header(c, err);
     if (status == RAMET_OK) status = check_width(c, err);
