@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: build install demo test lint format test-c test-threads test-python test-long test-torch \
-        test-ray test-models test-oldest test-storage test-engines test-neon test-install soak fuzz coverage bench wheel clean \
+        test-ray test-models test-oldest test-storage test-engines test-datasets test-neon test-install soak fuzz coverage bench wheel clean \
         setup-% release
 
 setup-%:
@@ -88,6 +88,9 @@ test-oldest: setup-oldest release
 
 test-engines: setup-engines release
 	$(PYTEST) -m engines
+
+test-datasets: setup-datasets release
+	$(PYTEST) -m datasets
 
 test-neon: setup-neon release
 	scripts/test-neon.sh $(JOBS)

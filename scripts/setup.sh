@@ -87,7 +87,7 @@ case "${1:-}" in
 build) for_build ;;
 demo) for_build && system tuxpaint-stamps-default ;;
 test) for_test ;;
-torch | ray | models | coverage | wheel) for_test && python_packages "$1" ;;
+torch | ray | models | datasets | coverage | wheel) for_test && python_packages "$1" ;;
 bench) for_test && system dict-gcide wordnet-base && python_packages bench && python_packages torch ;;
 oldest) for_test && oldest_peers ;;
 engines) for_test && system openjdk-17-jre-headless && python_packages engines ;;

@@ -3,7 +3,10 @@
 #include "segment/read.h"
 #include "write/spread.h"
 
-enum { LEAST_SAVING = 4 }; /* How many times the bytes that a copy must write. */
+enum {
+    LEAST_SAVING = 4,           /* How many times the bytes that a copy must write. */
+    LEAST_COPY_BYTES = 64 << 10 /* A smaller copy costs less in the log than a file does. */
+};
 
 bool rt_draft_may_log(const rt_draft *draft) { return draft->encoded.len <= RT_SMALL_BYTES; }
 
@@ -78,7 +81,7 @@ static ramet_status is_worth_sharing(rt_editor *editor, rt_rows rows, bool *wort
     }
     uint64_t kept;
     ramet_status status = kept_row_bytes(editor, rows, &kept, err);
-    if (status != RAMET_OK || kept * rows.count <= RT_SMALL_BYTES) return status;
+    if (status != RAMET_OK || kept * rows.count <= LEAST_COPY_BYTES) return status;
     size_t at_hand = rows.count;
     status = rt_batch_cursor_peek(&editor->given, &at_hand, err);
     if (status != RAMET_OK) return status;
