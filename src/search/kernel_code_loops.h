@@ -156,12 +156,13 @@ TARGET static uint32_t sift(const rt_aim *aim, const uint8_t *block, uintptr_t a
 
 INLINE int32_t sum_extra_as(const rt_aim *aim, const uint8_t *extra, unsigned bits) {
     size_t len = aim->dimensions / 8 * bits;
+    unsigned parts = 8 / bits;
     partial_sums sums = {0};
     for (size_t at = 0; at < len; at += sizeof(rt_sixteen)) {
         eight_sums codes;
         memcpy(&codes, extra + at, sizeof codes);
 #pragma GCC unroll 4
-        for (unsigned part = 0; part < 8 / bits; part++) {
+        for (unsigned part = 0; part < parts; part++) {
             rt_sixteen own = (rt_sixteen)(codes >> part * bits) & (uint8_t)((1U << bits) - 1);
             sums = add_products(sums, own, aim->steps + part * len + at);
         }
