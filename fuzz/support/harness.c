@@ -42,7 +42,12 @@ static void start_afresh(uint64_t day) {
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc;
     (void)argv;
-    rt_env = (rt_environment){allocate, free, now, now, pass_time, fill_random, true};
+    rt_env.allocate = allocate;
+    rt_env.release = free;
+    rt_env.now_us = rt_env.steady_us = now;
+    rt_env.sleep_us = pass_time;
+    rt_env.random = fill_random;
+    rt_env.single_threaded = true;
     start_afresh(20000);
     fuzz_setup();
     return 0;

@@ -66,16 +66,18 @@ static void merge_side(ramet_store *store) {
 
 static void write_history(ramet_store *store) {
     static const char *const KEY[] = {"k"};
-    static const ramet_blob_column BLOB = {"b", true, 4, 16, .no_dedup = false};
+    static const ramet_blob_column BLOBS[] = {{"b", true, 4, 16, .no_dedup = false},
+                                              {"c.f", true, 4, 16, .no_dedup = false}};
     ramet_table *t =
-        create(store, "t", "+s(k=l! n=i s=u b=U v=+l(f) gone=c{u})",
-               RAMET_OPTIONS(ramet_table_options, .key = KEY, .key_count = 1, .blobs = &BLOB,
-                             .blob_count = 1, .format = RAMET_FORMAT_ARROW));
+        create(store, "t", "+s(k=l! n=i s=u b=U v=+l(f) gone=c{u} c=+l(+s(f=U)))",
+               RAMET_OPTIONS(ramet_table_options, .key = KEY, .key_count = 1, .blobs = BLOBS,
+                             .blob_count = 2, .format = RAMET_FORMAT_ARROW));
     CHECK_OK(ramet_table_create_index(t, "n", RAMET_INDEX_BTREE, NULL, NULL, &test_err));
     CHECK_OK(ramet_table_create_index(t, "s", RAMET_INDEX_TEXT, NULL, NULL, &test_err));
     upsert(t, RAMET_INSERT,
            "[{\"k\":5,\"n\":1,\"s\":\"red cat\",\"b\":\"tiny\",\"v\":[1.5],\"gone\":\"x\"},"
-           "{\"k\":2,\"n\":2,\"b\":\"in a pack\"},{\"k\":9,\"b\":\"an object of its own\"}]");
+           "{\"k\":2,\"n\":2,\"b\":\"in a pack\",\"c\":[null,{},{\"f\":\"packed too\"}]},"
+           "{\"k\":9,\"b\":\"an object of its own\"}]");
     ramet_table *u = create(store, "u", "+s(n=i)", NULL);
     upsert(u, RAMET_INSERT, "[{\"n\":1},{\"n\":null}]");
     CHECK_OK(ramet_store_flush(store, NULL, &test_err));
@@ -133,10 +135,10 @@ static void scan(ramet_table *table, const ramet_read_options *options) {
 }
 
 static void use_keyed(ramet_table *table) {
-    static const char *const COLUMNS[] = {"k", "b"};
+    static const char *const COLUMNS[] = {"k", "b", "c"};
     static const ramet_value KEYS[] = {{.kind = RAMET_VALUE_INT, .as.integer = 5},
                                        {.kind = RAMET_VALUE_INT, .as.integer = 3}};
-    scan(table, RAMET_OPTIONS(ramet_read_options, .columns = COLUMNS, .column_count = 2));
+    scan(table, RAMET_OPTIONS(ramet_read_options, .columns = COLUMNS, .column_count = 3));
     scan(table, RAMET_OPTIONS(ramet_read_options, .where = "n = 1"));
     struct ArrowArrayStream rows;
     if (ramet_table_get_many(table, KEYS, 2, NULL, &rows, &test_err) == RAMET_OK)

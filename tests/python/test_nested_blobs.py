@@ -256,9 +256,13 @@ def test_other_fields_cost_no_payload(open_store, io_delta):
     with io_delta() as used:
         assert table.scan(["image.path"]).to_arrow()[0].to_pylist() == [i["path"] for i in images]
         assert table.get(3, ["image.path"]) == {"image.path": images[3]["path"]}
+        assert table.take([3], ["image.path"]).to_pylist() == [{"image.path": images[3]["path"]}]
+        assert table.count("image.path = ?", [path]) == 1
+        assert table.count("image.bytes IS NULL") == sum(i["bytes"] is None for i in images)
+        assert table.count("length(frames) = 2") == sum(len(r["frames"] or ()) == 2 for r in wanted)
         table.create_index("image.path")
+        assert table.count("image.path = ?", [path]) == 1
     assert used["blob_read_bytes"] == 0
-    assert table.count("image.path = ?", [path]) == 1
     assert table.count("length(image.bytes) = 320") == sum(
         len(i["bytes"] or b"") == 320 for i in images
     )
@@ -391,3 +395,77 @@ def test_a_notebook_shows_the_first_items(clip):
     assert page.count("data:image/gif") == 3
     assert "<i>2 more</i>" in page
     assert "doc.body: [<i>null</i>, <i>18 bytes</i>]" in page
+
+
+def test_staged_rows_and_their_history(open_store):
+    wanted = rows(range(20))
+    table = create(open_store())
+    table.commit_staged(
+        [table.stage(wanted[:10]), table.stage(pa.Table.from_pylist(wanted[10:], SCHEMA))]
+    )
+    assert read(open_store()) == wanted
+    for frames in ([b"first" * 9], [None, b"second" * 9]):
+        table.update({"frames": frames}, keys=[4])
+    assert table.history(4, ["frames"])["frames"].to_pylist() == [
+        wanted[4]["frames"],
+        [b"first" * 9],
+        frames,
+    ]
+
+
+@pytest.mark.disk_only
+def test_sql_and_frames_read_them_only_when_asked(open_store, io_delta):
+    data = [
+        {
+            "id": i,
+            "image": {"bytes": bytes([i]) * 9000, "path": f"{i}.png"},
+            "frames": [b"f" * 9000],
+        }
+        for i in range(80)
+    ]
+    store = open_store()
+    table = store.create_table("t", data, key="id", blobs=["image", "frames"])
+    store.compact()
+    with io_delta() as used:
+        assert store.sql("select image from t where id % 50 = 49").fetchall() == [
+            (data[49]["image"],)
+        ]
+        assert list(table.scan().to_pandas()) == ["id"]
+    assert used["blob_read_bytes"] == 9000
+    assert table.scan(["id", "image", "frames"]).to_polars().to_dicts() == data
+
+
+@pytest.mark.disk_only
+def test_a_struct_cannot_gain_a_blob(open_store, tmp_path):
+    (tmp_path / "a").write_bytes(b"file")
+    table = open_store().create_table("t", [{"id": 1, "doc": {"n": 1}}], key="id")
+    for data in (rows := [{"id": 2, "doc": {"scan": tmp_path / "a"}}], pd.DataFrame(rows)):
+        with pytest.raises(ramet.InvalidError, match=r'"doc".*(blob|file)'):
+            table.insert(data, evolve=True)
+    assert open_store()["t"].scan().to_pylist() == [{"id": 1, "doc": {"n": 1}}]
+
+
+@FORMATS
+def test_the_deepest_leaf(tmp_path, format):
+    kind, cell = pa.binary(), b"deep" * 9999
+    for _ in range(62):
+        kind, cell = pa.list_(kind), [cell]
+    with ramet.open(tmp_path) as store:
+        with pytest.raises(ramet.Error, match="64 levels"):
+            store.create_table("over", pa.schema({"c": pa.list_(kind)}), blobs=["c"])
+        table = store.create_table(
+            "t", pa.schema({"id": pa.int8(), "c": kind}), "id", ["c"], format
+        )
+        table.insert({"id": 1, "c": cell})
+        store.compact()
+    with ramet.open(tmp_path) as store:
+        assert store["t"].get_blob(1, "c", [0] * 62) == b"deep" * 9999
+        store.verify()
+
+
+@pytest.mark.disk_only
+def test_a_derived_cell_outlasts_equal_payloads_but_not_new_ones(clip):
+    clip.derive("n", lambda batch: [len(f or ()) for f in batch[0].to_pylist()], ["frames"])
+    clip.store.compact()
+    clip.upsert([{"id": 1, "frames": [b"a", None, b"c" * 50]}, {"id": 2, "frames": [b"new" * 9]}])
+    assert clip.get_many([1, 2], ["n"])["n"].to_pylist() == [3, None]

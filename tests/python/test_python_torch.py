@@ -115,3 +115,10 @@ def test_every_type_passes_a_filter_with_a_view_as_the_key(datasets, open_store)
     dataset = datasets.Dataset(open_store().create_table("t", rows, key="id"), where="id > 'a'")
     items = [dataset[index] for index in range(len(dataset))]
     check_columns(rows, lambda name: [item[name] for item in items], slice(1, None))
+
+
+def test_blobs_in_structs_and_lists(datasets, open_store):
+    row = {"image": {"bytes": b"i" * 5000, "path": "a.png"}, "frames": [b"f" * 5000, None]}
+    table = open_store().create_table("t", [row], blobs=["image.bytes", "frames"])
+    assert datasets.Dataset(table, ["image", "frames"])[0] == row
+    assert datasets.Dataset(table, ["image.path"])[0] == {"image.path": "a.png"}
