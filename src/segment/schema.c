@@ -220,6 +220,13 @@ static ramet_status derive_type(rt_schema *schema, ramet_error *err) {
     if (status == RAMET_OK) status = rt_columns_field(&all, schema, false, &field, err);
     schema->type = rt_ref(field.type);
     rt_field_release(&field);
+    /* Segments must be able to hold the stored types, which have more levels and fields. */
+    if (status == RAMET_OK && rt_schema_has_blob_leaves(schema)) {
+        status = rt_columns_field(&all, schema, true, &field, err);
+        if (status == RAMET_INVALID)
+            rt_error_prefix(err, "a blob counts as a struct of %d fields", RT_DESCRIPTOR_FIELDS);
+        rt_field_release(&field);
+    }
     rt_free(all.items);
     return status;
 }
