@@ -91,7 +91,7 @@ ramet_status cli_copy_blob(ramet_blob *blob, cli_sink *sink, ramet_error *err);
 
 typedef ramet_status cli_action(cli_call *call, ramet_error *err);
 
-cli_action cli_import, cli_export, cli_alter, cli_drop, cli_history;
+cli_action cli_import, cli_export, cli_alter, cli_drop, cli_history, cli_update;
 cli_action cli_scan, cli_get, cli_cat, cli_delete, cli_search, cli_diff, cli_index, cli_info;
 cli_action cli_log, cli_branch, cli_tag, cli_pin, cli_merge, cli_restore;
 cli_action cli_du, cli_flush, cli_compact, cli_repack, cli_cleanup, cli_clone, cli_verify;

@@ -137,18 +137,56 @@ static ramet_status select_keys(cli_call *call, ramet_selection *selection, rame
     return status;
 }
 
-ramet_status cli_delete(cli_call *call, ramet_error *err) {
-    ramet_selection selection = {.size = sizeof selection, .where = cli_value(call, OPT_WHERE)};
-    if ((call->operands.count > 2) == (selection.where != NULL)) {
-        return cli_fail(err, CLI_USAGE, "delete takes either keys or --where");
-    }
+/* Opens the table to write, and chooses rows by the operands or by --where. */
+static ramet_status select_rows(cli_call *call, ramet_selection *out, ramet_error *err) {
+    *out = (ramet_selection){.size = sizeof *out, .where = cli_value(call, OPT_WHERE)};
+    if ((call->operands.count > 2) == (out->where != NULL))
+        return cli_fail(err, CLI_USAGE, "%s takes either keys or --where", call->command->name);
     ramet_status status = cli_open_table(call, CLI_WRITE, err);
-    if (status == RAMET_OK && !selection.where) status = select_keys(call, &selection, err);
+    return status == RAMET_OK && !out->where ? select_keys(call, out, err) : status;
+}
+
+ramet_status cli_delete(cli_call *call, ramet_error *err) {
+    ramet_selection selection;
+    ramet_status status = select_rows(call, &selection, err);
     if (status != RAMET_OK) return status;
     ramet_write_options options = cli_write_options(call);
     ramet_commit commit = {0};
     status = ramet_table_delete(call->table, &selection, &options, &commit, err);
     return cli_finish_commit(call, status, &commit, "Deleted", err);
+}
+
+/* From "name = expression". The name may be in double quotes. */
+static ramet_status parse_setting(cli_call *call, const char *text, ramet_value *out,
+                                  ramet_error *err) {
+    const char *name = text + strspn(text, " ");
+    const char *quote = *name == '"' ? strchr(name + 1, '"') : NULL;
+    const char *equals = quote ? quote + 1 + strspn(quote + 1, " ") : strchrnul(name, '=');
+    const char *end = quote ? quote : equals;
+    while (!quote && end > name && end[-1] == ' ') end--;
+    if (*equals != '=' || end == name)
+        return cli_fail(err, CLI_USAGE, "--set takes 'COLUMN = EXPRESSION', not \"%s\"", text);
+    name += quote != NULL;
+    *out = (ramet_value){RAMET_VALUE_STRING, cli_copy(&call->arena, name, (size_t)(end - name)),
+                         .as.bytes = {equals + 1, strlen(equals + 1)}};
+    return RAMET_OK;
+}
+
+ramet_status cli_update(cli_call *call, ramet_error *err) {
+    const cli_names *given = &call->options[OPT_SET];
+    ramet_value *settings = cli_take(&call->arena, given->count, sizeof *settings);
+    ramet_status status = given->count ? RAMET_OK : cli_fail(err, CLI_USAGE, "update needs --set");
+    for (size_t i = 0; i < given->count && status == RAMET_OK; i++)
+        status = parse_setting(call, given->items[i], &settings[i], err);
+    ramet_selection selection;
+    if (status == RAMET_OK) status = select_rows(call, &selection, err);
+    if (status != RAMET_OK) return status;
+    const ramet_value expressions = {RAMET_VALUE_STRUCT, .as.list = {settings, given->count}};
+    ramet_write_options options = cli_write_options(call);
+    ramet_commit commit = {0};
+    status =
+        ramet_table_update_set(call->table, NULL, &expressions, &selection, &options, &commit, err);
+    return cli_finish_commit(call, status, &commit, "Updated", err);
 }
 
 static ramet_status read_vector_file(const char *path, cli_text *out, ramet_error *err) {

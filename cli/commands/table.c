@@ -42,6 +42,7 @@ const cli_option cli_options[OPT_END] = {
     [OPT_RECALL] = {"recall", 0, "SHARE",
                     "Of the nearest rows, for an index to find (default 0.95)"},
     [OPT_EXACT] = {"exact", 0, NULL, "Use no vector index"},
+    [OPT_SET] = {"set", 0, "COLUMN=EXPR", "Set a column to a SQL expression; once for each column"},
     [OPT_COLUMNS] = {"columns", 'c', "COLUMNS", "Only these columns"},
     [OPT_WHERE] = {"where", 'w', "EXPR", "Only rows that match this SQL condition"},
     [OPT_LIMIT] = {"limit", 'n', "N", "Show at most this many"},
@@ -132,6 +133,12 @@ const cli_command cli_commands[] = {
      "memory.",
      "ramet cat pets.ramet photos cats/tom.jpg data > tom.jpg", ON_STORE | WITH(AT) | WITH(INDEX),
      .run = cli_cat},
+    {"update", "STORE TABLE [KEY...]", "Set columns to expressions",
+     "Give either keys or --where. Expressions see each row as it was. If one fails on any row, "
+     "nothing changes.",
+     "ramet update pets.ramet owners 7 --set 'visits = visits + 1'\n"
+     "ramet update pets.ramet photos --set \"label = 'cat'\" --where \"path LIKE 'cats/%'\"",
+     COMMITS | WITH(SET) | WITH(WHERE), .run = cli_update},
     {"delete", "STORE TABLE [KEY...]", "Delete rows",
      "Give either keys or --where. Older versions keep the rows until cleanup.",
      "ramet delete pets.ramet photos cats/tom.jpg\n"

@@ -37,6 +37,7 @@ typedef enum {
     OPT_METRIC,
     OPT_RECALL,
     OPT_EXACT,
+    OPT_SET,
     OPT_COLUMNS,
     OPT_WHERE,
     OPT_LIMIT,

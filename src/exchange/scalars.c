@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "arrow/decimal.h"
-
 rt_chars rt_trim(rt_chars span) {
     while (rt_eat(&span, " ") || rt_eat(&span, "\t") || rt_eat(&span, "\u00a0")) continue;
     while (span.at < span.end) {
@@ -179,13 +177,9 @@ bool rt_double_holds(const rt_numeral *number) {
     long exponent;
     size_t count = significant_digits(number->plain, digits, &exponent);
     if (count == 0 || (count <= SAFE_DIGITS && labs(exponent) < 290)) return true;
-    /* A program writes the fewest digits that read back the same, which need not be the nearest. */
-    rt_exact given, shortest;
     double real = rt_read_real(number->plain, NULL);
-    if (isfinite(real) && rt_exact_parse(rt_str(number->plain), &given)) {
-        shortest = rt_exact_shortest(real, false);
-        if (rt_exact_compare(&given, &shortest) == 0) return true;
-    }
+    /* At a power of two, the shortest text that reads back need not have the nearest digits. */
+    if (count == SAFE_DIGITS + 1 && fabs(frexp(real, &(int){0})) == 0.5) return true;
     (void)snprintf(printed, sizeof printed, "%.*e", (int)count - 1, real);
     significant_digits(printed, again, &exponent);
     return strcmp(digits, again) == 0;

@@ -1,4 +1,4 @@
-"""The command's alter, drop, history and sql, and its disk cache."""
+"""The command's update, alter, drop, history and sql, and its disk cache."""
 
 import json
 import os
@@ -11,6 +11,17 @@ from cli_runner import INVALID, NOT_FOUND, USAGE, Cli
 @pytest.fixture(autouse=True)
 def pets(cli):
     cli.load("id,name,age,fax\n1,Tom,3,x\n2,=Rex,5,y\n", "--key", "id", "--schema", "age:int8")
+
+
+def test_update(cli):
+    settings = ["--set", "age = age + 1", "--set", '"name"=fax', "--set", "fax = name || '='"]
+    assert cli.json("update", "s", "t", "2", *settings)["rows"] == 1
+    assert cli.table().to_pylist()[1] == {"id": 2, "name": "y", "age": 6, "fax": "=Rex="}
+    cli.error(INVALID, "update", "s", "t", "--set", "age = age * 30", "--where", "true")
+    cli.error(USAGE, "update", "s", "t", "--set", "age = 1")
+    cli.error(USAGE, "update", "s", "t", "1", "--set", "age")
+    cli.error(USAGE, "update", "s", "t", "1")
+    assert cli.column("age") == [3, 6]
 
 
 def test_alter_is_one_commit(cli):
