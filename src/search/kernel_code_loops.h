@@ -121,12 +121,10 @@ TARGET static uint32_t sift(const rt_aim *aim, const uint8_t *block, uintptr_t a
     const uint8_t *tables = aim->tables;
     const uint8_t *signs = block + FACTOR_BYTES;
     pairs totals[4] = {0};
-    /* NOLINTBEGIN(performance-no-int-to-ptr): it may lie past the end of any object. */
     __builtin_prefetch((const void *)ahead);
     __builtin_prefetch((const void *)(ahead + LINE));
     for (size_t line = 0, end = 4 * aim->dimensions; line < end; line += LINE) {
         __builtin_prefetch((const void *)(ahead + FACTOR_BYTES + line));
-        /* NOLINTEND(performance-no-int-to-ptr) */
 #pragma GCC unroll 4
         for (size_t at = 0; at < LINE; at += sizeof(bytes)) {
             bytes table = load_bytes(tables + line + at);
