@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import _output
+from . import _notebook, _output
 from ._arguments import positive, require
 from ._calls import explained
 from ._errors import InvalidError
@@ -44,6 +44,9 @@ class Scan:
         defaults = Query._field_defaults
         given = [f"{k}={v!r}" for k, v in self._query._asdict().items() if v != defaults[k]]
         return f"<ramet.Scan of {', '.join([repr(self._table._label), *given])}>"
+
+    def _repr_html_(self) -> str:
+        return _notebook.render_scan(self._table, self._query)
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         return _output.batches(self._open())
