@@ -334,7 +334,8 @@ RAMET_API ramet_status ramet_store_commit(ramet_store *transaction, ramet_commit
 
 /* ---- History and branches ----
  * A ref is a version ("12"), a tag, a branch, "branch@12", an ISO 8601 time (UTC unless it has an
- * offset), or the text from ramet_store_ref(). NULL is what the handle sees now. */
+ * offset), a commit's id or its last 12 digits or more, or the text from ramet_store_ref(). NULL is
+ * what the handle sees now. */
 
 /* A read-only handle that is fixed to `ref`. */
 RAMET_API ramet_status ramet_store_at(ramet_store *store, const char *ref, ramet_store **out,
@@ -356,7 +357,10 @@ RAMET_API ramet_status ramet_store_delete_branch(ramet_store *store, const char 
                                                  ramet_error *err);
 RAMET_API ramet_status ramet_store_tag(ramet_store *store, const char *name, const char *ref,
                                        ramet_error *err);
-/* [{name, branch, version, time}] */
+/* The same with a `message`, which may be NULL. */
+RAMET_API ramet_status ramet_store_tag_with(ramet_store *store, const char *name, const char *ref,
+                                            const char *message, ramet_error *err);
+/* [{name, branch, version, time, message}] */
 RAMET_API ramet_status ramet_store_tags(ramet_store *store, char **report, ramet_error *err);
 RAMET_API ramet_status ramet_store_delete_tag(ramet_store *store, const char *name,
                                               ramet_error *err);
@@ -378,9 +382,15 @@ RAMET_API ramet_status ramet_store_merge(ramet_store *store, const char *ref,
 typedef struct {
     size_t size;
     ramet_merge_policy on_conflict;
+    /* Write nothing, on any handle. The commit then has no id, and the rows that would change. */
+    bool dry_run;
 } ramet_merge_options;
 
-/* The same, with room for options. */
+/* A ref of the newest version that both the handle and `ref` have seen. Free it with ramet_free().
+ */
+RAMET_API ramet_status ramet_store_merge_base(ramet_store *store, const char *ref, char **base,
+                                              ramet_error *err);
+/* ramet_store_merge(), with options. */
 RAMET_API ramet_status ramet_store_merge_with(ramet_store *store, const char *ref,
                                               const ramet_merge_options *merge,
                                               const ramet_write_options *options,
@@ -713,6 +723,24 @@ RAMET_API ramet_status ramet_table_take(ramet_table *table, const int64_t *posit
 RAMET_API ramet_status ramet_table_diff(ramet_table *table, const char *ref,
                                         const ramet_read_options *options,
                                         struct ArrowArrayStream *out, ramet_error *err);
+
+typedef struct {
+    size_t size;
+    bool
+        from_base; /* From the merge base with `ref`: what merging this handle there would bring. */
+    bool old; /* Add `_old`, a struct of the shown columns before the change, and `_changed`, a list
+                 of the names of all the columns that an update changed. */
+} ramet_diff_options;
+
+/* The same, with options. */
+RAMET_API ramet_status ramet_table_diff_with(ramet_table *table, const char *ref,
+                                             const ramet_diff_options *diff,
+                                             const ramet_read_options *options,
+                                             struct ArrowArrayStream *out, ramet_error *err);
+/* {inserted, updated, deleted, columns_added, columns_dropped, columns_updated: {name: rows}} */
+RAMET_API ramet_status ramet_table_diff_stat(ramet_table *table, const char *ref,
+                                             const ramet_diff_options *diff, char **report,
+                                             ramet_error *err);
 /* Each retained change to one row, oldest first: the chosen columns, then `_change`, `_version`,
  * `_time`, `_author` and `_message`. */
 RAMET_API ramet_status ramet_table_history(ramet_table *table, const ramet_value *key,

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { MAX_VECTOR_TEXT = 16 << 20 };
 
@@ -251,12 +252,24 @@ ramet_status cli_search(cli_call *call, ramet_error *err) {
 }
 
 ramet_status cli_diff(cli_call *call, ramet_error *err) {
+    const char *ref = cli_operand(call, 2);
+    bool for_people = !cli_given(call, OPT_FORMAT) && !cli_given(call, OPT_JSON);
+    ramet_diff_options diff = {.size = sizeof diff,
+                               .from_base = cli_given(call, OPT_FROM_BASE),
+                               .old = cli_given(call, OPT_OLD) ||
+                                      (for_people && isatty(call->out.fd))};
+    ramet_status status = cli_open_table(call, CLI_READ, err);
+    if (status != RAMET_OK) return status;
+    if (cli_given(call, OPT_STAT)) {
+        char *report = NULL;
+        status = ramet_table_diff_stat(call->table, ref, &diff, &report, err);
+        return status == RAMET_OK ? cli_print_report(call, report, err) : status;
+    }
     ramet_read_options options = cli_read_options(call);
     struct ArrowArrayStream rows;
-    ramet_status status = cli_open_table(call, CLI_READ, err);
-    if (status == RAMET_OK)
-        status = ramet_table_diff(call->table, cli_operand(call, 2), &options, &rows, err);
-    return status == RAMET_OK ? cli_print_rows(call, &rows, "table", err) : status;
+    status = ramet_table_diff_with(call->table, ref, &diff, &options, &rows, err);
+    if (status != RAMET_OK) return status;
+    return cli_print_rows(call, &rows, diff.old ? CLI_AS_CHANGES : "table", err);
 }
 
 ramet_status cli_index(cli_call *call, ramet_error *err) {

@@ -1,6 +1,7 @@
 /* The commands that work on a whole store: its description, its names and its upkeep. */
 #include "commands/call.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 typedef ramet_status reporter(ramet_store *store, char **report, ramet_error *err);
@@ -55,7 +56,7 @@ ramet_status cli_info(cli_call *call, ramet_error *err) {
 /* Branches, tags and pins are all listed, made and removed by name. */
 typedef struct {
     reporter *list;
-    ramet_status (*make)(ramet_store *store, const char *name, const char *ref, ramet_error *err);
+    ramet_status (*make)(cli_call *call, const char *name, const char *ref, ramet_error *err);
     ramet_status (*remove)(ramet_store *store, const char *name, ramet_error *err);
 } name_actions;
 
@@ -68,16 +69,20 @@ static ramet_status manage_names(cli_call *call, name_actions actions, ramet_err
     ramet_status status = cli_open_store(call, CLI_WRITE, err);
     if (status != RAMET_OK) return status;
     status = removes ? actions.remove(call->store, name, err)
-                     : actions.make(call->store, name, cli_value(call, OPT_AT), err);
+                     : actions.make(call, name, cli_value(call, OPT_AT), err);
     if (status != RAMET_OK) return status;
     cli_confirm(call, json_pack("{ss}", removes ? "removed" : "made", name), "%s %s %s.",
                 removes ? "Removed" : "Made", noun, name);
     return RAMET_OK;
 }
 
-static ramet_status make_branch(ramet_store *store, const char *name, const char *ref,
+static ramet_status make_branch(cli_call *call, const char *name, const char *ref,
                                 ramet_error *err) {
-    return ramet_store_fork(store, name, ref, NULL, err);
+    return ramet_store_fork(call->store, name, ref, NULL, err);
+}
+
+static ramet_status make_tag(cli_call *call, const char *name, const char *ref, ramet_error *err) {
+    return ramet_store_tag_with(call->store, name, ref, cli_value(call, OPT_MESSAGE), err);
 }
 
 ramet_status cli_branch(cli_call *call, ramet_error *err) {
@@ -86,8 +91,8 @@ ramet_status cli_branch(cli_call *call, ramet_error *err) {
 }
 
 ramet_status cli_tag(cli_call *call, ramet_error *err) {
-    return manage_names(
-        call, (name_actions){ramet_store_tags, ramet_store_tag, ramet_store_delete_tag}, err);
+    return manage_names(call, (name_actions){ramet_store_tags, make_tag, ramet_store_delete_tag},
+                        err);
 }
 
 ramet_status cli_pin(cli_call *call, ramet_error *err) {
@@ -95,20 +100,27 @@ ramet_status cli_pin(cli_call *call, ramet_error *err) {
 }
 
 ramet_status cli_merge(cli_call *call, ramet_error *err) {
-    ramet_status status = cli_open_store(call, CLI_WRITE, err);
+    bool dry_run = cli_given(call, OPT_DRY_RUN);
+    ramet_status status = cli_open_store(call, dry_run ? CLI_READ : CLI_WRITE, err);
     if (status != RAMET_OK) return status;
     ramet_merge_policy policy =
         (ramet_merge_policy)cli_choice(call, OPT_ON_CONFLICT, RAMET_MERGE_ERROR);
     ramet_write_options options = cli_write_options(call);
     ramet_commit commit = {0};
     char *conflicts = NULL;
-    status = ramet_store_merge(call->store, cli_operand(call, 1), policy, &options, &commit,
-                               &conflicts, err);
+    status = ramet_store_merge_with(
+        call->store, cli_operand(call, 1),
+        RAMET_OPTIONS(ramet_merge_options, .on_conflict = policy, .dry_run = dry_run), &options,
+        &commit, &conflicts, err);
     if (status == RAMET_CONFLICT && conflicts && policy == RAMET_MERGE_ERROR) {
         cli_note("--on-conflict ours or --on-conflict theirs settles conflicts between rows");
     }
     status = print_any(call, status, conflicts, err);
-    return cli_finish_commit(call, status, &commit, NULL, err);
+    if (status != RAMET_OK || !dry_run) return cli_finish_commit(call, status, &commit, NULL, err);
+    cli_confirm(call, json_pack("{sbsI}", "dry_run", true, "rows", (json_int_t)commit.rows),
+                "The merge would succeed, and change %" PRIu64 " row%s.", commit.rows,
+                cli_plural(commit.rows));
+    return RAMET_OK;
 }
 
 ramet_status cli_restore(cli_call *call, ramet_error *err) {

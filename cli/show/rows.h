@@ -7,6 +7,8 @@
 #define CLI_ROW_FORMATS "table|jsonl|csv|tsv|parquet|arrow"
 /* One more, with a line for each column. */
 #define CLI_AS_RECORD "record"
+/* And one for a diff that ends in `_old` and `_changed`, with both values in a changed cell. */
+#define CLI_AS_CHANGES "changes"
 
 /* Takes the stream. */
 ramet_status cli_write_rows(struct ArrowArrayStream *rows, const char *format, bool guard_formulas,

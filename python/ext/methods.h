@@ -22,6 +22,10 @@ bool rt_py_to_selection(rt_py_call *call, PyObject *tuple, bool required, ramet_
 PyObject *rt_py_source_open(PyObject *module, PyObject *args);
 PyObject *rt_py_store_import(PyObject *self, PyObject *args);
 PyObject *rt_py_table_export(PyObject *self, PyObject *args);
+/* From review.c. */
+PyObject *rt_py_table_diff(PyObject *self, PyObject *args);
+PyObject *rt_py_table_diff_stat(PyObject *self, PyObject *args);
+PyObject *rt_py_store_merge_base(PyObject *self, PyObject *args);
 /* These take their first argument. */
 PyObject *rt_py_store_new(ramet_store *store);
 PyObject *rt_py_table_new(ramet_table *table, PyObject *store);

@@ -170,8 +170,9 @@ static PyObject *store_tag(PyObject *self, PyObject *args) {
     rt_py_init(&call);
     const char *name = NULL;
     const char *ref = NULL;
-    bool ok = PyArg_ParseTuple(args, "sz", &name, &ref) && rt_py_enter(&call, self) &&
-              rt_py_leave(&call, ramet_store_tag(call.object, name, ref, &call.err));
+    const char *message = NULL;
+    bool ok = PyArg_ParseTuple(args, "szz", &name, &ref, &message) && rt_py_enter(&call, self) &&
+              rt_py_leave(&call, ramet_store_tag_with(call.object, name, ref, message, &call.err));
     return rt_py_finish_none(&call, ok);
 }
 
@@ -180,10 +181,13 @@ static PyObject *store_merge(PyObject *self, PyObject *args) {
     rt_py_init(&call);
     const char *ref = NULL;
     int policy = 0;
+    int dry_run = 0;
     ramet_write_options options;
-    bool ok = PyArg_ParseTuple(args, "siO&", &ref, &policy, rt_py_write_options, &options) &&
-              rt_py_enter(&call, self) &&
-              rt_py_leave(&call, ramet_store_merge(call.object, ref, policy, &options, &call.commit,
+    bool ok =
+        PyArg_ParseTuple(args, "sipO&", &ref, &policy, &dry_run, rt_py_write_options, &options);
+    const ramet_merge_options merge = {sizeof merge, policy, dry_run};
+    ok = ok && rt_py_enter(&call, self) &&
+         rt_py_leave(&call, ramet_store_merge_with(call.object, ref, &merge, &options, &call.commit,
                                                    &call.report, &call.err));
     return rt_py_finish_commit(&call, ok);
 }
@@ -311,6 +315,7 @@ PyMethodDef rt_py_store_methods[] = {
     {"fork", store_fork, METH_VARARGS, NULL},
     {"tag", store_tag, METH_VARARGS, NULL},
     {"merge", store_merge, METH_VARARGS, NULL},
+    {"merge_base", rt_py_store_merge_base, METH_VARARGS, NULL},
     {"cleanup", store_cleanup, METH_VARARGS, NULL},
     {"set_retention", store_set_retention, METH_VARARGS, NULL},
     {"retention", store_retention, METH_NOARGS, NULL},

@@ -137,17 +137,6 @@ static PyObject *table_take(PyObject *self, PyObject *args) {
     return rt_py_finish_stream(call, ok, &read.out);
 }
 
-static PyObject *table_diff(PyObject *self, PyObject *args) {
-    lookup read;
-    rt_py_call *call = &read.call;
-    const char *ref = NULL;
-    bool ok = lookup_init(&read, args) && rt_py_to_text(call, read.subject, &ref) &&
-              rt_py_enter(call, self) &&
-              rt_py_leave(
-                  call, ramet_table_diff(call->object, ref, &read.options, &read.out, &call->err));
-    return rt_py_finish_stream(call, ok, &read.out);
-}
-
 static PyObject *table_history(PyObject *self, PyObject *args) {
     lookup read;
     rt_py_call *call = &read.call;
@@ -192,7 +181,8 @@ PyMethodDef rt_py_table_methods[] = {
     {"count", table_count, METH_O, NULL},
     {"get_many", table_get_many, METH_VARARGS, NULL},
     {"take", table_take, METH_VARARGS, NULL},
-    {"diff", table_diff, METH_VARARGS, NULL},
+    {"diff", rt_py_table_diff, METH_VARARGS, NULL},
+    {"diff_stat", rt_py_table_diff_stat, METH_VARARGS, NULL},
     {"history", table_history, METH_VARARGS, NULL},
     {"search", table_search, METH_VARARGS, NULL},
     {"get_blob", RT_PY_FASTCALL(rt_py_table_get_blob), METH_FASTCALL, NULL},

@@ -1,19 +1,25 @@
-"""A table's first rows as HTML. All text is escaped, and only raster images are embedded."""
+"""First rows as HTML. All text is escaped, and only raster images are embedded."""
 
 from __future__ import annotations
 
 import base64
+import contextlib
 import html
 import io
 import re
+import sys
+import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from . import _payloads
+from . import _output, _payloads
 from ._errors import Error
+from ._types import Columns
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from ._scan import Query
     from ._table import Table
 
 _ROWS = 10
@@ -32,37 +38,119 @@ _SIGNATURES = {
 
 def render(table: Table, name: str) -> str:
     """Render a table that is fixed to one version."""
-    info, schema = table.info(), table.schema
-    key, blobs = info["key"], set(info["blobs"])
-    leaves = {
-        field.name: [leaf for leaf in _payloads.leaves(field.type, field.name) if leaf[0] in blobs]
-        for field in schema
-    }
-    plain = [column for column in dict.fromkeys([*schema.names, *key]) if not leaves.get(column)]
-    rows = table.scan(plain, limit=_ROWS).to_arrow()
+    view = _View(table, None)
+    rows = table.scan(view.plain(), limit=_ROWS).to_arrow()
+    return view.html(rows, f"{name}: {len(table):,} rows", table.schema.names)
 
-    def cell(row: int, column: str) -> str:
-        if not leaves[column]:
-            return _value(rows[column][row])
-        parts = [rows[part][row] for part in key]
-        return "<br>".join(
-            (_text(path[len(column) + 1 :]) + ": " if path != column else "")
-            + _blobs(table, parts if len(parts) > 1 else parts[0], path, lists, ())
-            for path, lists in leaves[column][:_ITEMS]
+
+def render_scan(table: Table, query: Query) -> str:
+    """Render a scan's first rows. Counting the rest would take a whole scan."""
+    view = _View(table, query.columns)
+    limit = _ROWS if query.limit is None else min(query.limit, _ROWS)
+    rows = _output.to_table(table._handle.scan(query._replace(columns=view.plain(), limit=limit)))
+    return view.html(rows, f"{table._label}: the first {rows.num_rows} rows of a scan", view.names)
+
+
+_results: dict[int, Callable[[pa.Table], str]] = {}
+"""How to render each search result and diff that is alive, by its `id`."""
+
+
+def _formatter() -> Any:
+    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+    if not shell or "text/html" not in shell.display_formatter.active_types:
+        return None
+    return shell.display_formatter.formatters["text/html"]
+
+
+def source(table: Table) -> Table:
+    """What to read a result from. In a notebook its images are read later, at the same version."""
+    return table.snapshot() if _formatter() else table
+
+
+def remember(
+    rows: pa.Table, table: Table, columns: Columns, ref: str | None = None, from_base: bool = False
+) -> pa.Table:
+    """Have a notebook show `rows` of `table`, or changes since `ref`, with their images.
+
+    Arrow's tables cannot be subclassed, so the notebook is told how to show some of them.
+    """
+    if not (formatter := _formatter()):
+        return rows
+    before = None
+    if ref is not None:
+        with contextlib.suppress(Error):
+            before = table.store.at(table.store.merge_base(ref) if from_base else ref)[table.name]
+
+    def show(rows: pa.Table) -> str:
+        view = _View(table, columns, before)
+        names = [name for name in view.names if name in rows.column_names or view.leaves.get(name)]
+        names += [name for name in rows.column_names if name not in (*names, "_old")]
+        return view.html(rows.slice(0, _ROWS), f"{table._label}: {rows.num_rows:,} rows", names)
+
+    if type(rows) not in formatter:
+        formatter.for_type(type(rows), lambda rows: _results.get(id(rows), lambda _: None)(rows))
+    _results[id(rows)] = show
+    weakref.finalize(rows, _results.pop, id(rows), None)
+    return rows
+
+
+class _View:
+    """Some columns of a table. Payloads are read by key, and only those that are shown."""
+
+    def __init__(self, table: Table, columns: Columns, before: Table | None = None) -> None:
+        info = table.info()
+        self.table, self.before, self.key = table, before, info["key"]
+        self.schema = table.schema
+        chosen = [columns] if isinstance(columns, str) else columns
+        self.names = self.schema.names if chosen is None else list(chosen)
+        self.leaves = {
+            field.name: [
+                x for x in _payloads.leaves(field.type, field.name) if x[0] in info["blobs"]
+            ]
+            for field in self.schema
+        }
+
+    def plain(self) -> list[str]:
+        names = dict.fromkeys([*self.names, *self.key])
+        return [name for name in names if not self.leaves.get(name)]
+
+    def html(self, rows: pa.Table, caption: str, names: list[str]) -> str:
+        types = {field.name: field.type for field in [*self.schema, *rows.schema]}
+        head = "".join(
+            f"<th>{_text(name)}<br><small>{_text(types[name])}</small></th>" for name in names
+        )
+        body = "".join(
+            "<tr>" + "".join(f"<td>{self._cell(rows, row, name)}</td>" for name in names) + "</tr>"
+            for row in range(rows.num_rows)
+        )
+        # The classes keep MathJax from reading dollar signs as formulas.
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{_text(caption)}</caption>'
+            f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
         )
 
-    head = "".join(
-        f"<th>{_text(field.name)}<br><small>{_text(field.type)}</small></th>" for field in schema
-    )
-    body = "".join(
-        "<tr>" + "".join(f"<td>{cell(row, column)}</td>" for column in schema.names) + "</tr>"
-        for row in range(rows.num_rows)
-    )
-    # The classes keep MathJax from reading dollar signs as formulas.
-    return (
-        f'<table class="tex2jax_ignore mathjax_ignore"><caption>{_text(name)}: '
-        f"{len(table):,} rows</caption><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-    )
+    def _cell(self, rows: pa.Table, row: int, name: str) -> str:
+        present = rows.column_names
+        changed = "_changed" in present and name in (rows["_changed"][row].as_py() or ())
+        if not self.leaves.get(name) or not set(self.key) <= set(present):
+            if name not in present:
+                return ""
+            old = _value(rows["_old"][row][name]) + " → " if changed and "_old" in present else ""
+            return old + _value(rows[name][row])
+        key = [rows[part][row] for part in self.key]
+        if self.before is None:
+            return self._payloads(self.table, key, name)
+        if rows["_change"][row].as_py() == "delete":
+            return self._payloads(self.before, key, name)
+        old = self._payloads(self.before, key, name) + " → " if changed else ""
+        return old + self._payloads(self.table, key, name)
+
+    def _payloads(self, table: Table, key: list[Any], name: str) -> str:
+        return "<br>".join(
+            (_text(path[len(name) + 1 :]) + ": " if path != name else "")
+            + _blobs(table, key if len(key) > 1 else key[0], path, lists, ())
+            for path, lists in self.leaves[name][:_ITEMS]
+        )
 
 
 def _text(value: object) -> str:

@@ -114,7 +114,8 @@ def _entries(report: str) -> list[Report]:
 class Store:
     """A view of a store: the moving head of a branch, or a fixed version. See `ramet.open`.
 
-    Threads may share a handle. A ref is a version, tag, branch, "branch@version" or datetime.
+    Threads may share a handle. A ref is a version, tag, branch, "branch@version", datetime or
+    commit id.
     """
 
     def __init__(
@@ -287,12 +288,12 @@ class Store:
         """Delete a branch. Branches that were forked from it live on."""
         self._handle.delete_branch(name)
 
-    def tag(self, name: str, at: Ref | None = None) -> None:
+    def tag(self, name: str, at: Ref | None = None, *, message: str | None = None) -> None:
         """Name this version, or `at`, and protect it from cleanup."""
-        self._handle.tag(name, None if at is None else ref_text(at))
+        self._handle.tag(name, None if at is None else ref_text(at), message)
 
     def tags(self) -> list[Report]:
-        """List the tags, each with `name`, `branch`, `version` and `time`."""
+        """List the tags, each with `name`, `branch`, `version`, `time` and `message`."""
         return _entries(self._handle.report("tags"))
 
     def delete_tag(self, name: str) -> None:
@@ -307,15 +308,26 @@ class Store:
         self,
         branch: Ref | Store,
         on_conflict: Literal["error", "ours", "theirs"] = "error",
+        *,
+        dry_run: bool = False,
         **write: Unpack[WriteOptions],
     ) -> Commit:
-        """Merge a branch into this one, by key and column. `ConflictError` lists the conflicts."""
+        """Merge a branch into this one, by key and column. `ConflictError` lists the conflicts.
+
+        With `dry_run` nothing is written, and the result has the rows that would change.
+        """
         policy = choice("on_conflict", on_conflict, ("error", "ours", "theirs"))
         if isinstance(branch, Store):
             if branch.uri != self.uri:
                 raise InvalidError(f"that handle is of another store, {branch.uri}")
             branch = branch._handle.report("ref") if branch._fixed else branch.branch_name
-        return Commit(*self._handle.merge(ref_text(branch), policy, write_options(**write)))
+        return Commit(
+            *self._handle.merge(ref_text(branch), policy, dry_run, write_options(**write))
+        )
+
+    def merge_base(self, ref: Ref) -> str:
+        """Give a ref of the newest version that both this handle and `ref` have seen."""
+        return self._handle.merge_base(ref_text(ref))
 
     # Maintenance
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from . import _derive, _exchange, _input, _lance, _output
+from . import _derive, _exchange, _input, _lance, _notebook, _output
 from ._arguments import (
     blob_column,
     choice,
@@ -53,8 +53,6 @@ class Table:
         return f"<ramet.Table {self._label!r} of {self._store!r}>"
 
     def _repr_html_(self) -> str:
-        from . import _notebook
-
         return _notebook.render(self.snapshot(), self._label)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -233,15 +231,27 @@ class Table:
             raise InvalidError("recall is a share, such as 0.95, not 0")
         wanted = positive("k", k), 1 if exact else recall
         read = (columns, where, params)
-        return _output.to_table(
-            self._handle.search(
-                vectors, count, vector_column, code, text, text_column, *wanted, read
-            )
+        table = _notebook.source(self)
+        found = table._handle.search(
+            vectors, count, vector_column, code, text, text_column, *wanted, read
         )
+        return _notebook.remember(_output.to_table(found), table, columns)
 
-    def diff(self, ref: Ref, columns: Columns = None) -> pa.Table:
-        """Give the changes from `ref` to here, each with `_change`: insert, update or delete."""
-        return _output.to_table(self._handle.diff(ref_text(ref), columns))
+    def diff(
+        self, ref: Ref, columns: Columns = None, *, from_base: bool = False, old: bool = False
+    ) -> pa.Table:
+        """Give the changes from `ref` to here, each with `_change`: insert, update or delete.
+
+        With `from_base` they start at the merge base with `ref`. `old` adds `_old`, a struct of the
+        earlier values, and `_changed`, the names of the columns that an update changed.
+        """
+        table = _notebook.source(self)
+        changes = _output.to_table(table._handle.diff(ref_text(ref), columns, from_base, old))
+        return _notebook.remember(changes, table, columns, ref_text(ref), from_base=from_base)
+
+    def diff_stat(self, ref: Ref, *, from_base: bool = False) -> Report:
+        """Count the rows that `diff` gives, by kind of change and by column."""
+        return dict(json.loads(self._handle.diff_stat(ref_text(ref), from_base)))
 
     def history(self, key: Any, columns: Columns = None) -> pa.Table:
         """Give each retained change to one row, oldest first, with its version, time and author."""

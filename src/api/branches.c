@@ -139,10 +139,15 @@ ramet_status ramet_store_delete_branch(ramet_store *store, const char *name, ram
 
 ramet_status ramet_store_tag(ramet_store *store, const char *name, const char *ref,
                              ramet_error *err) {
+    return ramet_store_tag_with(store, name, ref, NULL, err);
+}
+
+ramet_status ramet_store_tag_with(ramet_store *store, const char *name, const char *ref,
+                                  const char *message, ramet_error *err) {
     rt_snapshot *state = NULL;
     ramet_status status = state_to_name(store, name, ref, &state, NULL, err);
     if (status == RAMET_OK) {
-        rt_label tag = {name, state->point, state->version, rt_env.now_us(), ""};
+        rt_label tag = {name, state->point, state->version, rt_env.now_us(), message};
         status = rt_catalog_label(store->branch->repo->catalog, RT_LABEL_TAG, &tag, err);
     }
     rt_unref(state);
@@ -190,24 +195,24 @@ static void list_branches(const rt_refs *refs, rt_buf *json) {
 }
 
 static void list_labels(const rt_refs *refs, const rt_label *const *labels, size_t count,
-                        bool notes, rt_buf *json) {
+                        const char *note, rt_buf *json) {
     for (size_t i = 0; i < count; i++) {
         rt_json_open(json, NULL, '{');
         rt_json_string(json, "name", labels[i]->name);
         rt_json_string(json, "branch", branch_name(refs, labels[i]->point.branch));
         rt_json_uint(json, "version", labels[i]->version);
         rt_json_int(json, "time", labels[i]->created_us);
-        if (notes) rt_json_string(json, "note", labels[i]->note);
+        rt_json_string(json, note, *labels[i]->note ? labels[i]->note : NULL);
         rt_json_close(json, '}');
     }
 }
 
 static void list_tags(const rt_refs *refs, rt_buf *json) {
-    list_labels(refs, refs->tags, refs->tag_count, false, json);
+    list_labels(refs, refs->tags, refs->tag_count, "message", json);
 }
 
 static void list_pins(const rt_refs *refs, rt_buf *json) {
-    list_labels(refs, refs->pins, refs->pin_count, true, json);
+    list_labels(refs, refs->pins, refs->pin_count, "note", json);
 }
 
 static ramet_status report_refs(ramet_store *store, void (*list)(const rt_refs *refs, rt_buf *json),

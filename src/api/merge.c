@@ -2,6 +2,7 @@
 #include "merge/merge.h"
 
 #include "api/handles.h"
+#include "commit/ref_names.h"
 #include "write/restore.h"
 
 /* The commit will name the source as absorbed, so no power cut may take that back. */
@@ -31,6 +32,40 @@ ramet_status ramet_store_restore(ramet_store *store, const char *ref,
     return status;
 }
 
+ramet_status ramet_store_merge_base(ramet_store *store, const char *ref, char **base,
+                                    ramet_error *err) {
+    rt_snapshot *ours = NULL;
+    rt_snapshot *theirs = NULL;
+    rt_snapshot *found = NULL;
+    ramet_status status = rt_store_committed(store, NULL, &ours, NULL, err);
+    if (status == RAMET_OK) status = rt_store_resolve(store, ref, &theirs, NULL, err);
+    if (status == RAMET_OK) status = rt_merge_base(store->branch->repo, ours, theirs, &found, err);
+    if (status == RAMET_OK && !(*base = rt_ref_format(found->point))) status = rt_no_memory(err);
+    rt_unref(found);
+    rt_unref(theirs);
+    rt_unref(ours);
+    return status;
+}
+
+static ramet_status rehearse(ramet_store *store, const char *ref, rt_merge_plan *plan,
+                             ramet_commit *commit, ramet_error *err) {
+    if (!ref) return rt_fail(err, RAMET_INVALID, "the ref is missing");
+    rt_snapshot *ours = NULL;
+    rt_snapshot *theirs = NULL;
+    rt_draft draft = {0};
+    ramet_status status = rt_store_committed(store, NULL, &ours, NULL, err);
+    if (status == RAMET_OK) status = rt_store_resolve(store, ref, &theirs, &plan->branch, err);
+    if (status == RAMET_OK) status = rt_draft_start(&draft, ours, rt_id_timed(), err);
+    plan->theirs = theirs;
+    if (status == RAMET_OK) status = rt_plan_merge(plan, &draft, err);
+    if (status == RAMET_OK && commit)
+        *commit = (ramet_commit){.version = ours->version, .rows = draft.rows};
+    rt_draft_discard(&draft);
+    rt_unref(theirs);
+    rt_unref(ours);
+    return status;
+}
+
 ramet_status ramet_store_merge_with(ramet_store *store, const char *ref,
                                     const ramet_merge_options *merge,
                                     const ramet_write_options *options, ramet_commit *commit,
@@ -41,10 +76,12 @@ ramet_status ramet_store_merge_with(ramet_store *store, const char *ref,
     if ((unsigned)given.on_conflict > RAMET_MERGE_THEIRS) {
         return rt_fail(err, RAMET_INVALID, "unknown rule for a merge's conflicts");
     }
-    rt_merge_plan plan = {.repo = store->branch->repo, .policy = given.on_conflict};
+    rt_merge_plan plan = {
+        .repo = store->branch->repo, .policy = given.on_conflict, .dry_run = given.dry_run};
     rt_snapshot *source = NULL;
-    status = find_source(store, ref, &source, &plan.branch, err);
-    if (status == RAMET_OK) {
+    status = plan.dry_run ? rehearse(store, ref, &plan, commit, err)
+                          : find_source(store, ref, &source, &plan.branch, err);
+    if (status == RAMET_OK && source) {
         plan.theirs = source;
         rt_write write = {.operation = "merge",
                           .options = options,

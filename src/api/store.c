@@ -1,6 +1,7 @@
 /* Opening stores and tables, and transactions. */
 #include "api/handles.h"
 #include "base/lock.h"
+#include "commit/commit_ids.h"
 #include "commit/ref_names.h"
 
 ramet_status rt_store_open_branch(rt_repo *repo, const char *name, bool fresh, ramet_store **out,
@@ -30,7 +31,8 @@ static ramet_status resolve_alone(rt_repo *repo, const char *branch, const char 
     ramet_status status = rt_ref_resolve(&none, on_branch, out, on, err);
     rt_free(on_branch);
     /* What is no version or time needs no branch. */
-    return status == RAMET_INVALID ? rt_ref_resolve(&none, ref, out, on, err) : status;
+    bool alone = status == RAMET_INVALID || (status == RAMET_NOT_FOUND && rt_may_be_commit_id(ref));
+    return alone ? rt_ref_resolve(&none, ref, out, on, err) : status;
 }
 
 static ramet_status open_fixed(rt_repo *repo, const char *name, const char *ref, ramet_store **out,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "arrow/value.h"
+#include "commit/commit_ids.h"
 
 static ramet_status unknown_name(const rt_refs *refs, const char *what, const char *name,
                                  bool with_tags, ramet_error *err) {
@@ -161,6 +162,15 @@ static ramet_status resolve(resolving *job, const char *ref, rt_snapshot **out, 
     return unknown_name(job->refs, "branch, tag, version or time", ref, true, err);
 }
 
+static ramet_status resolve_commit(resolving *job, const char *ref, rt_snapshot **out,
+                                   ramet_error *err) {
+    rt_point point;
+    ramet_status status = rt_commit_find(job->handle->repo, job->refs, ref, &point, err);
+    if (status != RAMET_OK) return status;
+    job->branch = rt_refs_branch_by_id(job->refs, point.branch);
+    return load_retained(job, point, out, err);
+}
+
 ramet_status rt_ref_resolve(rt_branch *branch, const char *ref, rt_snapshot **out, rt_id *on,
                             ramet_error *err) {
     rt_refs *refs = NULL;
@@ -168,6 +178,8 @@ ramet_status rt_ref_resolve(rt_branch *branch, const char *ref, rt_snapshot **ou
     if (status != RAMET_OK) return status;
     resolving job = {branch, refs, rt_refs_branch_by_id(refs, branch->id)};
     status = resolve(&job, ref, out, err);
+    if (status == RAMET_NOT_FOUND && rt_may_be_commit_id(ref))
+        status = resolve_commit(&job, ref, out, err);
     if (status == RAMET_EXPIRED) rt_error_prefix(err, "ref \"%s\"", ref);
     if (status == RAMET_OK && on) *on = job.branch->id;
     rt_unref(refs);

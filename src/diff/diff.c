@@ -141,16 +141,16 @@ static ramet_status next_changes(rt_stream *stream, rt_column **out, ramet_error
     return status;
 }
 
-static ramet_status choose_columns(changes *self, const ramet_read_options *options,
-                                   ramet_error *err) {
-    const rt_schema *schema = self->diff.schema;
+ramet_status rt_diff_columns(const rt_diff *diff, const ramet_read_options *options,
+                             rt_columns *out, ramet_error *err) {
+    const rt_schema *schema = diff->schema;
     rt_columns named = {0};
     ramet_status status =
         rt_columns_named(&named, schema, options->columns, options->column_count, err);
-    if (status == RAMET_OK) status = rt_columns_key(&self->columns, schema, err);
+    if (status == RAMET_OK) status = rt_columns_key(out, schema, err);
     for (size_t i = 0; i < named.count && status == RAMET_OK; i++) {
         if (rt_schema_is_key(schema, named.items[i])) continue;
-        if (!rt_vec_push(&self->columns, named.items[i])) status = rt_no_memory(err);
+        if (!rt_vec_push(out, named.items[i])) status = rt_no_memory(err);
     }
     rt_free(named.items);
     return status;
@@ -163,7 +163,7 @@ ramet_status rt_table_diff(const rt_bases *bases, const rt_table *from, const rt
     self->stream.next = next_changes;
     rt_field label = rt_report_field();
     ramet_status status = rt_diff_open(&self->diff, bases, from, to, err);
-    if (status == RAMET_OK) status = choose_columns(self, options, err);
+    if (status == RAMET_OK) status = rt_diff_columns(&self->diff, options, &self->columns, err);
     if (status == RAMET_OK) {
         status = rt_report_schema(&self->columns, &label, 1, &self->stream.schema, err);
     }

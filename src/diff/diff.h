@@ -19,6 +19,9 @@ ramet_status rt_diff_open(rt_diff *diff, const rt_bases *bases, const rt_table *
                           const rt_table *to, ramet_error *err);
 /* Moves the walk to the next batch of rows that really differ. */
 ramet_status rt_diff_next(rt_diff *diff, ramet_error *err);
+/* The columns to show: the key, and those that `options` name. */
+ramet_status rt_diff_columns(const rt_diff *diff, const ramet_read_options *options,
+                             rt_columns *out, ramet_error *err);
 void rt_diff_release(rt_diff *diff);
 
 /* Whether the schemas or any rows differ. Either table may be NULL. */

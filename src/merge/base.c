@@ -167,3 +167,18 @@ ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_
     rt_unref(refs);
     return status;
 }
+
+ramet_status rt_merge_base(rt_repo *repo, const rt_snapshot *ours, const rt_snapshot *theirs,
+                           rt_snapshot **out, ramet_error *err) {
+    rt_snapshot_list states = {0};
+    ramet_status status = rt_vec_push(&states, rt_ref(ours)) && rt_vec_push(&states, rt_ref(theirs))
+                              ? rt_merge_find_bases(repo, &states, err)
+                              : rt_no_memory(err);
+    size_t newest = RT_BASE;
+    for (size_t i = RT_BASE; i < states.count; i++) {
+        if (states.items[i]->time_us > states.items[newest]->time_us) newest = i;
+    }
+    if (status == RAMET_OK) *out = rt_ref(states.items[newest]);
+    rt_unref_array(states.items, states.count);
+    return status;
+}

@@ -10,9 +10,13 @@ typedef struct {
     const rt_snapshot *theirs; /* Durable. */
     rt_id branch;              /* The one that the log names as merged. */
     ramet_merge_policy policy;
+    bool dry_run;    /* It writes no file, and leaves a draft that only counts the rows. */
     char *conflicts; /* JSON, which the caller frees. Set if the last run failed with conflicts. */
 } rt_merge_plan;
 
 ramet_status rt_plan_merge(void *merge_plan, rt_draft *draft, ramet_error *err);
+/* The newest state that both have absorbed. Of several, it gives the one committed last. */
+ramet_status rt_merge_base(rt_repo *repo, const rt_snapshot *ours, const rt_snapshot *theirs,
+                           rt_snapshot **out, ramet_error *err);
 
 #endif

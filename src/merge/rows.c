@@ -167,6 +167,7 @@ static ramet_status compare_rows(merging *job, ramet_error *err) {
 static ramet_status settle(merging *job, size_t row, size_t side, ramet_error *err) {
     if (side == RT_OURS || job->merge->conflict_count > 0) return RAMET_OK;
     job->merge->draft->rows++;
+    if (job->merge->plan->dry_run) return RAMET_OK;
     job->removed.items[job->removed.count++] = job->rows[RT_OURS].picks[row];
     if (side == RT_BASE) {
         bool fits = has_row(job, RT_OURS, row) && has_row(job, RT_THEIRS, row) &&
