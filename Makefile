@@ -38,6 +38,7 @@ release: setup-test
 	cmake --build build/release -j $(JOBS) -t ramet_shared ramet_static cli/all ramet_python
 
 test: test-c test-threads test-python lint
+test-c test-threads test-python: export TMPDIR := $(shell scripts/scratch.sh)
 
 test-c: setup-test
 	$(CMAKE) -B build/sanitized -DRAMET_WERROR=ON -DRAMET_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \

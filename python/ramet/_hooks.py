@@ -72,7 +72,7 @@ def make_error(
 
 def storage_failure(error: Exception) -> tuple[int, bytes]:
     """Give the status and message for what a storage plug-in raised."""
-    known = {kind: status for status, kind in _ERRORS.items()}
+    known = {kind: status for status, kind in reversed(_ERRORS.items())}
     text = str(error) if type(error) in known else f"{type(error).__name__}: {error}"
     status = known.get(type(error), known[_errors.StorageError])
     return status, text.encode(errors="replace").replace(b"\0", b"")

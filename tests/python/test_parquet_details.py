@@ -60,7 +60,7 @@ def test_every_field_of_a_segment_has_the_documented_id(tmp_path):
     (stored,) = reader.state("main").tables.values()
     found = []
     for run in stored.runs:
-        ((reference, column_ids),) = run.files
+        ((reference, column_ids, _),) = run.files
         schema = pq.read_schema(tmp_path / f"data/{reference.id}.parquet")
         hashes = [xxhash.xxh3_64_intdigest(struct.pack("<Q", id)) for id in column_ids]
         found.append([id for pair in zip(schema, hashes, strict=True) for id in checked_ids(*pair)])
