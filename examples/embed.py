@@ -1,6 +1,6 @@
 """Embeds the captions in a folder, and on each later run only those that are new or edited.
 
-    pip install ramet numpy onnxruntime tokenizers huggingface_hub
+    pip install ramet numpy onnxruntime "tokenizers>=1" huggingface_hub
     python embed.py /usr/share/tuxpaint/stamps stamps.ramet --query "a large grey animal"
 
 A caption is the first line of a .txt file. Stop the program in any way, and run it again: it goes
@@ -26,13 +26,13 @@ def load_model() -> tuple[Any, Any]:
     """Only a run that has something to compute pays for this."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer
 
     onnxruntime.disable_telemetry_events()
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_truncation(256)
-    tokenizer.enable_padding()
-    return tokenizer, onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+    tokenizer.padding = Padding()  # To the longest text of each batch.
+    session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+    return tokenizer.compile(), session
 
 
 def embed(texts: list[str]) -> Any:

@@ -97,7 +97,7 @@ static ramet_status fetch(batches *self, ramet_error *err) {
         status =
             rt_table_gather_within(self->bases, self->table, &self->columns,
                                    self->picks + self->done, count, &bound, &self->fetched, err);
-        self->row_bytes = bound.bytes / count * (self->fetched ? 1 : 2);
+        self->row_bytes = bound.bytes / RT_MAX(count, 1) * (self->fetched ? 1 : 2);
         if (self->fetched) self->done += count;
     }
     return status;

@@ -109,7 +109,8 @@ static ramet_status rebind(rt_column_def *column, const id_list *lapsed, uint64_
 ramet_status rt_derivations_rebind(rt_column_def *columns, size_t count, uint64_t old_id,
                                    uint64_t new_id, ramet_error *err) {
     id_list lapsed = {0};
-    if (!rt_vec_reserve(&lapsed, count + 1)) return rt_no_memory(err);
+    lapsed.items = rt_malloc_array(count + 1, sizeof *lapsed.items);
+    if (!lapsed.items) return rt_no_memory(err);
     lapsed.items[lapsed.count++] = old_id;
     for (size_t next = 0; next < lapsed.count; next++) {
         for (size_t i = 0; i < count; i++) {

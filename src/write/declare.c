@@ -99,6 +99,13 @@ static ramet_status check_no_values(rt_draft *draft, const rt_table *table,
                    column->field.name);
 }
 
+static bool has_inputs(const rt_schema *schema, const rt_derivation *derivation) {
+    for (size_t i = 0; i < derivation->input_count; i++) {
+        if (!rt_schema_by_id(schema, derivation->inputs[i].id)) return false;
+    }
+    return true;
+}
+
 ramet_status rt_plan_declare(void *context, rt_draft *draft, ramet_error *err) {
     rt_declaration *declaration = context;
     const rt_table *table;
@@ -109,8 +116,10 @@ ramet_status rt_plan_declare(void *context, rt_draft *draft, ramet_error *err) {
     rt_unref(declaration->result);
     declaration->result = !replaces && old->derivation ? rt_ref(table->schema) : NULL;
     if (declaration->result) return RAMET_OK;
-    if ((old ? old->id : 0) != declaration->seen) {
-        return rt_fail(err, RAMET_CONFLICT, "another commit changed column \"%s\" first; try again",
+    if ((old ? old->id : 0) != declaration->seen ||
+        !has_inputs(table->schema, declaration->derivation)) {
+        return rt_fail(err, RAMET_CONFLICT,
+                       "another commit changed column \"%s\" or its inputs first; try again",
                        declaration->name);
     }
     if (!replaces && !declaration->adopt) status = check_no_values(draft, table, old, err);

@@ -19,8 +19,9 @@ typedef struct {
 
 static ramet_status follow_rows(storing *job, ramet_error *err) {
     const rt_derivation *derivation = job->column->derivation;
-    rt_columns watched = {0};
-    if (!rt_vec_reserve(&watched, derivation->input_count + 1)) return rt_no_memory(err);
+    rt_columns watched = {.items =
+                              rt_malloc_array(derivation->input_count + 1, sizeof *watched.items)};
+    if (!watched.items) return rt_no_memory(err);
     watched.items[watched.count++] = job->column;
     for (size_t i = 0; i < derivation->input_count; i++) {
         const rt_column_def *input = rt_schema_by_id(job->table->schema, derivation->inputs[i].id);

@@ -116,8 +116,8 @@ ramet_status rt_revise_shares(rt_editor *editor, rt_rows rows, bool *shares, ram
 /* The segment of `rows`, in which only those are live. */
 static ramet_status narrow_run(rt_rows rows, uint64_t stamp, rt_run **out, ramet_error *err) {
     const rt_run *run = run_of(rows, 0);
-    rt_row_list others = {0};
-    if (!rt_vec_reserve(&others, run->rows - rows.count)) return rt_no_memory(err);
+    rt_row_list others = {.items = rt_malloc_array(run->rows - rows.count, sizeof *others.items)};
+    if (!others.items) return rt_no_memory(err);
     for (uint32_t row = 0, next = 0; row < run->rows; row++) {
         if (next < rows.count && rows.picks[next].row == row) {
             next++;

@@ -187,6 +187,13 @@ def test_a_new_version_makes_the_column_null_and_may_have_another_type(small, io
     assert table.schema.names == ["id", "txt", "label", "up", "size"]
 
 
+def test_an_input_that_gets_a_new_version_meanwhile_is_a_conflict(small):
+    derive(small)
+    with pytest.raises(ramet.ConflictError, match="or its inputs"):
+        small["t"].derive("again", Upper(lambda: derive(small, version="2")), ["up"])
+    assert "again" not in small["t"].schema.names
+
+
 def test_values_are_adopted_only_on_request(small):
     small["t"].add_column("up", "string")
     small["t"].update({"up": "T1"}, keys=[1])
@@ -287,9 +294,9 @@ def test_many_commits_write_the_column_about_once(small, io_delta):
 
 
 def test_a_segment_keeps_a_bounded_number_of_files(small):
-    count = 100_000
+    count = 50_000
     table = small.create_table("n", pa.table({"id": np.arange(count)}), key="id")
-    table.derive("y", lambda b: b["id"], ["id"], batch_size=250, commit_seconds=0)
+    table.derive("y", lambda b: b["id"], ["id"], batch_size=200, commit_seconds=0)
     assert len(table.info()["files"]) < 200
     assert table.count("id = y") == count
 

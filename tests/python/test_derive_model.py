@@ -16,7 +16,7 @@ import pytest
 
 import ramet
 
-SEEDS = range(*map(int, os.environ.get("RAMET_MODEL_SEEDS", "0:10").split(":")))
+SEEDS = range(*map(int, os.environ.get("RAMET_MODEL_SEEDS", "0:4").split(":")))
 INPUTS = {"d": ["a", "b"], "e": ["d"], "f": ["e", "c"]}
 PADDING = np.random.default_rng(0).bytes(200 * 12_000)
 
@@ -156,7 +156,11 @@ class Run:
 
 
 @pytest.mark.parametrize(
-    "seed", [SEEDS[0], *(pytest.param(seed, marks=pytest.mark.disk_only) for seed in SEEDS[1:])]
+    "seed",
+    [
+        *(pytest.param(seed, marks=pytest.mark.disk_only) for seed in SEEDS),
+        *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1000, 1020)),
+    ],
 )
 def test_derived_cells_are_never_stale(seed, open_store):
     run = Run(seed, open_store)

@@ -164,14 +164,25 @@ def run_wide(path, way, count):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
 
 
-@pytest.fixture(scope="module", params=[2000, pytest.param(10_000, marks=pytest.mark.long)])
+@pytest.fixture(scope="module")
 def wide(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("wide") / "store"
     run_wide(path, "create", request.param)
     return path, request.param
 
 
-@pytest.mark.parametrize("way", ["update", "upsert", "fill", "compact"])
+@pytest.mark.parametrize(
+    ("wide", "way"),
+    [
+        (2000, "update"),
+        (2000, "merge"),  # After an upsert.
+        *(
+            pytest.param(10_000, way, marks=pytest.mark.long)
+            for way in ("update", "upsert", "merge", "fill", "compact")
+        ),
+    ],
+    indirect=["wide"],
+)
 def test_wide_rows_are_edited_within_the_budget(wide, way):
     path, count = wide
     assert int(run_wide(path, way, count)) < (64 + 192) << 20
