@@ -61,7 +61,6 @@ rt_node *rt_build_node(rt_build *build, size_t at, rt_op op, rt_kind kind, rt_no
                        size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (!args[i]) return NULL;
-        if (args[i]->op == RT_OP_LIST && op != RT_OP_LIST) rt_build_item_of(build, at, args[i]);
     }
     rt_node *node = rt_build_alloc(build, 1, sizeof *node + count * sizeof *args);
     if (!node) return NULL;
@@ -69,6 +68,7 @@ rt_node *rt_build_node(rt_build *build, size_t at, rt_op op, rt_kind kind, rt_no
     node->sql.kind = kind;
     node->args = (rt_node **)(node + 1);
     node->arg_count = count;
+    if (op == RT_OP_LIST) node->scratch = build->filter->scratch_count++;
     rt_copy(node->args, args, count * sizeof *args);
     adopt_arguments(build->filter, node);
     if (node->depth <= RT_MAX_FILTER_DEPTH) return node;

@@ -72,7 +72,8 @@ rt_node *rt_build_interval(rt_build *build, size_t at, rt_node *count,
 }
 
 rt_node *rt_build_arithmetic(rt_build *build, size_t at, rt_op op, rt_node *a, rt_node *b) {
-    if (op == RT_OP_NEGATE && a && a->sql.kind == RT_KIND_INTERVAL) {
+    if (!a) return NULL;
+    if (op == RT_OP_NEGATE && a->sql.kind == RT_KIND_INTERVAL) {
         return rt_build_unary(build, at, op, RT_KIND_INTERVAL, a);
     }
     if (op != RT_OP_NEGATE && (is_time(a) || is_time(b)))

@@ -125,7 +125,6 @@ static rt_node *unify_items(rt_build *build, size_t at, rt_node **nodes, size_t 
         }
         nodes[i]->args = items + next;
         nodes[i]->item = item;
-        nodes[i]->scratch = build->filter->scratch_count++;
         next += nodes[i]->arg_count;
     }
     return item;

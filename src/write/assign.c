@@ -51,8 +51,8 @@ static ramet_status add_target(rt_assignments *set, const rt_schema *schema, con
     if (next.target->whole && rt_field_path_passes_list(whole->field.type, next.target->path)) {
         return rt_fail(err, RAMET_INVALID, "\"%s\" lies in a list; set the whole list", name);
     }
-    for (const assignment *other = set->list.items;
-         other && other < set->list.items + set->list.count; other++) {
+    for (size_t i = 0; i < set->list.count; i++) {
+        const assignment *other = &set->list.items[i];
         if (other->target->id == whole->id) next.column = other->column;
         if (!overlap(other->target, next.target)) continue;
         const rt_column_def *inner =

@@ -258,7 +258,7 @@ static void errors_give_their_position(void **state) {
         {"j.a = 1", "read JSON with ->>"},
         {"i[1] = 1", "takes [ ]"},
         {"1 IN i", "expected a list"},
-        {"[1, s] IS NULL", "cannot mix an integer with text"},
+        {"[1, s][1] IS NULL", "cannot mix an integer with text"},
         {"l = '[1]'", "cannot cast text to a list"},
         {"CASE WHEN b THEN 1 ELSE s END = 1", "position 1: cannot mix"},
         {"CASE WHEN b THEN b", "expected END"},
