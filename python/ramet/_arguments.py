@@ -52,6 +52,27 @@ def positive(what: str, value: int) -> int:
     return operator.index(value)
 
 
+def weighted_columns(
+    columns: str | Iterable[str] | Mapping[str, float] | None,
+) -> tuple[object, bytes | None]:
+    """Give the names of text columns, and their packed weights if they have any."""
+    if columns is None or isinstance(columns, str):
+        return columns, None
+    names = tuple(columns)
+    if not names:
+        raise InvalidError("text_column names no column")
+    return names, array("d", columns.values()).tobytes() if isinstance(columns, Mapping) else None
+
+
+def side_weights(weights: Mapping[str, float] | None) -> tuple[float, float]:
+    """Give the weights of the vector and the text in a hybrid search."""
+    if weights is None:
+        return 1, 1
+    if not isinstance(weights, Mapping) or not set(weights) <= {"vector", "text"}:
+        raise InvalidError(f"weights is a dict such as {{'vector': 1, 'text': 2}}, not {weights!r}")
+    return weights.get("vector", 1), weights.get("text", 1)
+
+
 def write_options(
     *, message: str | None = None, author: str | None = None, expected_version: int | None = None
 ) -> tuple[str | None, str | None, int | None]:

@@ -57,19 +57,19 @@ void rt_ranking_sort(rt_ranking *ranking) {
     qsort(ranking->hits, ranking->count, sizeof *ranking->hits, by_cost);
 }
 
-static void score_ranks(const rt_ranking *ranking, rt_hit *out) {
+static void score_ranks(const rt_ranking *ranking, double weight, rt_hit *out) {
     for (size_t i = 0; i < ranking->count; i++) {
-        out[i] = (rt_hit){-1.0 / (double)(RANK_CONSTANT + i + 1), ranking->hits[i].row};
+        out[i] = (rt_hit){-weight / (double)(RANK_CONSTANT + i + 1), ranking->hits[i].row};
     }
 }
 
-ramet_status rt_ranking_fuse(const rt_ranking *a, const rt_ranking *b, rt_ranking *out,
-                             ramet_error *err) {
+ramet_status rt_ranking_fuse(const rt_ranking *a, const rt_ranking *b, const double *weights,
+                             rt_ranking *out, ramet_error *err) {
     size_t count = a->count + b->count;
     rt_hit *all = rt_malloc_array(count, sizeof *all);
     if (!all) return rt_no_memory(err);
-    score_ranks(a, all);
-    score_ranks(b, all + a->count);
+    score_ranks(a, weights[0], all);
+    score_ranks(b, weights[1], all + a->count);
     qsort(all, count, sizeof *all, by_row);
     for (size_t i = 0; i < count; i++) {
         rt_hit hit = all[i];

@@ -25,8 +25,9 @@ void rt_ranking_offer(rt_ranking *ranking, rt_hit hit);
 double rt_ranking_bar(const rt_ranking *ranking);
 /* Puts the best first. Nothing may be offered after this. */
 void rt_ranking_sort(rt_ranking *ranking);
-/* Offers each row of two sorted rankings to `out`, scored by reciprocal rank. */
-ramet_status rt_ranking_fuse(const rt_ranking *a, const rt_ranking *b, rt_ranking *out,
-                             ramet_error *err);
+/* Offers each row of two sorted rankings to `out`, scored by reciprocal rank. `weights` has one for
+ * each. */
+ramet_status rt_ranking_fuse(const rt_ranking *a, const rt_ranking *b, const double *weights,
+                             rt_ranking *out, ramet_error *err);
 
 #endif

@@ -13,6 +13,9 @@ typedef struct {
     const bool *only; /* For each run, whether it is looked at; NULL for all. */
 } rt_scope;
 
+/* Of a text column, or a side of a hybrid search. */
+#define RT_MAX_WEIGHT 1e6
+
 /* Called on the pool, for several stretches at once. */
 typedef ramet_status (*rt_stretch_fn)(void *context, const rt_stretch *stretch, ramet_error *err);
 
@@ -24,7 +27,7 @@ ramet_status rt_scope_visit(const rt_scope *scope, const rt_column_def *column, 
 /* Offers rows to one ranking for each of the `vector_count` queries, by distance. */
 ramet_status rt_rank_vectors(const rt_scope *scope, const ramet_search_options *search,
                              rt_ranking *rankings, ramet_error *err);
-/* Offers the rows that hold a word of the text, by their BM25 score. */
+/* Offers the rows that match the text or the query, by their BM25 score. */
 ramet_status rt_rank_text(const rt_scope *scope, const ramet_search_options *search,
                           rt_ranking *ranking, ramet_error *err);
 

@@ -33,13 +33,22 @@ static ramet_status rank_hybrid(const rt_scope *scope, const ramet_search_option
                                 rt_ranking *out, ramet_error *err) {
     size_t count = search->vector_count;
     uint64_t depth = RT_MAX(4 * (uint64_t)search->k, FUSED_ROWS);
+    const double *weights = search->weights ? search->weights : (const double[]){1, 1};
+    for (size_t i = 0; i < 2; i++) {
+        if (weights[i] >= 0 && weights[i] <= RT_MAX_WEIGHT && (weights[0] > 0 || weights[1] > 0))
+            continue;
+        return rt_fail(err, RAMET_INVALID,
+                       "the weights of vector and text are from 0 to %g, and not both 0",
+                       RT_MAX_WEIGHT);
+    }
     rt_ranking *sides = NULL; /* One for each vector, then the text's. */
     ramet_status status = start_rankings(scope->table, count + 1, depth, &sides, err);
-    if (status == RAMET_OK) status = rt_rank_vectors(scope, search, sides, err);
-    if (status == RAMET_OK) status = rt_rank_text(scope, search, &sides[count], err);
+    if (status == RAMET_OK && weights[0] > 0) status = rt_rank_vectors(scope, search, sides, err);
+    if (status == RAMET_OK && weights[1] > 0)
+        status = rt_rank_text(scope, search, &sides[count], err);
     for (size_t i = 0; i <= count && status == RAMET_OK; i++) rt_ranking_sort(&sides[i]);
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
-        status = rt_ranking_fuse(&sides[i], &sides[count], &out[i], err);
+        status = rt_ranking_fuse(&sides[i], &sides[count], weights, &out[i], err);
     }
     release_rankings(sides, count + 1);
     return status;
@@ -110,14 +119,14 @@ static ramet_status extend_schema(result *self, const rt_field *added, ramet_err
     return status;
 }
 
-/* Sorts the rankings, and lays their hits end to end. */
-static void list_hits(result *self, rt_ranking *rankings, size_t count, bool scored,
+/* Sorts the rankings, and lays their hits from `offset` on end to end. */
+static void list_hits(result *self, rt_ranking *rankings, size_t count, size_t offset, bool scored,
                       rt_pick *picks) {
     float *values = (float *)self->added[0]->values.data;
     int32_t *queries = (int32_t *)self->added[1]->values.data;
     for (size_t q = 0; q < count; q++) {
         rt_ranking_sort(&rankings[q]);
-        for (size_t i = 0; i < rankings[q].count; i++) {
+        for (size_t i = offset; i < rankings[q].count; i++) {
             rt_hit hit = rankings[q].hits[i];
             *picks++ = hit.row;
             *values++ = (float)(scored ? -hit.cost : hit.cost);
@@ -127,13 +136,14 @@ static void list_hits(result *self, rt_ranking *rankings, size_t count, bool sco
 }
 
 static ramet_status make_result(const rt_scope *scope, const rt_columns *columns,
-                                rt_ranking *rankings, size_t count, bool scored, rt_stream **out,
-                                ramet_error *err) {
+                                rt_ranking *rankings, size_t count, size_t offset, bool scored,
+                                rt_stream **out, ramet_error *err) {
     const rt_field added[] = {
         {.name = scored ? "_score" : "_distance", .type = rt_type_of(RT_FLOAT32)},
         {.name = "_query", .type = rt_type_of(RT_INT32)}};
     size_t total = 0;
-    for (size_t q = 0; q < count; q++) total += rankings[q].count;
+    for (size_t q = 0; q < count; q++)
+        total += rankings[q].count - RT_MIN(offset, rankings[q].count);
     rt_pick *picks = rt_malloc_array(total, sizeof *picks);
     result *self = rt_object_new(sizeof *self, destroy_result);
     ramet_status status = picks && self ? RAMET_OK : rt_no_memory(err);
@@ -145,7 +155,7 @@ static ramet_status make_result(const rt_scope *scope, const rt_columns *columns
     if (status == RAMET_OK) {
         self->stream.next = next_batch;
         self->added_count = count > 1 ? 2 : 1;
-        list_hits(self, rankings, count, scored, picks);
+        list_hits(self, rankings, count, offset, scored, picks);
         status = rt_table_gather(scope->bases, scope->table, columns, picks, total, false,
                                  &self->rows, err);
     }
@@ -162,11 +172,13 @@ static ramet_status make_result(const rt_scope *scope, const rt_columns *columns
 ramet_status rt_table_search(const rt_bases *bases, const rt_table *table,
                              const rt_columns *columns, const ramet_search_options *search,
                              const ramet_read_options *options, rt_stream **out, ramet_error *err) {
-    if (!search->vectors && !search->text) {
+    bool by_text = search->text || search->query;
+    if (!search->vectors && !by_text) {
         return rt_fail(err, RAMET_INVALID, "a search needs a vector, text, or both");
     }
     ramet_search_options query = *search;
     if (query.k == 0) query.k = DEFAULT_K;
+    query.k += RT_MIN(query.offset, UINT32_MAX - query.k);
     if (query.vector_count == 0 || !query.vectors) query.vector_count = 1;
     if (query.vector_count > INT32_MAX)
         return rt_fail(err, RAMET_INVALID, "too many query vectors");
@@ -181,13 +193,13 @@ ramet_status rt_table_search(const rt_bases *bases, const rt_table *table,
     rt_ranking *rankings = NULL;
     ramet_status status = start_rankings(table, query.vector_count, query.k, &rankings, err);
     if (status == RAMET_OK) {
-        status = !query.text      ? rt_rank_vectors(&scope, &query, rankings, err)
+        status = !by_text         ? rt_rank_vectors(&scope, &query, rankings, err)
                  : !query.vectors ? rt_rank_text(&scope, &query, rankings, err)
                                   : rank_hybrid(&scope, &query, rankings, err);
     }
     if (status == RAMET_OK) {
-        status = make_result(&scope, columns, rankings, query.vector_count, query.text != NULL, out,
-                             err);
+        status = make_result(&scope, columns, rankings, query.vector_count, query.offset, by_text,
+                             out, err);
     }
     release_rankings(rankings, query.vector_count);
     return status;

@@ -325,26 +325,26 @@ static rt_column *text_column(test_staged *fx, size_t rows, uint32_t (*counts)[W
 
 static void check_text(const rt_bases *bases, const rt_sidecar *sidecar, size_t rows,
                        uint32_t (*counts)[WORDS + 1]) {
-    rt_buffer lengths;
-    CHECK_OK(rt_text_lengths(bases, sidecar, rows, &lengths, &test_err));
-    CHECK(lengths.len == rows * sizeof(uint32_t));
-    for (size_t row = 0; row < rows; row++)
-        CHECK(rt_load32(lengths.data + 4 * row) == counts[row][WORDS]);
-    rt_buffer_release(&lengths);
+    const rt_text_index index = {bases, sidecar, rows, false};
+    rt_lengths *lengths;
+    CHECK_OK(rt_text_lengths(&index, &lengths, &test_err));
+    for (size_t row = 0; row < rows; row++) CHECK(lengths->items[row] == counts[row][WORDS]);
     for (size_t word = 0; word < WORDS; word++) {
         char token[16];
         (void)snprintf(token, sizeof token, "ü%zu", word);
-        rt_postings found = {0};
-        CHECK_OK(rt_text_postings(bases, sidecar, rows, rt_str(token), &found, &test_err));
+        rt_matches *found;
+        CHECK_OK(
+            rt_text_matches(&index, lengths, &(rt_term){.word = rt_str(token)}, &found, &test_err));
         size_t at = 0;
         for (size_t row = 0; row < rows; row++) {
             if (counts[row][word] == 0) continue;
-            CHECK(at < found.count && found.items[at].row == row);
-            CHECK(found.items[at++].frequency == counts[row][word]);
+            CHECK(at < found->count && found->items[at].row == row);
+            CHECK(found->items[at++].frequency == counts[row][word]);
         }
-        CHECK(at == found.count);
-        rt_free(found.items);
+        CHECK(at == found->count);
+        rt_unref(found);
     }
+    rt_unref(lengths);
 }
 
 static void postings_and_lengths_agree_with_counting(void **state) {
@@ -356,11 +356,13 @@ static void postings_and_lengths_agree_with_counting(void **state) {
     check_text(bases, &sidecar, TEXT_ROWS, counts);
     sidecar.first_row = 1000;
     check_text(bases, &sidecar, 2000, counts + 1000);
-    rt_buffer lengths;
-    CHECK_FAILS(RAMET_CORRUPT, "malformed",
-                rt_text_lengths(bases, &sidecar, TEXT_ROWS, &lengths, &test_err));
-    CHECK_FAILS(RAMET_CORRUPT, "malformed",
-                rt_text_lengths(bases, &sidecar, 1U << 30, &lengths, &test_err));
+    rt_lengths *lengths;
+    CHECK_FAILS(
+        RAMET_CORRUPT, "malformed",
+        rt_text_lengths(&(rt_text_index){bases, &sidecar, TEXT_ROWS, false}, &lengths, &test_err));
+    CHECK_FAILS(
+        RAMET_CORRUPT, "malformed",
+        rt_text_lengths(&(rt_text_index){bases, &sidecar, 1U << 30, false}, &lengths, &test_err));
     rt_unref(bases);
     rt_unref(column);
 }
@@ -385,22 +387,24 @@ static ramet_status build_and_read(void *context) {
     }
     uint8_t mask = 0;
     tally seen = {.column = job->columns[1]};
-    rt_postings found = {0};
-    rt_buffer lengths = {0};
+    const rt_text_index index = {bases, &sidecars[2], 2, false};
+    rt_matches *found = NULL;
+    rt_lengths *lengths = NULL;
     if (status == RAMET_OK) {
         status =
             rt_secondary_search(bases, &sidecars[0], &job->range, 1, 8, 8, &mask, &flag, &test_err);
     }
     if (status == RAMET_OK)
         status = rt_payloads_each(bases, &sidecars[1], check_entry, &seen, &test_err);
+    if (status == RAMET_OK) status = rt_text_lengths(&index, &lengths, &test_err);
     if (status == RAMET_OK)
-        status = rt_text_postings(bases, &sidecars[2], 2, rt_str("ü0"), &found, &test_err);
-    if (status == RAMET_OK) status = rt_text_lengths(bases, &sidecars[2], 2, &lengths, &test_err);
+        status =
+            rt_text_matches(&index, lengths, &(rt_term){.word = rt_str("ü0")}, &found, &test_err);
     if (status == RAMET_OK) {
-        CHECK(mask == 6 && seen.count == 6 && found.count && rt_load32(lengths.data + 4) == 300);
+        CHECK(mask == 6 && seen.count == 6 && found->count && lengths->items[1] == 300);
     }
-    rt_buffer_release(&lengths);
-    rt_free(found.items);
+    rt_unref(lengths);
+    rt_unref(found);
     return status;
 }
 

@@ -8,7 +8,7 @@
 
 #define BYTES(text) ((rt_bytes){(const uint8_t *)(text), sizeof(text) - 1})
 #define NEWER ((rt_index){200, BYTES(""), BYTES("lists=7")})
-#define STEMMED ((rt_index){RAMET_INDEX_TEXT, BYTES(""), BYTES("english")})
+#define TUNED ((rt_index){RAMET_INDEX_VECTOR, BYTES(""), BYTES("lists=7")})
 
 static void check_stored(const rt_indexes *list, rt_bytes expected) {
     rt_buf stored = {0};
@@ -145,7 +145,7 @@ static void newer_indexes_are_skipped_and_kept(void **state) {
     CHECK_OK(ramet_store_compact(store, NULL, &test_err));
     CHECK_OK(ramet_store_fork(store, "side", NULL, &side, &test_err));
     add_newer_index(side, NEWER);
-    add_newer_index(side, STEMMED);
+    add_newer_index(side, TUNED);
     ramet_store_close(side);
     CHECK_OK(ramet_table_create_index_with(table, RAMET_OPTIONS(ramet_index_options, .column = "s"),
                                            NULL, NULL, &test_err));

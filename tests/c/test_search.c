@@ -22,26 +22,17 @@ static void a_ranking_keeps_the_best_in_any_order(void **state) {
     }
 }
 
-static void insert(ramet_table *table, int64_t id, const char *body) {
-    const float vector[] = {(float)id, 0};
-    const ramet_value fields[] = {{RAMET_VALUE_INT, "id", .as.integer = id},
-                                  {RAMET_VALUE_STRING, "body", .as.bytes = {body, strlen(body)}},
-                                  {RAMET_VALUE_NUMBERS, "v", .as.numbers = {vector, 2, 'f'}}};
-    const ramet_value row = {RAMET_VALUE_STRUCT, .as.list = {fields, RT_COUNT(fields)}};
-    CHECK_OK(ramet_table_write_rows(table, RAMET_UPSERT, &row, 1, NULL, NULL, &test_err));
-}
-
 /* Rows 1 to 3 are in an indexed segment, where 3 is overwritten; 3 and 4 are in the log. */
 static ramet_table *sample_table(const char *folder) {
     ramet_store *store = NULL;
     ramet_table *table = test_searched_table(folder, &store);
     CHECK_OK(ramet_table_create_index(table, "body", RAMET_INDEX_TEXT, NULL, NULL, &test_err));
-    insert(table, 1, "cat");
-    insert(table, 2, "dog");
-    insert(table, 3, "cat cat");
+    test_searched_insert(table, 1, "cat");
+    test_searched_insert(table, 2, "dog");
+    test_searched_insert(table, 3, "cat cat");
     CHECK_OK(ramet_store_flush(store, NULL, &test_err));
-    insert(table, 3, "bird");
-    insert(table, 4, "a cat and a dog");
+    test_searched_insert(table, 3, "bird");
+    test_searched_insert(table, 4, "a cat and a dog");
     ramet_store_close(store);
     return table;
 }
@@ -87,6 +78,32 @@ static void searches_survive_failed_allocations(void **state) {
     ramet_table *table = sample_table(*state);
     CHECK_OK(search_every_way(table));
     test_sweep_allocations(search_every_way, table);
+    ramet_table_close(table);
+}
+
+static ramet_status query_every_way(void *table) {
+    rt_cache_clear(rt_content_cache());
+    int64_t ids = 0;
+    ramet_status status = found_ids(table, SEARCH(.query = "+ca* \"a dog\" dgo~ -bird"), &ids);
+    if (status == RAMET_OK) assert_int_equal(ids, 41);
+    return status;
+}
+
+static ramet_status index_stems(void *table) {
+    ramet_status status =
+        ramet_table_create_index_with(table,
+                                      RAMET_OPTIONS(ramet_index_options, .kind = RAMET_INDEX_TEXT,
+                                                    .column = "body", .language = "english"),
+                                      NULL, NULL, &test_err);
+    return status == RAMET_EXISTS ? RAMET_OK : status;
+}
+
+static void queries_survive_failed_allocations(void **state) {
+    ramet_table *table = sample_table(*state);
+    test_sweep_allocations(query_every_way, table);
+    CHECK_OK(ramet_table_drop_index(table, "body", RAMET_INDEX_TEXT, NULL, NULL, &test_err));
+    test_sweep_allocations(index_stems, table);
+    test_sweep_allocations(query_every_way, table);
     ramet_table_close(table);
 }
 
@@ -147,6 +164,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_ranking_keeps_the_best_in_any_order),
         FOLDER_TEST(searches_survive_failed_allocations),
+        FOLDER_TEST(queries_survive_failed_allocations),
         FOLDER_TEST(a_vector_index_survives_failed_allocations),
         FOLDER_TEST(bad_options_and_cancelling_fail_the_call),
     };

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Self, TypeVar
+from typing import Literal, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 
 from .._calls import explained
-from .._errors import ConflictError, InvalidError
+from .._errors import ConflictError, ExistsError, InvalidError
 from .._store import Store
 from .._types import Ref
 from ._values import Record
@@ -103,6 +104,13 @@ class RecordStore:
             self._look_at(self._head)
         else:
             self._look_at(self._head.at(version))
+
+    def _index_vectors(self, column: str, metric: Literal["l2", "cosine", "dot"]) -> None:
+        """Give a column a vector index, unless this or another process has."""
+        indexes = self._table.info()["indexes"]
+        if not any(index["column"] == column and index["kind"] == "vector" for index in indexes):
+            with contextlib.suppress(ExistsError):
+                self._table.create_index(column, "vector", metric=metric)
 
     def _look_at(self, view: Store) -> None:
         self._table = view[self._TABLE]

@@ -75,12 +75,14 @@ class Context(RecordStore):
         distance_metric: str | None = None,
         embedding_provider: EmbeddingProvider | None = None,
         blob_columns: Iterable[str] | None = None,
+        vector_index: bool = False,
         **options: Any,
     ) -> None:
         """Open a context, making it if need be. `options` go to `ramet.open`.
 
         The size, the metric and the blob columns are fixed when a context is made. Leave them
-        out to reopen it: other values raise `InvalidError`.
+        out to reopen it: other values raise `InvalidError`. `vector_index` adds an index of the
+        embeddings, which stays, and makes searches approximate.
         """
         if embedding_provider is not None:
             if not hasattr(embedding_provider, "embed_texts"):
@@ -118,6 +120,8 @@ class Context(RecordStore):
                     f"the context at {store.uri} has {name}={stored!r}, not {asked!r}; "
                     f"leave {name} out to open it as it is"
                 )
+        if vector_index:
+            self._index_vectors("embedding", self._metric)
 
     @classmethod
     def create(cls, uri: Location, **options: Any) -> Self:

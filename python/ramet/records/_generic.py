@@ -55,11 +55,18 @@ class GenericStore(RecordStore):
 
     @classmethod
     def open(
-        cls, uri: Location, schema: Fields, *, seal_on_add: bool = False, **options: Any
+        cls,
+        uri: Location,
+        schema: Fields,
+        *,
+        seal_on_add: bool = False,
+        vector_index: bool = False,
+        **options: Any,
     ) -> Self:
         """Open a store, making it if need be. One with another schema raises `InvalidError`.
 
         `options` go to `ramet.open`. `seal_on_add` has no effect: rows are always visible at once.
+        `vector_index` adds an index to each vector column, which stays, and serves `search`.
         """
         columns = _declare(schema)
         fields = [pa.field(name, _type(spec), spec["nullable"]) for name, spec in columns.items()]
@@ -72,6 +79,9 @@ class GenericStore(RecordStore):
             raise InvalidError(
                 f"the store at {store.uri} has another schema; open_existing opens it as it is"
             )
+        for name, spec in columns.items():
+            if vector_index and spec["type"] == "vector":
+                opened._index_vectors(name, spec["metric"] or "l2")
         return opened
 
     @classmethod
@@ -105,6 +115,24 @@ class GenericStore(RecordStore):
         """Give one row, or None. Blob columns come only when they are named."""
         row = self._table.get(id, None if columns is None else [*dict.fromkeys(["id", *columns])])
         return row and self._to_record(row)
+
+    def search(
+        self, column: str, vector: Any, limit: int = 10, filter: str | None = None
+    ) -> Records:
+        """Give the rows nearest to a vector by the column's metric, each with `_distance`."""
+        spec = self._columns.get(column)
+        if spec is None or spec["type"] != "vector":
+            raise InvalidError(f"there is no vector column {column!r}")
+        found = self._table.search(
+            to_vector("the query", vector, spec["dim"]),
+            vector_column=column,
+            k=positive("limit", limit),
+            metric=spec["metric"] or "l2",
+            where=filter,
+        )
+        return [
+            {"_distance": row.pop("_distance")} | self._to_record(row) for row in found.to_pylist()
+        ]
 
     def cleanup_wal(self) -> int:
         """Move the logged rows to segments now, and count the segments that this wrote."""

@@ -31,6 +31,15 @@ ramet_table *test_searched_table(const char *uri, ramet_store **store) {
     return table;
 }
 
+void test_searched_insert(ramet_table *table, int64_t id, const char *body) {
+    const float vector[] = {(float)id, 0};
+    const ramet_value fields[] = {{RAMET_VALUE_INT, "id", .as.integer = id},
+                                  {RAMET_VALUE_STRING, "body", .as.bytes = {body, strlen(body)}},
+                                  {RAMET_VALUE_NUMBERS, "v", .as.numbers = {vector, 2, 'f'}}};
+    const ramet_value row = {RAMET_VALUE_STRUCT, .as.list = {fields, RT_COUNT(fields)}};
+    CHECK_OK(ramet_table_write_rows(table, RAMET_UPSERT, &row, 1, NULL, NULL, &test_err));
+}
+
 void test_searched_grid(ramet_store *store, ramet_table *table) {
     static float vectors[TEST_GRID_ROWS][2];
     static ramet_value fields[TEST_GRID_ROWS][3];
