@@ -11,7 +11,7 @@ from harness import Result
 HEADER = (
     "| Work | Ramet | Against | Theirs | Ratio | Target |\n| --- | ---: | --- | ---: | ---: | --- |"
 )
-PEERS = ("pylance", "lance-context", "pyarrow", "deltalake", "numpy")
+PEERS = ("pylance", "lance-context", "pyarrow", "deltalake", "numpy", "tantivy")
 UNITS = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "B": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],

@@ -170,10 +170,10 @@ static void newer_indexes_are_skipped_and_kept(void **state) {
     CHECK_OK(ramet_store_compact(store, NULL, &test_err));
     check_store(path, RT_CAN_INDEX_RECORDS, 2, 0, 2);
     CHECK_OK(ramet_table_drop_index_with(
-        table, RAMET_OPTIONS(ramet_index_options, .column = "s", .kind = RAMET_INDEX_TEXT), NULL,
+        table, RAMET_OPTIONS(ramet_index_options, .column = "s", .kind = RAMET_INDEX_VECTOR), NULL,
         NULL, &test_err));
     check_store(path, RT_CAN_INDEX_RECORDS, 1, 0, 2);
-    CHECK_FAILS(RAMET_INVALID, "btree or a text",
+    CHECK_FAILS(RAMET_INVALID, "a btree, a text or a vector",
                 ramet_table_create_index(table, "s", (ramet_index_kind)256, NULL, NULL, &test_err));
     ramet_table_close(table);
     ramet_store_close(store);
