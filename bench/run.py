@@ -15,6 +15,7 @@ GROUPS = [
     "branches",
     "search",
     "vectors",
+    "text",
     "remote",
     "scale",
     "exchange",

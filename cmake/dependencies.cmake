@@ -6,8 +6,14 @@ set(RAMET_PACKAGES libxxhash libzstd liblz4 snappy libdeflate libbrotlidec janss
                    libcrypto expat libutf8proc libarchive zlib libpcre2-8)
 pkg_check_modules(RAMET_SYSTEM REQUIRED IMPORTED_TARGET ${RAMET_PACKAGES})
 
+# Snowball has no pkg-config file.
+find_path(RAMET_STEMMER_INCLUDE libstemmer.h REQUIRED)
+find_library(RAMET_STEMMER stemmer REQUIRED)
+
 add_library(ramet_dependencies INTERFACE)
-target_link_libraries(ramet_dependencies INTERFACE PkgConfig::RAMET_SYSTEM Threads::Threads m)
+target_include_directories(ramet_dependencies INTERFACE ${RAMET_STEMMER_INCLUDE})
+target_link_libraries(ramet_dependencies INTERFACE PkgConfig::RAMET_SYSTEM ${RAMET_STEMMER}
+                                                   Threads::Threads m)
 
 # Some builds of xxHash can pick AVX2 or AVX-512 at run time, which is about three times faster.
 include(CheckSymbolExists)

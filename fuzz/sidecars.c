@@ -171,18 +171,19 @@ static void use_btree(const rt_sidecar *sidecar) {
 }
 
 static void use_text(const rt_sidecar *sidecar, uint64_t rows) {
-    rt_postings postings = {0};
-    if (rt_text_postings(bases, sidecar, rows, rt_str("cat"), &postings, &test_err) == RAMET_OK) {
-        for (size_t i = 0; i < postings.count; i++) {
-            CHECK(postings.items[i].row < rows && postings.items[i].frequency > 0);
-            CHECK(i == 0 || postings.items[i - 1].row < postings.items[i].row);
+    const rt_text_index index = {bases, sidecar, rows, false};
+    rt_lengths *lengths;
+    if (rt_text_lengths(&index, &lengths, &test_err) != RAMET_OK) return;
+    rt_matches *found = NULL;
+    const rt_term term = {.word = rt_str("cat"), .forms.folded = rt_str("cat"), .typos = 1};
+    if (rt_text_matches(&index, lengths, &term, &found, &test_err) == RAMET_OK) {
+        for (size_t i = 0; i < found->count; i++) {
+            CHECK(found->items[i].row < rows && found->items[i].frequency > 0);
+            CHECK(i == 0 || found->items[i - 1].row < found->items[i].row);
         }
     }
-    rt_free(postings.items);
-    rt_buffer lengths;
-    if (rt_text_lengths(bases, sidecar, rows, &lengths, &test_err) != RAMET_OK) return;
-    CHECK(lengths.len >= rows * sizeof(uint32_t));
-    rt_buffer_release(&lengths);
+    rt_unref(found);
+    rt_unref(lengths);
 }
 
 static ramet_status visit(void *context, const rt_descriptor *blob, uint64_t row,

@@ -595,6 +595,9 @@ typedef struct {
     ramet_index_kind kind;
     const char *column;  /* Or a path. */
     ramet_metric metric; /* Of a vector index: the searches that it serves. */
+    /* Of a text index: one of Snowball's, such as "english", or "none". Searches of the column then
+     * ignore accents and match stems, and the index has positions. */
+    const char *language;
 } ramet_index_options;
 
 /* The same two, with room for options. */
@@ -762,6 +765,13 @@ typedef struct {
      * Default 0.95. Distances are always exact. */
     double recall;
     bool exact; /* Use no vector index. */
+    /* In place of `text`: words, "a phrase", +required, -excluded, prefix* and typo~. */
+    const char *query;
+    const char *const *text_columns; /* In place of `text_column`. Their scores add up. */
+    size_t text_column_count;
+    const double *text_weights; /* One for each of those. Default 1. */
+    const double *weights;      /* Two, for the ranks by vector and by text. Default 1. */
+    uint32_t offset;            /* How many of the best rows to leave out before the `k`. */
 } ramet_search_options;
 
 /* The best rows, best first. A vector search adds `_distance` (squared L2, 1 - cosine, or 1 - dot).

@@ -62,7 +62,7 @@ s3_server() {
 
 libraries=(libc6-dev libxxhash-dev libzstd-dev liblz4-dev libsnappy-dev libdeflate-dev libbrotli-dev
     libjansson-dev libcurl4-openssl-dev libssl-dev libexpat1-dev libutf8proc-dev zlib1g-dev
-    libarchive-dev libpcre2-dev)
+    libarchive-dev libstemmer-dev libpcre2-dev)
 
 for_build() {
     system gcc binutils cmake ninja-build pkg-config "${libraries[@]}"

@@ -217,15 +217,72 @@ static ramet_status parse_vector(cli_call *call, const char *text, ramet_search_
     return search->dimensions ? RAMET_OK : cli_fail(err, CLI_USAGE, "--vector has no numbers");
 }
 
+typedef struct {
+    const char **names;
+    double *weights;
+    size_t count;
+} weighted;
+
+/* From "title=2,body". */
+static ramet_status parse_weighted(cli_call *call, cli_option_id id, weighted *out,
+                                   ramet_error *err) {
+    const char *given = cli_joined(call, id);
+    *out = (weighted){0};
+    if (!given) return RAMET_OK;
+    char *rest = cli_copy(&call->arena, given, strlen(given));
+    out->names = cli_take(&call->arena, strlen(given) + 1, sizeof *out->names);
+    out->weights = cli_take(&call->arena, strlen(given) + 1, sizeof *out->weights);
+    while (rest) {
+        char *name = strsep(&rest, ",");
+        char *equals = strrchr(name, '=');
+        char *end = NULL;
+        out->weights[out->count] = equals ? strtod(equals + 1, &end) : 1;
+        out->names[out->count++] = name;
+        if (!equals) continue;
+        if (*end || end == equals + 1) {
+            return cli_fail(err, CLI_USAGE, "--%s: \"%s\" is not a number", cli_options[id].name,
+                            equals + 1);
+        }
+        *equals = 0;
+    }
+    return RAMET_OK;
+}
+
+static ramet_status parse_weights(cli_call *call, ramet_search_options *search, ramet_error *err) {
+    weighted columns;
+    weighted sides;
+    ramet_status status = parse_weighted(call, OPT_TEXT_COLUMNS, &columns, err);
+    if (status == RAMET_OK) status = parse_weighted(call, OPT_WEIGHTS, &sides, err);
+    if (status != RAMET_OK) return status;
+    double *weights = cli_take(&call->arena, 2, sizeof *weights);
+    weights[0] = weights[1] = 1;
+    for (size_t i = 0; i < sides.count; i++) {
+        bool text = strcmp(sides.names[i], "text") == 0;
+        if (!text && strcmp(sides.names[i], "vector") != 0) {
+            return cli_fail(err, CLI_USAGE, "--weights are for vector and text, not \"%s\"",
+                            sides.names[i]);
+        }
+        weights[text] = sides.weights[i];
+    }
+    search->weights = weights;
+    search->text_columns = columns.names;
+    search->text_weights = columns.weights;
+    search->text_column_count = columns.count;
+    return RAMET_OK;
+}
+
 ramet_status cli_search(cli_call *call, ramet_error *err) {
     uint64_t limit = cli_natural(call, OPT_LIMIT);
+    uint64_t offset = cli_natural(call, OPT_OFFSET);
     ramet_search_options search = {.size = sizeof search,
                                    .vector_column = cli_value(call, OPT_VECTOR_COLUMN),
                                    .metric = (ramet_metric)cli_choice(call, OPT_METRIC, 0),
                                    .text = cli_value(call, OPT_TEXT),
                                    .text_column = cli_value(call, OPT_TEXT_COLUMN),
                                    .k = limit > UINT32_MAX ? UINT32_MAX : (uint32_t)limit,
-                                   .exact = cli_given(call, OPT_EXACT)};
+                                   .exact = cli_given(call, OPT_EXACT),
+                                   .query = cli_value(call, OPT_QUERY),
+                                   .offset = offset > UINT32_MAX ? UINT32_MAX : (uint32_t)offset};
     const char *recall = cli_value(call, OPT_RECALL);
     char *end = NULL;
     if (recall) search.recall = strtod(recall, &end);
@@ -233,12 +290,13 @@ ramet_status cli_search(cli_call *call, ramet_error *err) {
         return cli_fail(err, CLI_USAGE, "--recall takes a share, such as 0.95, not \"%s\"", recall);
     }
     const char *vector = cli_value(call, OPT_VECTOR);
-    if (!vector && !search.text) return cli_fail(err, CLI_USAGE, "search needs --text or --vector");
+    if (!vector && !search.text && !search.query)
+        return cli_fail(err, CLI_USAGE, "search needs --text or --vector, or --query");
     if (cli_given(call, OPT_LIMIT) && limit == 0)
         return cli_fail(err, CLI_USAGE, "--limit must be at least 1");
     cli_text file = {0};
-    ramet_status status = RAMET_OK;
-    if (vector && *vector == '@') {
+    ramet_status status = parse_weights(call, &search, err);
+    if (status == RAMET_OK && vector && *vector == '@') {
         status = read_vector_file(vector + 1, &file, err);
         vector = cli_str(&file);
     }
@@ -288,6 +346,7 @@ ramet_status cli_index(cli_call *call, ramet_error *err) {
         .size = sizeof index,
         .kind = (ramet_index_kind)cli_choice(call, OPT_KIND, RAMET_INDEX_BTREE),
         .column = column,
+        .language = cli_value(call, OPT_LANGUAGE),
         .metric = (ramet_metric)cli_choice(call, OPT_METRIC, 0)};
     ramet_write_options options = cli_write_options(call);
     ramet_commit commit = {0};

@@ -35,8 +35,11 @@ const cli_option cli_options[OPT_END] = {
     [OPT_WIDEN] = {"widen", 0, "TYPES", "Give columns wider types, as in count:int64"},
     [OPT_NAME] = {"name", 0, "NAME", "Rename the table"},
     [OPT_TEXT] = {"text", 0, "WORDS", "Words to find"},
+    [OPT_QUERY] = {"query", 0, "QUERY", "Words, \"a phrase\", +must, -not, prefix* and typo~"},
     [OPT_VECTOR] = {"vector", 0, "NUMBERS", "A vector to be near, or @FILE to read one"},
     [OPT_TEXT_COLUMN] = {"text-column", 0, "COLUMN", "Where to look for the words"},
+    [OPT_TEXT_COLUMNS] = {"text-columns", 0, "COLUMNS", "Several, with weights as in title=2,body"},
+    [OPT_WEIGHTS] = {"weights", 0, "WEIGHTS", "Of the two rankings, as in vector=1,text=2"},
     [OPT_VECTOR_COLUMN] = {"vector-column", 0, "COLUMN", "Where to look for the vector"},
     [OPT_METRIC] = {"metric", 0, "l2|cosine|dot", "The distance between vectors"},
     [OPT_RECALL] = {"recall", 0, "SHARE",
@@ -58,6 +61,7 @@ const cli_option cli_options[OPT_END] = {
     [OPT_GUARD_FORMULAS] = {"guard-formulas", 0, NULL,
                             "Put an apostrophe before CSV cells that a spreadsheet would run"},
     [OPT_ALL] = {"all", 'a', NULL, "Show every branch"},
+    [OPT_LANGUAGE] = {"language", 0, "NAME", "For a text index to stem, such as english; or none"},
     [OPT_KIND] = {"kind", 0, "btree|text|vector",
                   "An index for filters, text search or vector search"},
     [OPT_DELETE] = {"delete", 'd', NULL, "Remove it instead"},
@@ -167,16 +171,18 @@ const cli_command cli_commands[] = {
     {"search", "STORE TABLE", "Find rows by words, by a vector, or by both",
      "Prints the ten best rows, or --limit of them, best first.",
      "ramet search pets.ramet owners --text 'black cat' --text-column notes\n"
+     "ramet search pets.ramet owners --query '\"black cat\" -dog kitt*' --text-column notes\n"
      "ramet search pets.ramet faces --vector 0.1,0.7,0.2 --metric cosine -n 3",
      PRINTS_ROWS | WITH(TEXT) | WITH(VECTOR) | WITH(TEXT_COLUMN) | WITH(VECTOR_COLUMN) |
-         WITH(METRIC) | WITH(RECALL) | WITH(EXACT) | WITH(WHERE) | WITH(LIMIT),
+         WITH(METRIC) | WITH(QUERY) | WITH(TEXT_COLUMNS) | WITH(WEIGHTS) | WITH(OFFSET) |
+         WITH(RECALL) | WITH(EXACT) | WITH(WHERE) | WITH(LIMIT),
      .run = cli_search},
     {"index", "STORE TABLE [COLUMN]", "List, make or remove indexes",
      "Without COLUMN, lists the indexes of the table.",
      "ramet index pets.ramet photos mime\n"
-     "ramet index pets.ramet owners notes --kind text\n"
+     "ramet index pets.ramet owners notes --kind text --language english\n"
      "ramet index pets.ramet faces v --kind vector --metric cosine",
-     COMMITS | WITH(KIND) | WITH(METRIC) | WITH(DELETE), .run = cli_index},
+     COMMITS | WITH(KIND) | WITH(LANGUAGE) | WITH(METRIC) | WITH(DELETE), .run = cli_index},
     {"info", "STORE [TABLE]", "Describe a store or a table",
      "With --json, a table's report also lists its files.",
      "ramet info pets.ramet\nramet info pets.ramet photos", REPORTS | WITH(AT), .run = cli_info},

@@ -148,7 +148,8 @@ static PyObject *table_history(PyObject *self, PyObject *args) {
     return rt_py_finish_stream(call, ok, &read.out);
 }
 
-/* `vectors` holds `vector_count` queries of packed floats, or nothing. */
+/* `vectors` holds `vector_count` queries of packed floats, or nothing. Weights are packed doubles.
+ */
 static PyObject *table_search(PyObject *self, PyObject *args) {
     rt_py_call call;
     rt_py_init(&call);
@@ -156,12 +157,22 @@ static PyObject *table_search(PyObject *self, PyObject *args) {
     const char *vectors = NULL;
     Py_ssize_t bytes = 0;
     int metric = 0;
+    PyObject *text_columns = NULL;
+    const char *text_weights = NULL;
+    Py_ssize_t weight_bytes = 0;
+    double weights[2];
     PyObject *read = NULL;
     ramet_read_options options;
     struct ArrowArrayStream out;
-    bool ok = PyArg_ParseTuple(args, "y#O&zizzIdO", &vectors, &bytes, rt_py_uint64,
-                               &search.vector_count, &search.vector_column, &metric, &search.text,
-                               &search.text_column, &search.k, &search.recall, &read);
+    bool ok =
+        PyArg_ParseTuple(args, "y#O&zizz(Oz#)(dd)IIdO", &vectors, &bytes, rt_py_uint64,
+                         &search.vector_count, &search.vector_column, &metric, &search.text,
+                         &search.query, &text_columns, &text_weights, &weight_bytes, &weights[0],
+                         &weights[1], &search.k, &search.offset, &search.recall, &read) &&
+        rt_py_to_names(&call, text_columns, &search.text_columns, &search.text_column_count);
+    search.weights = weights;
+    if ((size_t)weight_bytes == search.text_column_count * sizeof(double))
+        search.text_weights = (const double *)text_weights;
     search.metric = (ramet_metric)metric;
     if (search.vector_count > 0) {
         search.vectors = (const float *)vectors;

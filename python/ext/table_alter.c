@@ -110,8 +110,8 @@ PyObject *rt_py_table_set_index(PyObject *self, PyObject *args) {
     int wanted = 0;
     ramet_write_options options;
     bool ok =
-        PyArg_ParseTuple(args, "siipO&", &index.column, &index.kind, &index.metric, &wanted,
-                         rt_py_write_options, &options) &&
+        PyArg_ParseTuple(args, "siizpO&", &index.column, &index.kind, &index.metric,
+                         &index.language, &wanted, rt_py_write_options, &options) &&
         rt_py_enter(&call, self) &&
         rt_py_leave(&call, (wanted ? ramet_table_create_index_with : ramet_table_drop_index_with)(
                                call.object, &index, &options, &call.commit, &call.err));

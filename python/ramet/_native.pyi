@@ -134,8 +134,11 @@ class Table:
         vector_column: str | None,
         metric: int,
         text: str | None,
-        text_column: str | None,
+        query: str | None,
+        text_columns: tuple[object, bytes | None],
+        weights: tuple[float, float],
         k: int,
+        offset: int,
         recall: float,
         read: _Read,
         /,
@@ -195,5 +198,12 @@ class Table:
         /,
     ) -> _Commit: ...
     def set_index(
-        self, column: str, kind: int, metric: int, wanted: bool, write: _Write, /
+        self,
+        column: str,
+        kind: int,
+        metric: int,
+        language: str | None,
+        wanted: bool,
+        write: _Write,
+        /,
     ) -> _Commit: ...

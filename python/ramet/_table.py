@@ -15,6 +15,8 @@ from ._arguments import (
     positive,
     ref_text,
     require,
+    side_weights,
+    weighted_columns,
     write_options,
 )
 from ._calls import SYMPTOMS, explain, explained, explains_itself
@@ -210,13 +212,16 @@ class Table:
         vector: Any = None,
         text: str | None = None,
         vector_column: str | None = None,
-        text_column: str | None = None,
+        text_column: str | Sequence[str] | Mapping[str, float] | None = None,
         k: int = 10,
         metric: Literal["l2", "cosine", "dot"] = "l2",
         where: str | None = None,
         columns: Columns = None,
         params: Params = None,
         *,
+        query: str | None = None,
+        offset: int = 0,
+        weights: Mapping[str, float] | None = None,
         recall: float = 0.95,
         exact: bool = False,
     ) -> pa.Table:
@@ -224,17 +229,22 @@ class Table:
 
         A batch of vectors gives `k` rows for each, with the vector's index in `_query`. With a
         vector index, `recall` is the share of the nearest rows to find; `exact` finds them all.
+
+        `text` is plain words. `query` also has "phrases", +required, -excluded, prefix* and typo~.
+        `text_column` may be a list, or a dict of weights. `weights` is for the "vector" and the
+        "text" of a search by both.
         """
         vectors, count = packed_vectors(vector)
         code = choice("metric", metric, _METRICS)
         if recall == 0:
             raise InvalidError("recall is a share, such as 0.95, not 0")
-        wanted = positive("k", k), 1 if exact else recall
+        if not 0 <= offset < 2**32:
+            raise InvalidError(f"offset must be from 0 to 2**32 - 1, not {offset}")
+        words = text, query, weighted_columns(text_column), side_weights(weights)
+        wanted = positive("k", k), offset, 1 if exact else recall
         read = (columns, where, params)
         table = _notebook.source(self)
-        found = table._handle.search(
-            vectors, count, vector_column, code, text, text_column, *wanted, read
-        )
+        found = table._handle.search(vectors, count, vector_column, code, *words, *wanted, read)
         return _notebook.remember(_output.to_table(found), table, columns)
 
     def diff(
@@ -445,12 +455,18 @@ class Table:
         kind: Literal["btree", "text", "vector"] = "btree",
         *,
         metric: Literal["l2", "cosine", "dot"] = "l2",
+        language: str | None = None,
         **write: Unpack[WriteOptions],
     ) -> Commit:
-        """Index a column for filters ("btree"), text search, or vector search by one `metric`."""
+        """Index a column for filters ("btree"), text search, or vector search by one `metric`.
+
+        With a `language`, such as "english" or "none", searches ignore accents and match stems.
+        """
         code = choice("kind", kind, _INDEX_KINDS)
         measure = choice("metric", metric, _METRICS)
-        return Commit(*self._handle.set_index(column, code, measure, True, write_options(**write)))
+        return Commit(
+            *self._handle.set_index(column, code, measure, language, True, write_options(**write))
+        )
 
     def drop_index(
         self,
@@ -460,4 +476,4 @@ class Table:
     ) -> Commit:
         """Drop an index."""
         code = choice("kind", kind, _INDEX_KINDS)
-        return Commit(*self._handle.set_index(column, code, 0, False, write_options(**write)))
+        return Commit(*self._handle.set_index(column, code, 0, None, False, write_options(**write)))

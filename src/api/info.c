@@ -65,6 +65,8 @@ static void put_indexes(rt_buf *json, const rt_schema *schema) {
             if (kind && indexes->items[j].kind == RAMET_INDEX_VECTOR) {
                 static const char *const metrics[] = {"l2", "cosine", "dot"};
                 rt_json_string(json, "metric", metrics[rt_index_metric(&indexes->items[j])]);
+            } else if (kind && indexes->items[j].parameters.len) {
+                rt_json_text(json, "language", indexes->items[j].parameters);
             }
             rt_json_close(json, '}');
         }

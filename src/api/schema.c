@@ -1,5 +1,6 @@
 /* Creating, dropping and changing tables. */
 #include "api/handles.h"
+#include "index/language.h"
 #include "maintain/cleanup/spare.h"
 #include "search/ivf/cover.h"
 #include "segment/write.h"
@@ -149,7 +150,11 @@ static ramet_status describe_index(const ramet_index_options *index, rt_alterati
     change->column = given.column;
     change->index =
         (rt_index){.kind = (uint8_t)given.kind, .parameters = {&metrics[given.metric], measures}};
-    return RAMET_OK;
+    if (!given.language) return RAMET_OK;
+    if (given.kind != RAMET_INDEX_TEXT)
+        return rt_fail(err, RAMET_INVALID, "only a text index has a language");
+    change->index.parameters = rt_str(given.language);
+    return rt_language_check(given.language, err);
 }
 
 ramet_status ramet_table_drop_index_with(ramet_table *table, const ramet_index_options *index,

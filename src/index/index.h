@@ -16,8 +16,9 @@ typedef struct {
 /* Takes a column's rows in order. For one thread at a time. */
 typedef struct rt_index_builder {
     rt_object object;
-    size_t memory;  /* Bytes held so far. */
-    bool of_record; /* Its file is an RT_FILE_INDEX. */
+    size_t memory;       /* Bytes held so far. */
+    bool of_record;      /* Its file is an RT_FILE_INDEX. */
+    rt_bytes parameters; /* Of that record, borrowed. */
     ramet_status (*add)(struct rt_index_builder *builder, const rt_column *rows, ramet_error *err);
     /* Writes a durable file. Sets `written` to false if none is needed. */
     ramet_status (*finish)(struct rt_index_builder *builder, rt_staging *staging, rt_sidecar *out,
@@ -34,7 +35,7 @@ ramet_status rt_secondary_search(const rt_bases *bases, const rt_sidecar *sideca
                                  const rt_key_range *ranges, size_t range_count, uint64_t rows,
                                  uint64_t limit, uint8_t *mask, bool *complete, ramet_error *err);
 
-/* A text index, over strings. index/text.h reads it. */
+/* A text index, over strings or lists of them. index/text.h reads it. */
 ramet_status rt_text_builder_new(rt_index_builder **out, ramet_error *err);
 
 /* A blob list, over descriptors: each payload that is not inline, by digest, and the objects that

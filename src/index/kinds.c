@@ -1,11 +1,8 @@
 #include "index/kinds.h"
 
 #include "base/limits.h"
-
-static bool holds_strings(const rt_type *type) {
-    return type->id == RT_DICTIONARY ? holds_strings(type->children[0].type)
-                                     : rt_is_string(type->id);
-}
+#include "index/language.h"
+#include "index/tokens.h"
 
 bool rt_holds_vectors(const rt_type *type) {
     if (type->id != RT_FIXED_LIST && type->id != RT_LIST && type->id != RT_LARGE_LIST) return false;
@@ -25,8 +22,9 @@ static bool is_metric(rt_bytes parameters) {
 static const rt_index_kind KINDS[] = {
     [RAMET_INDEX_BTREE] = {"btree", RT_FILE_SECONDARY, rt_secondary_supports,
                            "its values have no order", rt_secondary_builder_new, NULL},
-    [RAMET_INDEX_TEXT] = {"text", RT_FILE_TEXT, holds_strings, "that takes a string type",
-                          rt_text_builder_new, NULL},
+    [RAMET_INDEX_TEXT] = {"text", RT_FILE_TEXT, rt_holds_text,
+                          "that takes a string type, or lists of one", rt_text_builder_new,
+                          rt_language_known},
     [RAMET_INDEX_VECTOR] = {"vector", RT_FILE_INDEX, holds_short_vectors,
                             "that takes lists of up to 8,192 floats, int8 or uint8", NULL,
                             is_metric},

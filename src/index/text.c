@@ -1,23 +1,31 @@
-/* The text index. A token's entries hold its postings, a stretch each, and the entries of the empty
- * key hold the number of tokens in each row. */
+/* Builds a text index. */
 #include "index/text.h"
 
-#include "base/cache.h"
 #include "index/sorted.h"
 
 enum { STRETCH_BYTES = 1024 };
 
 typedef struct {
-    uint32_t token;
-    rt_posting posting;
+    uint32_t row;
+    uint32_t number; /* With a language, a position; otherwise how often the row has the token. */
 } occurrence;
+
+typedef struct {
+    const occurrence *items;
+    size_t count;
+} occurrences;
+
+typedef struct {
+    uint32_t token;
+    occurrence at;
+} sighting;
 
 typedef struct {
     rt_index_builder builder;
     rt_tokenizer tokenizer;
-    rt_map tokens; /* To each one's number, above the index of its last occurrence. */
-    RT_VEC(occurrence) occurrences;
-    size_t row_start; /* The current row's first occurrence. */
+    rt_map tokens; /* To each one's number, above the index of its last sighting. */
+    RT_VEC(sighting) sightings;
+    size_t row_start; /* The current row's first sighting. */
     RT_VEC(uint32_t) lengths;
 } text_builder;
 
@@ -29,35 +37,35 @@ static ramet_status add_token(void *context, rt_bytes token, ramet_error *err) {
     if (!last) return rt_no_memory(err);
     self->lengths.items[row]++;
     uint64_t number = added ? self->tokens.entries.count - 1 : *last >> 32;
-    if (!added && (uint32_t)*last >= self->row_start) {
-        self->occurrences.items[(uint32_t)*last].posting.frequency++;
+    bool has_language = self->tokenizer.has_language;
+    if (!has_language && !added && (uint32_t)*last >= self->row_start) {
+        self->sightings.items[(uint32_t)*last].at.number++;
         return RAMET_OK;
     }
-    if (self->occurrences.count == UINT32_MAX) {
+    if (self->sightings.count == UINT32_MAX) {
         return rt_fail(err, RAMET_INVALID, "too much text for one index");
     }
-    *last = number << 32 | self->occurrences.count;
-    bool stored = rt_vec_push(&self->occurrences, (occurrence){(uint32_t)number, {row, 1}});
+    *last = number << 32 | self->sightings.count;
+    const occurrence at = {row, has_language ? self->tokenizer.position : 1};
+    bool stored = rt_vec_push(&self->sightings, (sighting){(uint32_t)number, at});
     return stored ? RAMET_OK : rt_no_memory(err);
-}
-
-static rt_bytes text_at(const rt_column *rows, size_t row) {
-    if (!rt_column_valid(rows, row)) return rt_str("");
-    if (rows->type->id != RT_DICTIONARY) return rt_column_item(rows, row);
-    return rt_column_item(rows->children[0], rt_column_index(rows, row));
 }
 
 static ramet_status add_rows(rt_index_builder *builder, const rt_column *rows, ramet_error *err) {
     text_builder *self = (text_builder *)builder;
+    self->tokenizer.has_language = builder->parameters.len > 0;
     ramet_status status = RAMET_OK;
     for (size_t row = 0; status == RAMET_OK && row < rows->length; row++) {
         if (!rt_vec_push(&self->lengths, 0)) return rt_no_memory(err);
-        self->row_start = self->occurrences.count;
-        status = rt_tokenize(&self->tokenizer, text_at(rows, row), add_token, self, err);
+        self->row_start = self->sightings.count;
+        status = rt_tokenize_row(&self->tokenizer, rows, row, add_token, self, err);
     }
-    builder->memory = self->occurrences.count * (sizeof(occurrence) + sizeof(rt_posting)) +
-                      self->tokens.entries.count * (2 * sizeof(rt_map_entry) + RT_SORT_ITEM_BYTES) +
-                      self->tokens.keys.len + self->lengths.count * sizeof(uint32_t);
+    size_t key_bytes = self->tokens.keys.len +
+                       self->tokens.entries.count * (sizeof(rt_map_entry) + RT_SORT_ITEM_BYTES);
+    builder->memory = self->sightings.count * (sizeof(sighting) + sizeof(occurrence)) +
+                      self->tokens.entries.count * sizeof(rt_map_entry) +
+                      key_bytes * (self->tokenizer.has_language ? 4 : 1) +
+                      self->lengths.count * sizeof(uint32_t);
     return status;
 }
 
@@ -71,57 +79,119 @@ static ramet_status end_stretch(rt_sorted_writer *writer, rt_bytes key, rt_buf *
     return rt_sorted_add(writer, key, value, err);
 }
 
+/* With a language, each of `found` is one occurrence. */
 static ramet_status write_postings(rt_sorted_writer *writer, rt_bytes token,
-                                   const rt_posting *postings, size_t count, rt_buf *stretch,
+                                   const occurrences *found, bool has_language, rt_buf *stretch,
                                    ramet_error *err) {
     ramet_status status = RAMET_OK;
-    for (size_t i = 0; status == RAMET_OK && i < count; i++) {
-        uint64_t step = postings[i].row - (stretch->len ? postings[i - 1].row : 0);
-        rt_put_varint(stretch, step << 1 | (postings[i].frequency > 1));
-        if (postings[i].frequency > 1) rt_put_varint(stretch, postings[i].frequency);
-        status = end_stretch(writer, token, stretch, i + 1 == count, err);
+    for (size_t i = 0, next = 0; status == RAMET_OK && i < found->count; i = next) {
+        uint32_t row = found->items[i].row;
+        while (next < found->count && found->items[next].row == row) next++;
+        uint64_t frequency = has_language ? next - i : found->items[i].number;
+        uint64_t step = row - (stretch->len ? found->items[i - 1].row : 0);
+        rt_put_varint(stretch, step << 1 | (frequency > 1));
+        if (frequency > 1) rt_put_varint(stretch, frequency);
+        status = end_stretch(writer, token, stretch, next == found->count, err);
     }
     return status;
 }
 
-/* The postings of token `n` go from `starts[n]` to `starts[n + 1]`, which start as zeros. */
-static void group_postings(const text_builder *self, uint32_t *starts, rt_posting *postings) {
-    const occurrence *all = self->occurrences.items;
-    for (size_t i = 0; i < self->occurrences.count; i++) starts[all[i].token]++;
-    for (size_t i = 0; i < self->tokens.entries.count; i++) starts[i + 1] += starts[i];
-    for (size_t i = self->occurrences.count; i-- > 0;)
-        postings[--starts[all[i].token]] = all[i].posting;
+static ramet_status write_positions(rt_sorted_writer *writer, rt_bytes key,
+                                    const occurrences *found, rt_buf *stretch, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; status == RAMET_OK && i < found->count; i++) {
+        occurrence before = stretch->len ? found->items[i - 1] : (occurrence){0};
+        occurrence here = found->items[i];
+        rt_put_varint(stretch, here.row - before.row);
+        rt_put_varint(stretch, here.number - (here.row == before.row ? before.number : 0));
+        status = end_stretch(writer, key, stretch, i + 1 == found->count, err);
+    }
+    return status;
 }
 
+/* The keys of the file, and the token that each is about. */
+typedef struct {
+    rt_keys keys;
+    RT_VEC(uint32_t) tokens;
+} key_list;
+
+/* `section` is 0 for the token's own key. */
+static bool add_key(key_list *list, uint8_t section, rt_bytes text, size_t token) {
+    if (section) rt_put_u8(&list->keys.bytes, section);
+    return rt_keys_push(&list->keys, text, NULL) == RAMET_OK &&
+           rt_vec_push(&list->tokens, (uint32_t)token);
+}
+
+static ramet_status list_keys(const text_builder *self, key_list *list, ramet_error *err) {
+    rt_language language;
+    ramet_status status = rt_language_open(&language, self->builder.parameters, err);
+    for (size_t i = 0; status == RAMET_OK && i < self->tokens.entries.count; i++) {
+        rt_bytes token = rt_map_key(&self->tokens, i);
+        rt_forms forms;
+        status = rt_language_forms(&language, token, &forms, err);
+        if (status != RAMET_OK) break;
+        bool stored = add_key(list, 0, token, i);
+        if (language.folds) {
+            stored = stored && add_key(list, RT_TEXT_POSITIONS, token, i) &&
+                     add_key(list, RT_TEXT_FOLDED, forms.folded, i);
+            for (size_t s = 0; s < forms.stem_count; s++)
+                stored = stored && add_key(list, RT_TEXT_STEMS, forms.stems[s], i);
+        }
+        if (!stored) status = rt_no_memory(err);
+    }
+    rt_language_release(&language);
+    return status;
+}
+
+/* Those of token `n` go from `starts[n]` to `starts[n + 1]`, which start as zeros. */
+static void group_occurrences(const text_builder *self, uint32_t *starts, occurrence *grouped) {
+    const sighting *all = self->sightings.items;
+    for (size_t i = 0; i < self->sightings.count; i++) starts[all[i].token]++;
+    for (size_t i = 0; i < self->tokens.entries.count; i++) starts[i + 1] += starts[i];
+    for (size_t i = self->sightings.count; i-- > 0;) grouped[--starts[all[i].token]] = all[i].at;
+}
+
+static ramet_status write_key(const text_builder *self, rt_sorted_writer *writer, rt_bytes key,
+                              uint32_t token, const occurrences *found, rt_buf *stretch,
+                              ramet_error *err) {
+    if (key.data[0] == RT_TEXT_POSITIONS) return write_positions(writer, key, found, stretch, err);
+    if (key.data[0] > RT_TEXT_POSITIONS)
+        return write_postings(writer, key, found, self->tokenizer.has_language, stretch, err);
+    rt_bytes word = rt_map_key(&self->tokens, token);
+    if (rt_bytes_equal(word, (rt_bytes){key.data + 1, key.len - 1})) word.len = 0;
+    return rt_sorted_add(writer, key, word, err);
+}
+
+/* The keys must outlive the writer's last entry, so this also finishes the file. */
 static ramet_status write_entries(const text_builder *self, rt_sorted_writer *writer,
-                                  ramet_error *err) {
-    size_t count = self->tokens.entries.count;
-    size_t *ends = rt_malloc_array(count, sizeof *ends);
-    uint32_t *starts = rt_calloc(count + 1, sizeof *starts);
-    rt_posting *postings = rt_malloc_array(self->occurrences.count, sizeof *postings);
+                                  rt_sidecar *out, ramet_error *err) {
+    uint32_t *starts = rt_calloc(self->tokens.entries.count + 1, sizeof *starts);
+    occurrence *grouped = rt_malloc_array(self->sightings.count, sizeof *grouped);
+    key_list list = {0};
     rt_ranked *order = NULL;
     rt_buf stretch = {0};
-    ramet_status status = ends && starts && postings ? RAMET_OK : rt_no_memory(err);
+    ramet_status status = starts && grouped ? list_keys(self, &list, err) : rt_no_memory(err);
     if (status != RAMET_OK) goto done;
-    group_postings(self, starts, postings);
-    for (size_t i = 0; i < count; i++) ends[i] = self->tokens.entries.items[i].key_end;
-    rt_keys tokens = {self->tokens.keys, {ends, count, count}};
-    status = rt_sort_keys(&tokens, &order, err);
+    group_occurrences(self, starts, grouped);
+    status = rt_sort_keys(&list.keys, &order, err);
     for (size_t row = 0; status == RAMET_OK && row < self->lengths.count; row++) {
         rt_put_varint(&stretch, self->lengths.items[row]);
         status = end_stretch(writer, rt_str(""), &stretch, row + 1 == self->lengths.count, err);
     }
-    for (size_t i = 0; status == RAMET_OK && i < count; i++) {
-        const uint32_t *start = &starts[order[i].index];
-        status = write_postings(writer, rt_sorted_key(&tokens, order, i), postings + start[0],
-                                start[1] - start[0], &stretch, err);
+    for (size_t i = 0; status == RAMET_OK && i < list.tokens.count; i++) {
+        uint32_t token = list.tokens.items[order[i].index];
+        const occurrences found = {grouped + starts[token], starts[token + 1] - starts[token]};
+        status = write_key(self, writer, rt_sorted_key(&list.keys, order, i), token, &found,
+                           &stretch, err);
     }
+    if (status == RAMET_OK) status = rt_sorted_finish(writer, (rt_bytes){0}, out, err);
 done:
     rt_buf_release(&stretch);
     rt_free(order);
-    rt_free(postings);
+    rt_keys_release(&list.keys);
+    rt_free(list.tokens.items);
+    rt_free(grouped);
     rt_free(starts);
-    rt_free(ends);
     return status;
 }
 
@@ -130,8 +200,7 @@ static ramet_status finish(rt_index_builder *builder, rt_staging *staging, rt_si
     rt_sorted_writer writer;
     rt_file_kind file = builder->of_record ? RT_FILE_INDEX : RT_FILE_TEXT;
     ramet_status status = rt_sorted_start(&writer, staging, file, 0, 0, err);
-    if (status == RAMET_OK) status = write_entries((text_builder *)builder, &writer, err);
-    if (status == RAMET_OK) status = rt_sorted_finish(&writer, (rt_bytes){0}, out, err);
+    if (status == RAMET_OK) status = write_entries((text_builder *)builder, &writer, out, err);
     if (status == RAMET_OK) *written = true;
     rt_sorted_release(&writer);
     return status;
@@ -141,7 +210,7 @@ static void destroy(void *object) {
     text_builder *self = object;
     rt_tokenizer_release(&self->tokenizer);
     rt_map_release(&self->tokens);
-    rt_free(self->occurrences.items);
+    rt_free(self->sightings.items);
     rt_free(self->lengths.items);
 }
 
@@ -151,108 +220,5 @@ ramet_status rt_text_builder_new(rt_index_builder **out, ramet_error *err) {
     self->builder.add = add_rows;
     self->builder.finish = finish;
     *out = &self->builder;
-    return RAMET_OK;
-}
-
-/* A read of one key's entries for a segment. */
-typedef struct reader {
-    const rt_bases *bases;
-    const rt_sidecar *sidecar;
-    uint64_t rows;
-    /* Consumes a value, or fails it. False if memory ran out. */
-    bool (*take)(struct reader *self, rt_in *value);
-    uint64_t next_row; /* In the file's numbering. */
-    rt_postings *postings;
-    uint32_t *lengths;
-} reader;
-
-static ramet_status read_entries(reader *self, rt_bytes key, ramet_error *err) {
-    rt_sorted sorted = {0};
-    rt_cursor cursor;
-    rt_cursor_start(&cursor, &sorted);
-    ramet_status status = rt_sorted_open(self->bases, self->sidecar, RT_FILE_TEXT, &sorted, err);
-    if (status == RAMET_OK) status = rt_cursor_seek(&cursor, key, err);
-    while (status == RAMET_OK && rt_cursor_is_at(&cursor, key)) {
-        rt_in value = rt_in_of(cursor.value);
-        if (!self->take(self, &value)) {
-            status = rt_no_memory(err);
-        } else {
-            status =
-                value.failed ? rt_sorted_malformed(&sorted, err) : rt_cursor_next(&cursor, err);
-        }
-    }
-    uint64_t first_row = self->sidecar->first_row;
-    if (status == RAMET_OK && self->lengths &&
-        (self->next_row < first_row || self->next_row - first_row < self->rows)) {
-        status = rt_sorted_malformed(&sorted, err);
-    }
-    rt_cursor_release(&cursor);
-    rt_sorted_close(&sorted);
-    return status;
-}
-
-static bool take_postings(reader *self, rt_in *value) {
-    rt_postings *out = self->postings;
-    if (!rt_vec_reserve(out, out->count + value->len)) return false;
-    for (uint64_t row = 0; value->len;) {
-        uint64_t step = rt_get_varint(value);
-        uint32_t frequency = step & 1 ? (uint32_t)rt_get_varint(value) : 1;
-        row += step >> 1;
-        if (row < self->next_row || frequency == 0) rt_in_fail(value);
-        self->next_row = row + 1;
-        uint64_t own = row - self->sidecar->first_row;
-        if (own < self->rows) out->items[out->count++] = (rt_posting){(uint32_t)own, frequency};
-    }
-    return true;
-}
-
-ramet_status rt_text_postings(const rt_bases *bases, const rt_sidecar *sidecar, uint64_t rows,
-                              rt_bytes token, rt_postings *out, ramet_error *err) {
-    reader self = {bases, sidecar, rows, take_postings, .postings = out};
-    return token.len ? read_entries(&self, token, err) : RAMET_OK;
-}
-
-static bool take_lengths(reader *self, rt_in *value) {
-    while (value->len) {
-        uint32_t length = (uint32_t)rt_get_varint(value);
-        uint64_t own = self->next_row++ - self->sidecar->first_row;
-        if (own < self->rows) self->lengths[own] = length;
-    }
-    return true;
-}
-
-typedef struct {
-    rt_object object;
-    uint32_t items[];
-} length_array;
-
-static ramet_status load_lengths(void *context, void **out, size_t *bytes, ramet_error *err) {
-    reader *self = context;
-    /* Each row takes a byte of the file, which bounds what a false count can allocate. */
-    if (self->rows > RT_MIN(self->sidecar->file.fingerprint.size, UINT32_MAX)) {
-        return rt_sorted_malformed(&(rt_sorted){.file = &self->sidecar->file}, err);
-    }
-    *bytes = sizeof(length_array) + self->rows * sizeof(uint32_t);
-    length_array *array = rt_object_new(*bytes, NULL);
-    if (!array) return rt_no_memory(err);
-    self->lengths = array->items;
-    ramet_status status = read_entries(self, rt_str(""), err);
-    if (status == RAMET_OK) {
-        *out = array;
-    } else {
-        rt_unref(array);
-    }
-    return status;
-}
-
-ramet_status rt_text_lengths(const rt_bases *bases, const rt_sidecar *sidecar, uint64_t rows,
-                             rt_buffer *out, ramet_error *err) {
-    reader self = {bases, sidecar, rows, .take = take_lengths};
-    /* The footer and the pages are cached under this digest with the counts 0 and 1. */
-    rt_cache_key key = rt_file_ref_key(bases, &sidecar->file, sidecar->first_row, rows + 2);
-    void *found;
-    ramet_status status = rt_cache_get(rt_content_cache(), key, load_lengths, &self, &found, err);
-    if (status != RAMET_OK) return status;
-    *out = (rt_buffer){(uint8_t *)((length_array *)found)->items, rows * sizeof(uint32_t), found};
     return RAMET_OK;
 }

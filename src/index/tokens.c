@@ -4,28 +4,31 @@
 
 #include <utf8proc.h>
 
-enum { MAX_WORD_CHARACTERS = 64, UTF8_LONGEST = 4 };
-
 /* The word being collected, and where tokens go. */
 typedef struct {
+    rt_tokenizer *tokenizer;
     rt_token_fn visit;
     void *context;
     size_t characters;
     size_t len;
-    uint8_t word[MAX_WORD_CHARACTERS * UTF8_LONGEST];
+    uint8_t word[RT_MAX_WORD_CHARACTERS * RT_UTF8_LONGEST];
 } collector;
 
 static ramet_status end_word(collector *out, ramet_error *err) {
     size_t len = out->len;
     out->len = out->characters = 0;
-    return len ? out->visit(out->context, (rt_bytes){out->word, len}, err) : RAMET_OK;
+    if (len == 0) return RAMET_OK;
+    out->tokenizer->unspaced = false;
+    ramet_status status = out->visit(out->context, (rt_bytes){out->word, len}, err);
+    out->tokenizer->position++;
+    return status;
 }
 
 static ramet_status split_ascii(collector *out, rt_bytes piece, ramet_error *err) {
     for (size_t i = 0; i < piece.len; i++) {
         uint8_t lower = piece.data[i] | 0x20;
         if ((uint8_t)(lower - 'a') < 26 || (uint8_t)(piece.data[i] - '0') < 10) {
-            if (out->len < MAX_WORD_CHARACTERS) out->word[out->len++] = lower;
+            if (out->len < RT_MAX_WORD_CHARACTERS) out->word[out->len++] = lower;
         } else {
             ramet_status status = end_word(out, err);
             if (status != RAMET_OK) return status;
@@ -48,16 +51,24 @@ static bool is_cjk(int32_t point) {
     return false;
 }
 
+static bool is_southeast_asian(int32_t point) {
+    return (point >= 0xe00 && point <= 0xeff) || (point >= 0x1000 && point <= 0x109f) ||
+           (point >= 0x1780 && point <= 0x17ff);
+}
+
 /* Gives the pair that `point` ends, unless `previous` is 0, and then `point` alone. */
-static ramet_status put_cjk(const collector *out, int32_t previous, int32_t point,
-                            ramet_error *err) {
-    uint8_t pair[2 * UTF8_LONGEST];
+static ramet_status put_unspaced(const collector *out, int32_t previous, int32_t point,
+                                 ramet_error *err) {
+    uint8_t pair[2 * RT_UTF8_LONGEST];
     size_t first = previous ? (size_t)utf8proc_encode_char(previous, pair) : 0;
     size_t second = (size_t)utf8proc_encode_char(point, pair + first);
+    out->tokenizer->unspaced = true;
     ramet_status status =
         first ? out->visit(out->context, (rt_bytes){pair, first + second}, err) : RAMET_OK;
     if (status != RAMET_OK) return status;
-    return out->visit(out->context, (rt_bytes){pair + first, second}, err);
+    status = out->visit(out->context, (rt_bytes){pair + first, second}, err);
+    out->tokenizer->position++;
+    return status;
 }
 
 static ramet_status normalize(rt_tokenizer *tokenizer, rt_bytes piece, ramet_error *err) {
@@ -78,25 +89,26 @@ static ramet_status normalize(rt_tokenizer *tokenizer, rt_bytes piece, ramet_err
 static ramet_status split_unicode(rt_tokenizer *tokenizer, collector *out, rt_bytes piece,
                                   ramet_error *err) {
     ramet_status status = normalize(tokenizer, piece, err);
-    int32_t previous_cjk = 0;
+    int32_t previous = 0;
     for (size_t i = 0; status == RAMET_OK && i < tokenizer->points.count; i++) {
         int32_t point = tokenizer->points.items[i];
         bool in_word = is_word_character(point);
-        bool cjk = in_word && is_cjk(point);
-        if (!in_word || cjk) {
+        bool unspaced =
+            in_word && (is_cjk(point) || (tokenizer->has_language && is_southeast_asian(point)));
+        if (!in_word || unspaced) {
             status = end_word(out, err);
-        } else if (out->characters++ < MAX_WORD_CHARACTERS) {
+        } else if (out->characters++ < RT_MAX_WORD_CHARACTERS) {
             out->len += (size_t)utf8proc_encode_char(point, out->word + out->len);
         }
-        if (status == RAMET_OK && cjk) status = put_cjk(out, previous_cjk, point, err);
-        previous_cjk = cjk ? point : 0;
+        if (status == RAMET_OK && unspaced) status = put_unspaced(out, previous, point, err);
+        previous = unspaced ? point : 0;
     }
     return status == RAMET_OK ? end_word(out, err) : status;
 }
 
 ramet_status rt_tokenize(rt_tokenizer *tokenizer, rt_bytes text, rt_token_fn visit, void *context,
                          ramet_error *err) {
-    collector out = {.visit = visit, .context = context};
+    collector out = {.tokenizer = tokenizer, .visit = visit, .context = context};
     ramet_status status = RAMET_OK;
     for (size_t start = 0, end; status == RAMET_OK && start < text.len; start = end + 1) {
         uint8_t bits = 0;
@@ -106,6 +118,40 @@ ramet_status rt_tokenize(rt_tokenizer *tokenizer, rt_bytes text, rt_token_fn vis
                              : split_unicode(tokenizer, &out, piece, err);
     }
     return status;
+}
+
+static bool is_list(const rt_type *type) {
+    return type->id == RT_LIST || type->id == RT_LARGE_LIST || type->id == RT_FIXED_LIST;
+}
+
+bool rt_holds_text(const rt_type *type) {
+    while (type->id == RT_DICTIONARY || is_list(type)) type = type->children[0].type;
+    return rt_is_string(type->id);
+}
+
+static ramet_status split_value(rt_tokenizer *tokenizer, const rt_column *column, size_t row,
+                                rt_token_fn visit, void *context, ramet_error *err) {
+    if (!rt_column_valid(column, row)) return RAMET_OK;
+    if (column->type->id == RT_DICTIONARY) {
+        return split_value(tokenizer, column->children[0], rt_column_index(column, row), visit,
+                           context, err);
+    }
+    ramet_status status = RAMET_OK;
+    if (!is_list(column->type)) {
+        status = rt_tokenize(tokenizer, rt_column_item(column, row), visit, context, err);
+        tokenizer->position++; /* No phrase runs on into the next item of a list. */
+        return status;
+    }
+    size_t end = rt_column_start(column, row + 1);
+    for (size_t item = rt_column_start(column, row); item < end && status == RAMET_OK; item++)
+        status = split_value(tokenizer, column->children[0], item, visit, context, err);
+    return status;
+}
+
+ramet_status rt_tokenize_row(rt_tokenizer *tokenizer, const rt_column *column, size_t row,
+                             rt_token_fn visit, void *context, ramet_error *err) {
+    tokenizer->position = 0;
+    return split_value(tokenizer, column, row, visit, context, err);
 }
 
 void rt_tokenizer_release(rt_tokenizer *tokenizer) {

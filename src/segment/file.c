@@ -25,6 +25,9 @@ ramet_status rt_indexer_start(rt_indexer *indexer, const rt_column_def *column, 
         entry.name = rt_index_sidecar(index);
         entry.path = index->path;
         status = start_entry(indexer, entry, rt_index_served(index)->builder_new, err);
+        if (status == RAMET_OK)
+            indexer->entries.items[indexer->entries.count - 1].builder->parameters =
+                index->parameters;
     }
     return status;
 }

@@ -293,7 +293,13 @@ bool rt_schema_has_blob_leaves(const rt_schema *schema) {
 
 bool rt_schema_has_index_records(const rt_schema *schema) {
     for (size_t i = 0; i < schema->count; i++) {
-        if (rt_indexes_need_records(schema->columns[i].indexes)) return true;
+        const rt_column_def *column = &schema->columns[i];
+        /* A text index of a list is stored as a bit, but builds without records would refuse it. */
+        if (rt_indexes_need_records(column->indexes) ||
+            (rt_column_has_index(column, RAMET_INDEX_TEXT) &&
+             !rt_is_string(value_type(column->field.type)))) {
+            return true;
+        }
     }
     return false;
 }

@@ -53,3 +53,30 @@ def read_spanning_index(data, footer_size):
     header = Input(header)
     rows = [(key, int.from_bytes(row, "little")) for key, row in entries]
     return header.varint(), header.u8(), rows
+
+
+def read_text_index(data):
+    """The sections of an index with a language and one page, whose checksum finds the footer."""
+    footer_size = next(
+        size for size in range(16, len(data)) if xxh3(data[:-size]).to_bytes(8, "little") in data
+    )
+    index = {"lengths": [], "stems": {}, "folded": {}, "positions": {}, "postings": {}}
+    for key, value in read_sorted(data, data[-footer_size:], 8)[1]:
+        section = {b"": "lengths", b"\1": "stems", b"\2": "folded", b"\3": "positions"}.get(key[:1])
+        text = (key[1:] if section else key).decode()
+        if section in ("stems", "folded"):
+            index[section].setdefault(text, set()).add(bytes(value).decode() or text)
+            continue
+        source, row, position = Input(value), 0, 0
+        while source:
+            step = source.varint()
+            if section == "lengths":
+                index[section].append(step)
+            elif section == "positions":
+                row, position = row + step, source.varint() + (0 if step else position)
+                index[section].setdefault(text, []).append((row, position))
+            else:
+                row += step >> 1
+                frequency = source.varint() if step & 1 else 1
+                index["postings"].setdefault(text, []).append((row, frequency))
+    return index

@@ -76,6 +76,20 @@ def writes_by_column(store):
 
 
 @feature("capabilit")
+def text_index_with_a_language(store):
+    table = store.create_table("t", [{"body": "running dogs"}])
+    store.flush()
+    table.create_index("body", kind="text", language="english")
+
+
+@feature("capabilit")
+def text_index_of_lists(store):
+    table = store.create_table("t", [{"tags": ["red fox", "hen"]}])
+    store.flush()
+    table.create_index("tags", kind="text")
+
+
+@feature("capabilit")
 def vector_index(store):
     vectors = pa.array([[n % 37, n % 41, n] for n in range(1500)], pa.list_(pa.float32(), 3))
     table = store.create_table("t", pa.table({"v": vectors}))
