@@ -404,7 +404,7 @@ static void bad_descriptors_are_errors(void **state) {
     } cases[] = {
         {{(rt_blob_kind)9, own, path, .size = 1}, RAMET_CORRUPT, "unknown kind 9"},
         {{RT_BLOB_INLINE, .size = 1}, RAMET_CORRUPT, "inline"},
-        {{RT_BLOB_PACKED, rt_id_random(), path, .size = 1}, RAMET_CORRUPT, "not bound"},
+        {{RT_BLOB_EXTERNAL, rt_id_random(), path, .size = 1}, RAMET_CORRUPT, "not bound"},
         {{RT_BLOB_PACKED, own, path, UINT64_MAX, .size = 2}, RAMET_CORRUPT, "overflows"},
         {{RT_BLOB_PACKED, own, path, 2, .size = 2}, RAMET_CORRUPT, "a.blob"},
         {{RT_BLOB_PACKED, own, path, .size = 1U << 31}, RAMET_INVALID, "open_blob"},
