@@ -298,7 +298,8 @@ RAMET_API const char *ramet_store_uri(const ramet_store *store);
 RAMET_API const char *ramet_store_branch_name(const ramet_store *store);
 RAMET_API ramet_status ramet_store_version(ramet_store *store, uint64_t *out, ramet_error *err);
 /* {uri, id, branch, version, position, backlog_commits, backlog_rows, backlog_bytes, segments,
- *  maintenance_error, capabilities, tables: {name: what ramet_table_info gives}} */
+ *  maintenance_error, capabilities, tables: {name: what ramet_table_info gives}}, and in a store
+ * with remotes, tracking: [{ref, ahead, behind}] */
 RAMET_API ramet_status ramet_store_stats(ramet_store *store, char **report, ramet_error *err);
 /* [name...], sorted. */
 RAMET_API ramet_status ramet_store_tables(ramet_store *store, char **report, ramet_error *err);
@@ -343,7 +344,8 @@ RAMET_API ramet_status ramet_store_at(ramet_store *store, const char *ref, ramet
 /* A ref that names exactly what the handle sees now, in any process. Free it with ramet_free(). */
 RAMET_API ramet_status ramet_store_ref(ramet_store *store, char **ref, ramet_error *err);
 /* [{version, id, time, author, message, operation, rows, tables, branch, merged}], newest first,
- * back to the oldest retained version. `merged` is null or {branch, version}. `limit` 0 is all. */
+ * back to the oldest retained version. `merged` is null or {branch, version}. `limit` 0 is all.
+ * A commit that was pulled or pushed into the branch has a null `version`. */
 RAMET_API ramet_status ramet_store_log(ramet_store *store, uint64_t limit, char **report,
                                        ramet_error *err);
 /* Makes a branch at `ref`, and a handle on it unless `out` is NULL. */
@@ -449,6 +451,10 @@ RAMET_API ramet_status ramet_store_clone(ramet_store *store, const char *dest, b
 typedef struct {
     size_t size;
     bool deep; /* Copy every file, so that the clone stands alone. */
+    /* Take all branches, tags and history, and the remote "origin". The report is then that of
+     * ramet_store_fetch(), with uri, source_version and warnings. */
+    bool track;
+    bool lazy; /* The same, but fetch each payload when it is first read. */
 } ramet_clone_options;
 
 /* The same, with options. */
@@ -458,6 +464,38 @@ RAMET_API ramet_status ramet_store_clone_with(ramet_store *store, const char *de
 /* [{name, branch, version, time, note}]: what shallow clones hold here. */
 RAMET_API ramet_status ramet_store_pins(ramet_store *store, char **report, ramet_error *err);
 RAMET_API ramet_status ramet_store_unpin(ramet_store *store, const char *name, ramet_error *err);
+
+/* ---- Remotes: other stores, which are reached with this one's storage options. "origin/main" is a
+ * ref of a remote's branch, as it was last fetched. A transfer that fails can be repeated, and goes
+ * on from the files that arrived. `report` may be NULL. ---- */
+
+RAMET_API ramet_status ramet_store_add_remote(ramet_store *store, const char *name, const char *uri,
+                                              ramet_error *err);
+/* [{name, uri, lazy, branches}] */
+RAMET_API ramet_status ramet_store_remotes(ramet_store *store, char **report, ramet_error *err);
+RAMET_API ramet_status ramet_store_remove_remote(ramet_store *store, const char *name,
+                                                 ramet_error *err);
+
+typedef struct {
+    size_t size;
+    const char *remote;             /* Default "origin". */
+    ramet_merge_policy on_conflict; /* For a pull. */
+    bool all;                       /* Push every branch and tag. */
+} ramet_remote_options;
+
+/* Brings the remote's branches and tags. {remote, bytes, files, tags, branches: [name...]} */
+RAMET_API ramet_status ramet_store_fetch(ramet_store *store, const ramet_remote_options *remote,
+                                         char **report, ramet_error *err);
+/* Fetches, and merges the remote's branch of the same name. The report also has `version` and
+ * `commit`. On RAMET_CONFLICT it is instead the `conflicts` of ramet_store_merge(), or NULL. */
+RAMET_API ramet_status ramet_store_pull(ramet_store *store, const ramet_remote_options *remote,
+                                        const ramet_write_options *options, char **report,
+                                        ramet_error *err);
+/* Gives the remote's branch of the same name this one's tables and history, making the branch or
+ * the store if need be. RAMET_CONFLICT if it has commits that this one lacks. */
+RAMET_API ramet_status ramet_store_push(ramet_store *store, const ramet_remote_options *remote,
+                                        const ramet_write_options *options, char **report,
+                                        ramet_error *err);
 
 /* ---- Tables ---- */
 

@@ -26,6 +26,7 @@ LAYERS = [
     "maintain/rewrite",
     "maintain/verify",
     "maintain/clone",
+    "remote",
     "api",
     "exchange",
 ]

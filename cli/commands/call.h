@@ -95,6 +95,7 @@ cli_action cli_import, cli_export, cli_alter, cli_drop, cli_history, cli_update;
 cli_action cli_scan, cli_get, cli_cat, cli_delete, cli_search, cli_diff, cli_index, cli_info;
 cli_action cli_log, cli_branch, cli_tag, cli_pin, cli_merge, cli_restore;
 cli_action cli_du, cli_flush, cli_compact, cli_repack, cli_cleanup, cli_clone, cli_verify;
+cli_action cli_remote, cli_fetch, cli_pull, cli_push;
 cli_action cli_help, cli_manual, cli_completion;
 
 /* Becomes the program "ramet-NAME"; or runs it, and prints the Arrow stream that it writes. */

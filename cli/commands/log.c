@@ -94,6 +94,10 @@ static ramet_status link_merge(graph *g, node *commit, ramet_error *err) {
     int64_t behind = cli_member_integer(json_array_get(log, 0), "version") -
                      cli_member_integer(merged, "version");
     json_t *source = behind >= 0 ? json_array_get(log, (size_t)behind) : NULL;
+    /* Pulled commits lie between the versions. */
+    while (source &&
+           !json_equal(json_object_get(source, "version"), json_object_get(merged, "version")))
+        source = json_array_get(log, (size_t)++behind);
     /* A later commit belongs to another branch that has taken the name since. */
     if (cli_member_integer(source, "time") <= cli_member_integer(commit->entry, "time")) {
         commit->merged = node_of(g, source);

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define SETTLE_NOTE "--on-conflict ours or --on-conflict theirs settles conflicts between rows"
+
 typedef ramet_status reporter(ramet_store *store, char **report, ramet_error *err);
 
 /* Prints the report of a call that gave `status`. Some calls report on failure too. */
@@ -113,7 +115,7 @@ ramet_status cli_merge(cli_call *call, ramet_error *err) {
         RAMET_OPTIONS(ramet_merge_options, .on_conflict = policy, .dry_run = dry_run), &options,
         &commit, &conflicts, err);
     if (status == RAMET_CONFLICT && conflicts && policy == RAMET_MERGE_ERROR) {
-        cli_note("--on-conflict ours or --on-conflict theirs settles conflicts between rows");
+        cli_note(SETTLE_NOTE);
     }
     status = print_any(call, status, conflicts, err);
     if (status != RAMET_OK || !dry_run) return cli_finish_commit(call, status, &commit, NULL, err);
@@ -191,13 +193,48 @@ ramet_status cli_cleanup(cli_call *call, ramet_error *err) {
 }
 
 ramet_status cli_clone(cli_call *call, ramet_error *err) {
-    bool deep = cli_given(call, OPT_DEEP);
+    ramet_clone_options options = {sizeof options, cli_given(call, OPT_DEEP),
+                                   cli_given(call, OPT_TRACK), cli_given(call, OPT_LAZY)};
+    bool pins = options.lazy || !(options.deep || options.track);
     char *report = NULL;
-    /* A shallow clone writes its pin to the source. */
     ramet_status status =
-        cli_open_store_at(call, deep ? CLI_READ : CLI_WRITE, cli_value(call, OPT_AT), err);
+        cli_open_store_at(call, pins ? CLI_WRITE : CLI_READ, cli_value(call, OPT_AT), err);
     if (status == RAMET_OK) {
-        status = ramet_store_clone(call->store, cli_operand(call, 1), deep, &report, err);
+        status = ramet_store_clone_with(call->store, cli_operand(call, 1), &options, &report, err);
     }
     return print_any(call, status, report, err);
 }
+
+static ramet_status make_remote(cli_call *call, const char *name, const char *ref,
+                                ramet_error *err) {
+    (void)ref;
+    if (!cli_operand(call, 2)) return cli_fail(err, CLI_USAGE, "a new remote needs a LOCATION");
+    return ramet_store_add_remote(call->store, name, cli_operand(call, 2), err);
+}
+
+ramet_status cli_remote(cli_call *call, ramet_error *err) {
+    return manage_names(
+        call, (name_actions){ramet_store_remotes, make_remote, ramet_store_remove_remote}, err);
+}
+
+typedef enum { FETCH, PULL, PUSH } transfer_kind;
+
+static ramet_status transfer(cli_call *call, transfer_kind kind, ramet_error *err) {
+    ramet_remote_options remote = {
+        sizeof remote, cli_operand(call, 1),
+        (ramet_merge_policy)cli_choice(call, OPT_ON_CONFLICT, RAMET_MERGE_ERROR),
+        cli_given(call, OPT_ALL)};
+    ramet_write_options options = cli_write_options(call);
+    char *report = NULL;
+    ramet_status status = cli_open_store(call, CLI_WRITE, err);
+    if (status != RAMET_OK) return status;
+    status = kind == FETCH ? ramet_store_fetch(call->store, &remote, &report, err)
+                           : (kind == PULL ? ramet_store_pull : ramet_store_push)(
+                                 call->store, &remote, &options, &report, err);
+    if (status == RAMET_CONFLICT && report) cli_note(SETTLE_NOTE);
+    return print_any(call, status, report, err);
+}
+
+ramet_status cli_fetch(cli_call *call, ramet_error *err) { return transfer(call, FETCH, err); }
+ramet_status cli_pull(cli_call *call, ramet_error *err) { return transfer(call, PULL, err); }
+ramet_status cli_push(cli_call *call, ramet_error *err) { return transfer(call, PUSH, err); }

@@ -66,6 +66,8 @@ typedef enum {
     OPT_DRY_RUN,
     OPT_FULL,
     OPT_DEEP,
+    OPT_TRACK,
+    OPT_LAZY,
     OPT_MESSAGE,
     OPT_AUTHOR,
     OPT_AT,

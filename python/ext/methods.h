@@ -22,6 +22,11 @@ bool rt_py_to_selection(rt_py_call *call, PyObject *tuple, bool required, ramet_
 PyObject *rt_py_source_open(PyObject *module, PyObject *args);
 PyObject *rt_py_store_import(PyObject *self, PyObject *args);
 PyObject *rt_py_table_export(PyObject *self, PyObject *args);
+/* From remote.c. */
+PyObject *rt_py_store_add_remote(PyObject *self, PyObject *args);
+PyObject *rt_py_store_fetch(PyObject *self, PyObject *args);
+PyObject *rt_py_store_pull(PyObject *self, PyObject *args);
+PyObject *rt_py_store_push(PyObject *self, PyObject *args);
 /* From review.c. */
 PyObject *rt_py_table_diff(PyObject *self, PyObject *args);
 PyObject *rt_py_table_diff_stat(PyObject *self, PyObject *args);

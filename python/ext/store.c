@@ -32,12 +32,19 @@ static PyObject *store_report(PyObject *self, PyObject *args) {
         const char *name;
         ramet_status (*run)(ramet_store *store, char **report, ramet_error *err);
     } calls[] = {
-        {"ref", ramet_store_ref},       {"stats", ramet_store_stats},
-        {"tables", ramet_store_tables}, {"branches", ramet_store_branches},
-        {"tags", ramet_store_tags},     {"pins", ramet_store_pins},
-        {"flush", ramet_store_flush},   {"compact", ramet_store_compact},
-        {"repack", ramet_store_repack}, {"verify", ramet_store_verify},
-        {"du", ramet_store_du},         {"repack_full", ramet_store_repack_full},
+        {"ref", ramet_store_ref},
+        {"stats", ramet_store_stats},
+        {"tables", ramet_store_tables},
+        {"branches", ramet_store_branches},
+        {"tags", ramet_store_tags},
+        {"pins", ramet_store_pins},
+        {"flush", ramet_store_flush},
+        {"compact", ramet_store_compact},
+        {"repack", ramet_store_repack},
+        {"verify", ramet_store_verify},
+        {"du", ramet_store_du},
+        {"remotes", ramet_store_remotes},
+        {"repack_full", ramet_store_repack_full},
     };
     const char *name = NULL;
     if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
@@ -99,6 +106,10 @@ static PyObject *store_delete_tag(PyObject *self, PyObject *args) {
 
 static PyObject *store_unpin(PyObject *self, PyObject *args) {
     return remove_name(self, args, ramet_store_unpin);
+}
+
+static PyObject *store_remove_remote(PyObject *self, PyObject *args) {
+    return remove_name(self, args, ramet_store_remove_remote);
 }
 
 static PyObject *store_at(PyObject *self, PyObject *args) {
@@ -237,9 +248,13 @@ static PyObject *store_clone(PyObject *self, PyObject *args) {
     rt_py_init(&call);
     const char *dest = NULL;
     int deep = 0;
-    bool ok =
-        PyArg_ParseTuple(args, "yp", &dest, &deep) && rt_py_enter(&call, self) &&
-        rt_py_leave(&call, ramet_store_clone(call.object, dest, deep, &call.report, &call.err));
+    int track = 0;
+    int lazy = 0;
+    bool ok = PyArg_ParseTuple(args, "yppp", &dest, &deep, &track, &lazy);
+    const ramet_clone_options options = {sizeof options, deep, track, lazy};
+    ok = ok && rt_py_enter(&call, self) &&
+         rt_py_leave(&call,
+                     ramet_store_clone_with(call.object, dest, &options, &call.report, &call.err));
     return rt_py_finish_report(&call, ok);
 }
 
@@ -316,6 +331,11 @@ PyMethodDef rt_py_store_methods[] = {
     {"tag", store_tag, METH_VARARGS, NULL},
     {"merge", store_merge, METH_VARARGS, NULL},
     {"merge_base", rt_py_store_merge_base, METH_VARARGS, NULL},
+    {"add_remote", rt_py_store_add_remote, METH_VARARGS, NULL},
+    {"remove_remote", store_remove_remote, METH_VARARGS, NULL},
+    {"fetch", rt_py_store_fetch, METH_VARARGS, NULL},
+    {"pull", rt_py_store_pull, METH_VARARGS, NULL},
+    {"push", rt_py_store_push, METH_VARARGS, NULL},
     {"cleanup", store_cleanup, METH_VARARGS, NULL},
     {"set_retention", store_set_retention, METH_VARARGS, NULL},
     {"retention", store_retention, METH_NOARGS, NULL},

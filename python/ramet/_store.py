@@ -379,9 +379,15 @@ class Store:
         count = self._handle.retention()
         return None if count < 0 else timedelta(microseconds=count)
 
-    def clone(self, dest: Location, deep: bool = False) -> Store:
-        """Make a new store from what this handle sees. Unless `deep`, it refers to this one."""
-        report = json.loads(self._handle.clone(os.fsencode(spelled(dest)), deep))
+    def clone(
+        self, dest: Location, deep: bool = False, *, track: bool = False, lazy: bool = False
+    ) -> Store:
+        """Make a new store from what this handle sees. Unless `deep`, it refers to this one.
+
+        With `track` it has all branches, tags and history, and this store as the remote "origin".
+        With `lazy` it is such a clone that fetches each payload when that is first read.
+        """
+        report = json.loads(self._handle.clone(os.fsencode(spelled(dest)), deep, track, lazy))
         for warning in report["warnings"]:
             warn(warning)
         options = self._options._replace(read_only=False)
@@ -394,6 +400,40 @@ class Store:
     def unpin(self, name: str) -> None:
         """Release a pin, so that cleanup may remove what its clone refers to."""
         self._handle.unpin(name)
+
+    # Remotes
+
+    def add_remote(self, name: str, uri: Location) -> None:
+        """Name another store, which need not exist yet. It is reached with this one's options."""
+        self._handle.add_remote(name, os.fsencode(spelled(uri)))
+
+    def remotes(self) -> list[Report]:
+        """List the remotes, each with `name`, `uri`, `lazy` and its fetched `branches`."""
+        return _entries(self._handle.report("remotes"))
+
+    def remove_remote(self, name: str) -> None:
+        """Forget a remote, and the refs of its branches."""
+        self._handle.remove_remote(name)
+
+    def fetch(self, remote: str = "origin") -> Report:
+        """Bring a remote's tags, and its branches as refs such as "origin/main"."""
+        return dict(json.loads(self._handle.fetch(remote, 0, False, write_options())))
+
+    def pull(
+        self,
+        remote: str = "origin",
+        on_conflict: Literal["error", "ours", "theirs"] = "error",
+        **write: Unpack[WriteOptions],
+    ) -> Report:
+        """Fetch, and merge the remote's branch of the same name into this one."""
+        policy = choice("on_conflict", on_conflict, ("error", "ours", "theirs"))
+        return dict(json.loads(self._handle.pull(remote, policy, False, write_options(**write))))
+
+    def push(
+        self, remote: str = "origin", all: bool = False, **write: Unpack[WriteOptions]
+    ) -> Report:
+        """Send this branch, or `all`. `ConflictError` means that the remote has commits to pull."""
+        return dict(json.loads(self._handle.push(remote, 0, all, write_options(**write))))
 
     def _report(self, name: str) -> Report:
         return dict(json.loads(self._handle.report(name)))

@@ -5,6 +5,7 @@
 #include "commit/ref_names.h"
 #include "log/sync.h"
 #include "maintain/cleanup/spare.h"
+#include "remote/remotes.h"
 #include "state/lineage.h"
 #include "state/recent.h"
 
@@ -260,7 +261,11 @@ static ramet_status list_commit(void *context, const rt_commit_info *commit, boo
     rt_buf *json = &job->json;
     const rt_record_header *header = &commit->header;
     rt_json_open(json, NULL, '{');
-    rt_json_uint(json, "version", header->version);
+    if (commit->point.position) {
+        rt_json_uint(json, "version", header->version);
+    } else {
+        rt_json_string(json, "version", NULL);
+    }
     rt_json_string(json, "id", rt_id_format(commit->id).text);
     rt_json_int(json, "time", header->time_us);
     put_optional(json, "author", header->author);
@@ -293,7 +298,7 @@ ramet_status ramet_store_log(ramet_store *store, uint64_t limit, char **report, 
     if (status == RAMET_OK) status = rt_catalog_read(repo->catalog, true, &job.refs, err);
     rt_json_open(&job.json, NULL, '[');
     if (status == RAMET_OK)
-        status = rt_repo_each_commit(repo, state->point, list_commit, &job, err);
+        status = rt_each_shared_commit(repo, state, job.left, list_commit, &job, err);
     rt_json_close(&job.json, ']');
     if (status == RAMET_OK) status = rt_json_finish(&job.json, report, err);
     rt_buf_release(&job.json);

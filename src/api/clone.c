@@ -2,6 +2,7 @@
 #include "maintain/clone/clone.h"
 
 #include "api/handles.h"
+#include "remote/remotes.h"
 
 ramet_status ramet_store_clone_with(ramet_store *store, const char *dest,
                                     const ramet_clone_options *options, char **report,
@@ -10,6 +11,14 @@ ramet_status ramet_store_clone_with(ramet_store *store, const char *dest,
     ramet_clone_options given;
     rt_snapshot *state = NULL;
     ramet_status status = rt_options(options, &given, err);
+    if (status == RAMET_OK && (given.track || given.lazy)) {
+        if (given.deep || store->fixed || store->transaction) {
+            return rt_fail(err, RAMET_INVALID,
+                           "a tracking clone has every branch and version, so it cannot be deep, "
+                           "or be made at one version");
+        }
+        return rt_clone_tracking(store->branch->repo, dest, given.lazy, report, err);
+    }
     if (status == RAMET_OK) status = rt_store_committed(store, NULL, &state, NULL, err);
     if (status == RAMET_OK) {
         status = rt_repo_clone(store->branch->repo, state, dest, given.deep, report, err);

@@ -4,6 +4,7 @@
 #include "api/handles.h"
 #include "base/json.h"
 #include "read/nulls.h"
+#include "remote/remotes.h"
 #include "segment/derivation.h"
 
 static void put_key(rt_buf *json, const rt_schema *schema) {
@@ -267,10 +268,13 @@ ramet_status ramet_store_stats(ramet_store *store, char **report, ramet_error *e
     rt_json_uint(&json, "segments", totals.segments);
     rt_json_string(&json, "maintenance_error", failed ? failure.message : NULL);
     put_capabilities(&json, snapshot->needs);
+    status = rt_report_tracking(branch->repo, branch->name, snapshot, &json, err);
     rt_json_open(&json, "tables", '{');
     put_tables(&json, snapshot, true);
     rt_json_close(&json, '}');
     rt_json_close(&json, '}');
     rt_unref(snapshot);
-    return rt_json_finish(&json, report, err);
+    if (status == RAMET_OK) status = rt_json_finish(&json, report, err);
+    rt_buf_release(&json);
+    return status;
 }

@@ -3,6 +3,7 @@
 #include "base/cache.h"
 #include "base/lock.h"
 #include "base/map.h"
+#include "blob/borrowed.h"
 #include "blob/location.h"
 
 typedef struct rt_reach {
@@ -10,6 +11,7 @@ typedef struct rt_reach {
     uint64_t serial; /* In cache keys: a file that one handle may open, another may not. */
     uint64_t origin; /* Of the store's own root. */
     rt_storage_config *config;
+    char *lender;    /* Where a lazy clone finds the payload objects that it lacks. */
     rt_lock lock;    /* Guards the maps. */
     rt_map allowed;  /* Resolved locations. */
     rt_map storages; /* From a binding's location to its rt_storage. */
@@ -27,6 +29,7 @@ static void destroy_reach(void *object) {
     rt_map_release(&reach->allowed);
     rt_lock_destroy(&reach->lock);
     rt_unref(reach->config);
+    rt_free(reach->lender);
 }
 
 static void destroy_bases(void *object) {
@@ -139,6 +142,12 @@ ramet_status rt_bases_allow(const rt_bases *bases, const char *location, ramet_e
     return stored ? RAMET_OK : rt_no_memory(err);
 }
 
+ramet_status rt_bases_borrow(const rt_bases *bases, const char *location, ramet_error *err) {
+    rt_free(bases->reach->lender);
+    bases->reach->lender = location ? rt_strdup(location) : NULL;
+    return location && !bases->reach->lender ? rt_no_memory(err) : RAMET_OK;
+}
+
 static bool is_allowed(rt_reach *reach, const char *location) {
     rt_bytes whole = rt_str(location);
     bool allowed = false;
@@ -188,7 +197,7 @@ typedef struct {
     rt_id base;
     rt_bytes path;
     bool external;
-    const char *location; /* NULL for the store's own id. */
+    const char *location; /* NULL for the store's own root. */
 } target;
 
 static bool is_foreign(const target *object) {
@@ -198,7 +207,7 @@ static bool is_foreign(const target *object) {
 static ramet_status find_location(target *object, ramet_error *err) {
     if (rt_id_equal(object->base, object->bases->own)) return RAMET_OK;
     object->location = rt_bases_find(object->bases, object->base);
-    if (object->location) return RAMET_OK;
+    if (object->location || !object->external) return RAMET_OK;
     return rt_fail(err, RAMET_CORRUPT, "base %s is not bound to a location",
                    rt_id_format(object->base).text);
 }
@@ -286,6 +295,14 @@ static ramet_status open_target(void *context, void **out, size_t *bytes, ramet_
         status = storage_at(object->bases->reach, object->location, &storage, err);
     }
     if (status == RAMET_OK) status = storage->ops->open(storage, rt_buf_text(&key), &file, err);
+    rt_reach *reach = object->bases->reach;
+    if (status == RAMET_NOT_FOUND && reach->lender && !object->external && !is_foreign(object) &&
+        rt_key_is_payloads(rt_buf_text(&key))) {
+        rt_storage *lender = NULL;
+        status = storage_at(reach, reach->lender, &lender, err);
+        if (status == RAMET_OK)
+            status = rt_borrowed_open(storage, lender, rt_buf_text(&key), &file, err);
+    }
     rt_buf_release(&key);
     *out = file;
     *bytes = OPEN_FILE_BYTES;

@@ -14,7 +14,7 @@ typedef struct {
 /* Immutable and shared. */
 typedef struct {
     rt_object object;
-    rt_id own;           /* This id means `storage` itself, and is never bound. */
+    rt_id own;           /* It is never bound. Any id that is not means `storage` itself. */
     rt_storage *storage; /* The store's own root. */
     bool remote;         /* That, or some base, lies across a network. */
     size_t count;
@@ -56,6 +56,9 @@ ramet_status rt_bases_locate(const rt_bases *bases, rt_id base, rt_bytes path, r
 bool rt_bases_is_remote(const rt_bases *bases, rt_id base);
 /* Lets all that share the reach follow references to a resolved location, and to all under it. */
 ramet_status rt_bases_allow(const rt_bases *bases, const char *location, ramet_error *err);
+/* Has the payload objects that the store lacks read from the store at `location`, or with NULL from
+ * nowhere. Only for bases that nobody else has yet. */
+ramet_status rt_bases_borrow(const rt_bases *bases, const char *location, ramet_error *err);
 
 /* These numbers are stored. */
 typedef enum {

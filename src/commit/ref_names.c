@@ -5,6 +5,7 @@
 
 #include "arrow/value.h"
 #include "commit/commit_ids.h"
+#include "log/refs.h"
 
 static ramet_status unknown_name(const rt_refs *refs, const char *what, const char *name,
                                  bool with_tags, ramet_error *err) {
@@ -98,7 +99,7 @@ static ramet_status load_target(const resolving *job, rt_target target, rt_snaps
     if (!job->branch) return rt_branch_deleted(handle, err);
     rt_snapshot *found = NULL;
     ramet_status status = RAMET_OK;
-    if (rt_id_equal(job->branch->id, handle->id))
+    if (rt_id_equal(job->branch->id, handle->id) && !rt_is_mirror(job->branch))
         status = rt_branch_head(handle, true, &found, err);
     if (status == RAMET_OK &&
         (!found || found->version > target.version || found->time_us > target.time_us)) {
@@ -129,6 +130,12 @@ static bool parse_target(const char *text, rt_target *out) {
     return true;
 }
 
+/* A tag, or a remote's branch unless one of this store has that name. */
+static const rt_label *find_label(const rt_refs *refs, const char *name) {
+    const rt_label *tag = rt_refs_tag(refs, name);
+    return tag || rt_refs_branch(refs, name) ? tag : rt_refs_label(refs, RT_LABEL_TRACK, name);
+}
+
 static ramet_status resolve_on_branch(resolving *job, const char *ref, const char *at,
                                       rt_snapshot **out, ramet_error *err) {
     rt_target target;
@@ -139,6 +146,13 @@ static ramet_status resolve_on_branch(resolving *job, const char *ref, const cha
     char *name = rt_strndup(ref, (size_t)(at - ref));
     ramet_status status =
         name ? rt_refs_find_branch(job->refs, name, &job->branch, err) : rt_no_memory(err);
+    const rt_label *track =
+        status == RAMET_NOT_FOUND ? rt_refs_label(job->refs, RT_LABEL_TRACK, name) : NULL;
+    if (track) {
+        job->branch = rt_refs_branch_by_id(job->refs, track->point.branch);
+        target.position = track->point.position;
+        status = RAMET_OK;
+    }
     rt_free(name);
     return status == RAMET_OK ? load_target(job, target, out, err) : status;
 }
@@ -148,7 +162,7 @@ static ramet_status resolve(resolving *job, const char *ref, rt_snapshot **out, 
     if (parse_target(ref, &target)) return load_target(job, target, out, err);
     rt_point point;
     const size_t id_end = sizeof(rt_id_text);
-    const rt_label *tag = rt_refs_tag(job->refs, ref);
+    const rt_label *tag = find_label(job->refs, ref);
     if (tag) point = tag->point;
     if (tag || (ref[0] == '@' && rt_id_parse(ref + 1, &point.branch) && ref[id_end] == ':' &&
                 parse_number(ref + id_end + 1, &point.position))) {

@@ -177,7 +177,17 @@ ramet_status rt_catalog_branch_log(rt_catalog *catalog, rt_id branch, rt_log **o
                                    ramet_error *err) {
     char folder[RT_LOG_FOLDER_BYTES];
     snprintf(folder, sizeof folder, "%slog/", rt_branch_folder(branch).text);
-    return rt_log_open(catalog->log->storage, folder, catalog->read_only, out, err);
+    rt_refs *refs = NULL;
+    ramet_status status = rt_catalog_read(catalog, false, &refs, err);
+    const rt_branch_info *info = refs ? rt_refs_branch_by_id(refs, branch) : NULL;
+    bool mirror = info && rt_is_mirror(info);
+    rt_unref(refs);
+    if (status == RAMET_OK)
+        status = rt_log_open(catalog->log->storage, folder, catalog->read_only || mirror, out, err);
+    if (status != RAMET_OK || !mirror) return status;
+    (*out)->catalog = rt_ref(catalog);
+    (*out)->mirrored = branch;
+    return RAMET_OK;
 }
 
 /* The next state is made first, so that nothing can fail once the record is stored. */

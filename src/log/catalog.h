@@ -27,6 +27,18 @@ int rt_point_compare(const void *left, const void *right);
 /* The horizon of a deleted branch whose last state has expired too. */
 #define RT_HORIZON_GONE ((uint64_t)INT64_MAX)
 
+/* A file that a transfer brought: records of a mirror, or an *anchor*, the state at `last`. */
+typedef struct {
+    rt_id id;
+    bool is_anchor;
+    uint64_t first;
+    uint64_t last;
+    uint64_t bytes;
+    uint64_t checksum;
+    uint64_t version; /* These two are an anchor's. */
+    int64_t time_us;
+} rt_piece;
+
 /* A deleted branch stays listed until a cleanup finds that nothing depends on it, and forgets it.
  */
 typedef struct {
@@ -38,7 +50,23 @@ typedef struct {
     int64_t created_us;
     int64_t deleted_us; /* 0 while it lives. */
     uint64_t horizon;   /* Its states before this position are expired, unless they are kept. */
+    /* A mirror (log/mirror.h) counts as deleted when it last grew. */
+    rt_id home; /* The store that it lives in; zero for this one. */
+    uint64_t end;
+    uint64_t fingerprint; /* Of its state at `end`. */
+    size_t piece_count;
+    const rt_piece *pieces; /* Any branch may have anchors. */
 } rt_branch_info;
+
+static inline bool rt_is_mirror(const rt_branch_info *branch) {
+    return !rt_id_is_zero(branch->home);
+}
+
+typedef struct {
+    uint64_t generation; /* Only copies of one generation exchange commits. */
+    uint64_t cleanups;   /* Rises when one begins, and while it runs. */
+    uint64_t transfers;  /* Rises when one changes what a cleanup must keep. */
+} rt_sharing;
 
 /* A tag or a pin. */
 typedef struct {
@@ -62,6 +90,7 @@ typedef struct {
     uint64_t position;
     unsigned format; /* The version that its records need. */
     rt_schedule schedule;
+    rt_sharing sharing;
     size_t branch_count;
     const rt_branch_info *const *branches; /* Oldest first. */
     size_t tag_count;
@@ -123,7 +152,22 @@ ramet_status rt_catalog_fork(rt_catalog *catalog, const rt_branch_info *branch, 
 /* Refuses "main". The caller then ends the branch's log. */
 ramet_status rt_catalog_delete_branch(rt_catalog *catalog, rt_id branch, ramet_error *err);
 
-typedef enum { RT_LABEL_TAG, RT_LABEL_PIN } rt_label_kind;
+/* RAMET_INVALID unless it may name a branch or a tag. */
+ramet_status rt_catalog_check_name(const char *what, const char *name, ramet_error *err);
+
+/* These numbers are stored. docs/format/remotes.md tells what the members mean in each. */
+typedef enum {
+    RT_LABEL_TAG,
+    RT_LABEL_PIN,
+    RT_LABEL_REMOTE,
+    RT_LABEL_TRACK,
+    RT_LABEL_LEASE,
+    RT_LABEL_SWEEP,
+    RT_LABEL_KINDS
+} rt_label_kind;
+/* What the name of a lazy clone's pin starts with. */
+#define RT_LAZY_PIN "lazy-"
+/* For a tag or a pin. */
 ramet_status rt_catalog_label(rt_catalog *catalog, rt_label_kind kind, const rt_label *label,
                               ramet_error *err);
 ramet_status rt_catalog_unlabel(rt_catalog *catalog, rt_label_kind kind, const char *name,

@@ -28,7 +28,7 @@ static bool has_control(const char *name) {
     return false;
 }
 
-static ramet_status check_name(const char *what, const char *name, ramet_error *err) {
+ramet_status rt_catalog_check_name(const char *what, const char *name, ramet_error *err) {
     if (!name || !*name) return rt_fail(err, RAMET_INVALID, "a %s name cannot be empty", what);
     if (strlen(name) > RT_MAX_NAME_BYTES) {
         return rt_fail(err, RAMET_INVALID, "a %s name cannot be longer than %d bytes", what,
@@ -86,7 +86,7 @@ static ramet_status plan_fork(const void *request, const rt_refs *refs, rt_buf *
 }
 
 ramet_status rt_catalog_fork(rt_catalog *catalog, const rt_branch_info *branch, ramet_error *err) {
-    ramet_status status = check_name("branch", branch->name, err);
+    ramet_status status = rt_catalog_check_name("branch", branch->name, err);
     return status == RAMET_OK ? rt_catalog_commit(catalog, plan_fork, branch, NULL, err) : status;
 }
 
@@ -134,7 +134,7 @@ static ramet_status plan_label(const void *request, const rt_refs *refs, rt_buf 
 
 ramet_status rt_catalog_label(rt_catalog *catalog, rt_label_kind kind, const rt_label *label,
                               ramet_error *err) {
-    ramet_status status = check_name(label_kinds[kind], label->name, err);
+    ramet_status status = rt_catalog_check_name(label_kinds[kind], label->name, err);
     if (status != RAMET_OK) return status;
     if (label->note && !rt_utf8_valid(rt_str(label->note))) {
         return rt_fail(err, RAMET_INVALID, "the note of '%s' is not UTF-8", label->name);
@@ -221,7 +221,7 @@ static ramet_status plan_forget(const void *request, const rt_refs *refs, rt_buf
     for (size_t i = 0; i < wanted->count; i++) {
         if (rt_refs_branch_by_id(refs, wanted->branches[i])) known[count++] = wanted->branches[i];
     }
-    if (count > 0) {
+    if (count > 0 && refs->format < RT_FORMAT_SHARED) {
         rt_change_format(record, refs, RT_FORMAT_BOUNDED);
         rt_change_forget(record, known, count);
     }

@@ -36,6 +36,8 @@ struct rt_log {
     rt_storage *storage;
     bool read_only;
     char folder[RT_LOG_FOLDER_BYTES];
+    struct rt_catalog *catalog; /* These two are set for a mirror, which has no files here. */
+    rt_id mirrored;
 
     _Atomic(rt_disk_lock *) lock; /* Set once. */
     _Atomic uint64_t committed;   /* What this handle knows for itself, as in the page. */

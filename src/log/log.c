@@ -7,6 +7,7 @@
 static void destroy(void *object) {
     rt_log *log = object;
     rt_unref(log->newest);
+    rt_unref(log->catalog);
     rt_log_forget_ahead(log);
     rt_unref(log->lock);
     rt_unref(log->storage);
@@ -45,7 +46,7 @@ rt_log_key rt_log_file_key(const rt_log *log, uint64_t first) {
 
 ramet_status rt_log_attach(rt_log *log, ramet_error *err) {
     rt_storage *storage = log->storage;
-    if (!storage->disk || log->lock) return RAMET_OK;
+    if (!storage->disk || log->lock || log->catalog) return RAMET_OK;
     rt_log_key key;
     snprintf(key.text, sizeof key.text, "%slock", log->folder);
     rt_disk_lock *lock = NULL;

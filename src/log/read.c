@@ -1,5 +1,6 @@
 /* Follows a log from a cursor, and tells a torn tail from damage. */
 #include "log/inspect.h"
+#include "log/mirror.h"
 
 /* This many zeros after the last frame pass for an unused tail. One lost block is fewer. */
 enum { CLEAN_BYTES = 8 << 10 };
@@ -242,6 +243,7 @@ static ramet_status run(reader *self, rt_log_cursor *cursor, visitor *to, ramet_
 
 ramet_status rt_log_read(rt_log *log, rt_log_cursor *cursor, uint64_t last, rt_log_visit_fn visit,
                          void *context, bool *ended, ramet_error *err) {
+    if (log->catalog) return rt_mirror_read(log, cursor, last, visit, context, ended, err);
     visitor to = {.visit = visit, .context = context};
     reader self = {.log = log, .last = last};
     if (log->ahead) {

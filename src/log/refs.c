@@ -16,7 +16,9 @@ enum {
     CHANGE_KEPT,
     CHANGE_FORMAT,
     CHANGE_FORGET,
-    CHANGE_SCHEDULE
+    CHANGE_SCHEDULE,
+    CHANGE_SHARED_BRANCH,
+    CHANGE_SHARING
 };
 
 typedef RT_VEC(const rt_label *) label_list; /* Sorted by name. */
@@ -31,7 +33,7 @@ typedef struct state {
     rt_buf since;
     rt_map holds; /* From a point to how many labels, forks and kept entries name it. */
     RT_VEC(const rt_branch_info *) branches;
-    label_list labels[2];
+    label_list labels[RT_LABEL_KINDS];
     /* Two hash tables of `slot_count` slots, by id and then by name. Each slot holds a branch's
      * index plus one; for a name, that of the branch that took it last. */
     uint32_t *slots;
@@ -87,6 +89,17 @@ const rt_label *rt_refs_label(const rt_refs *refs, rt_label_kind kind, const cha
     return find_label(labels, name, &index) ? labels->items[index] : NULL;
 }
 
+rt_labels rt_refs_labels(const rt_refs *refs, rt_label_kind kind) {
+    const label_list *labels = &((const state *)refs)->labels[kind];
+    return (rt_labels){labels->items, labels->count};
+}
+
+const char *rt_track_branch(const rt_label *track, const char *remote) {
+    size_t len = strlen(remote);
+    return strncmp(track->name, remote, len) == 0 && track->name[len] == '/' ? track->name + len + 1
+                                                                             : NULL;
+}
+
 const rt_label *rt_refs_tag(const rt_refs *refs, const char *name) {
     return rt_refs_label(refs, RT_LABEL_TAG, name);
 }
@@ -95,6 +108,7 @@ const rt_log_cursor *rt_refs_cursor(const rt_refs *refs) { return &((const state
 
 bool rt_refs_retains(const rt_refs *refs, rt_point point) {
     const rt_branch_info *branch = rt_refs_branch_by_id(refs, point.branch);
+    if (branch && rt_is_mirror(branch) && point.position > branch->end) return false;
     if (!branch || point.position >= branch->horizon) return branch;
     const uint64_t *holds = rt_map_find(&((const state *)refs)->holds, rt_point_key(&point));
     return holds && *holds > 0;
@@ -119,7 +133,8 @@ static rt_point get_point(rt_in *in) {
 }
 
 void rt_change_branch(rt_buf *record, const rt_branch_info *branch) {
-    rt_put_u8(record, CHANGE_BRANCH);
+    bool shared = rt_is_mirror(branch) || branch->piece_count > 0;
+    rt_put_u8(record, shared ? CHANGE_SHARED_BRANCH : CHANGE_BRANCH);
     rt_put_id(record, branch->id);
     rt_put_string(record, branch->name);
     put_point(record, branch->fork);
@@ -128,6 +143,22 @@ void rt_change_branch(rt_buf *record, const rt_branch_info *branch) {
     rt_put_u64(record, (uint64_t)branch->created_us);
     rt_put_u64(record, (uint64_t)branch->deleted_us);
     rt_put_varint(record, branch->horizon);
+    if (!shared) return;
+    rt_put_id(record, branch->home);
+    rt_put_varint(record, branch->end);
+    rt_put_u64(record, branch->fingerprint);
+    rt_put_varint(record, branch->piece_count);
+    for (size_t i = 0; i < branch->piece_count; i++) {
+        const rt_piece *piece = &branch->pieces[i];
+        rt_put_id(record, piece->id);
+        rt_put_u8(record, piece->is_anchor);
+        rt_put_varint(record, piece->first);
+        rt_put_varint(record, piece->last);
+        rt_put_varint(record, piece->bytes);
+        rt_put_u64(record, piece->checksum);
+        rt_put_varint(record, piece->version);
+        rt_put_varint(record, (uint64_t)piece->time_us);
+    }
 }
 
 void rt_change_horizon(rt_buf *record, rt_point horizon) {
@@ -149,6 +180,20 @@ void rt_change_unlabel(rt_buf *record, rt_label_kind kind, const char *name) {
     rt_put_u8(record, CHANGE_UNLABEL);
     rt_put_u8(record, (uint8_t)kind);
     rt_put_string(record, name);
+}
+
+void rt_change_relabel(rt_buf *record, const rt_refs *refs, rt_label_kind kind, rt_label label) {
+    if (rt_refs_label(refs, kind, label.name)) rt_change_unlabel(record, kind, label.name);
+    if (rt_id_is_zero(label.point.branch)) label.point.branch = refs->branches[0]->id;
+    rt_change_label(record, kind, &label);
+}
+
+void rt_change_sharing(rt_buf *record, const rt_refs *refs, rt_sharing sharing) {
+    rt_change_format(record, refs, RT_FORMAT_SHARED);
+    rt_put_u8(record, CHANGE_SHARING);
+    rt_put_varint(record, sharing.generation);
+    rt_put_varint(record, sharing.cleanups);
+    rt_put_varint(record, sharing.transfers);
 }
 
 void rt_change_kept(rt_buf *record, const rt_point *points, size_t count) {
@@ -180,11 +225,10 @@ void rt_change_all(rt_buf *record, const rt_refs *refs) {
     rt_change_format(record, &(rt_refs){.format = RT_FORMAT_FIRST}, refs->format);
     if (refs->schedule.on) rt_change_schedule(record, refs->schedule);
     for (size_t i = 0; i < refs->branch_count; i++) rt_change_branch(record, refs->branches[i]);
-    for (size_t i = 0; i < refs->tag_count; i++) {
-        rt_change_label(record, RT_LABEL_TAG, refs->tags[i]);
-    }
-    for (size_t i = 0; i < refs->pin_count; i++) {
-        rt_change_label(record, RT_LABEL_PIN, refs->pins[i]);
+    if (refs->format >= RT_FORMAT_SHARED) rt_change_sharing(record, refs, refs->sharing);
+    for (rt_label_kind kind = 0; kind < RT_LABEL_KINDS; kind++) {
+        rt_labels labels = rt_refs_labels(refs, kind);
+        for (size_t i = 0; i < labels.count; i++) rt_change_label(record, kind, labels.items[i]);
     }
     rt_change_kept(record, refs->kept, refs->kept_count);
 }
@@ -193,7 +237,8 @@ void rt_change_all(rt_buf *record, const rt_refs *refs) {
 
 static void index_branch(state *self, size_t index) {
     const rt_branch_info *branch = self->branches.items[index];
-    *id_slot(self, branch->id) = *name_slot(self, branch->name) = (uint32_t)index + 1;
+    *id_slot(self, branch->id) = (uint32_t)index + 1;
+    if (!rt_is_mirror(branch)) *name_slot(self, branch->name) = (uint32_t)index + 1;
 }
 
 static bool index_branches(state *self, size_t slot_count) {
@@ -233,8 +278,30 @@ static bool replace_branch(state *self, size_t index, const rt_branch_info *bran
     return hold_fork(self, old, -1) && hold_fork(self, branch, 1);
 }
 
+static bool get_pieces(state *self, rt_in *in, rt_branch_info *branch) {
+    branch->home = rt_get_id(in);
+    branch->end = rt_get_varint(in);
+    branch->fingerprint = rt_get_u64(in);
+    branch->piece_count = rt_get_count(in, sizeof(rt_id));
+    rt_piece *pieces = rt_arena_alloc(&self->arena, branch->piece_count + 1, sizeof *pieces);
+    for (rt_piece *piece = pieces; pieces && piece < pieces + branch->piece_count; piece++) {
+        piece->id = rt_get_id(in);
+        piece->is_anchor = rt_get_u8(in);
+        piece->first = rt_get_varint(in);
+        piece->last = rt_get_varint(in);
+        piece->bytes = rt_get_varint(in);
+        piece->checksum = rt_get_u64(in);
+        piece->version = rt_get_varint(in);
+        piece->time_us = (int64_t)rt_get_varint(in);
+        if (piece->first == 0 || piece->last >= RT_HORIZON_GONE) rt_in_fail(in);
+    }
+    if (rt_is_mirror(branch) && !branch->deleted_us) rt_in_fail(in);
+    branch->pieces = pieces;
+    return pieces != NULL;
+}
+
 /* Adds a branch, or replaces the one with its id. */
-static bool apply_branch(state *self, rt_in *in) {
+static bool set_branch(state *self, rt_in *in, bool shared) {
     rt_branch_info *branch = new_entry(self, sizeof *branch);
     if (!branch) return false;
     branch->id = rt_get_id(in);
@@ -245,20 +312,35 @@ static bool apply_branch(state *self, rt_in *in) {
     branch->created_us = (int64_t)rt_get_u64(in);
     branch->deleted_us = (int64_t)rt_get_u64(in);
     branch->horizon = rt_get_varint(in);
-    if (!branch->name || !make_slots(self)) return false;
+    if (!branch->name || !make_slots(self) || (shared && !get_pieces(self, in, branch)))
+        return false;
     /* A branch forks from an older one, so every walk up its ancestors ends. */
     uint32_t slot = *id_slot(self, branch->id);
     if (slot) {
         const rt_branch_info *old = self->branches.items[slot - 1];
-        if (!rt_point_equal(old->fork, branch->fork) || strcmp(old->name, branch->name) != 0) {
+        if (!rt_point_equal(old->fork, branch->fork) || strcmp(old->name, branch->name) != 0 ||
+            !rt_id_equal(old->home, branch->home)) {
             rt_in_fail(in);
         }
         return replace_branch(self, slot - 1, branch);
     }
-    if (self->branches.count > 0 && !*id_slot(self, branch->fork.branch)) rt_in_fail(in);
+    bool is_root = rt_is_mirror(branch) && rt_point_equal(branch->fork, (rt_point){0});
+    if (self->branches.count > 0 && !is_root && !*id_slot(self, branch->fork.branch))
+        rt_in_fail(in);
+    if (self->branches.count > 0 && rt_id_is_zero(branch->id)) rt_in_fail(in);
     if (!rt_vec_push(&self->branches, branch)) return false;
     index_branch(self, self->branches.count - 1);
     return hold_fork(self, branch, 1);
+}
+
+static bool apply_branch(state *self, rt_in *in) { return set_branch(self, in, false); }
+static bool apply_shared_branch(state *self, rt_in *in) { return set_branch(self, in, true); }
+
+static bool apply_sharing(state *self, rt_in *in) {
+    self->refs.sharing.generation = rt_get_varint(in);
+    self->refs.sharing.cleanups = rt_get_varint(in);
+    self->refs.sharing.transfers = rt_get_varint(in);
+    return true;
 }
 
 static bool apply_horizon(state *self, rt_in *in) {
@@ -277,8 +359,8 @@ static bool apply_horizon(state *self, rt_in *in) {
 
 static label_list *get_label_list(state *self, rt_in *in) {
     uint8_t kind = rt_get_u8(in);
-    if (kind > RT_LABEL_PIN) rt_in_fail(in);
-    return &self->labels[kind == RT_LABEL_PIN];
+    if (kind >= RT_LABEL_KINDS) rt_in_fail(in);
+    return &self->labels[in->failed ? 0 : kind];
 }
 
 static bool apply_label(state *self, rt_in *in) {
@@ -393,11 +475,17 @@ static bool apply_forget(state *self, rt_in *in) {
     return true;
 }
 
-static bool (*const APPLY[])(state *self, rt_in *in) = {
-    [CHANGE_BRANCH] = apply_branch, [CHANGE_HORIZON] = apply_horizon,
-    [CHANGE_LABEL] = apply_label,   [CHANGE_UNLABEL] = apply_unlabel,
-    [CHANGE_KEPT] = apply_kept,     [CHANGE_FORMAT] = apply_format,
-    [CHANGE_FORGET] = apply_forget, [CHANGE_SCHEDULE] = apply_schedule};
+static bool (*const APPLY[])(state *self,
+                             rt_in *in) = {[CHANGE_BRANCH] = apply_branch,
+                                           [CHANGE_HORIZON] = apply_horizon,
+                                           [CHANGE_LABEL] = apply_label,
+                                           [CHANGE_UNLABEL] = apply_unlabel,
+                                           [CHANGE_KEPT] = apply_kept,
+                                           [CHANGE_FORMAT] = apply_format,
+                                           [CHANGE_FORGET] = apply_forget,
+                                           [CHANGE_SCHEDULE] = apply_schedule,
+                                           [CHANGE_SHARED_BRANCH] = apply_shared_branch,
+                                           [CHANGE_SHARING] = apply_sharing};
 
 static void expose(state *self, const rt_log_cursor *cursor) {
     self->cursor = *cursor;
@@ -441,8 +529,7 @@ static void destroy_state(void *object) {
     rt_map_release(&self->holds);
     rt_arena_release(&self->arena);
     rt_free(self->branches.items);
-    rt_free(self->labels[RT_LABEL_TAG].items);
-    rt_free(self->labels[RT_LABEL_PIN].items);
+    for (size_t kind = 0; kind < RT_LABEL_KINDS; kind++) rt_free(self->labels[kind].items);
     rt_free(self->slots);
 }
 

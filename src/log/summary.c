@@ -65,6 +65,13 @@ void rt_summary_update(rt_storage *storage, const rt_refs *refs) {
     if (refs->position % interval == 0) (void)save(storage, key, refs, NULL);
 }
 
+void rt_summary_refresh(rt_storage *storage, const rt_refs *refs) {
+    const size_t most_entries = 512;
+    size_t entries = refs->tag_count + refs->pin_count;
+    for (size_t i = 0; i < refs->branch_count; i++) entries += 1 + refs->branches[i]->piece_count;
+    if (!storage->disk && entries <= most_entries) (void)save(storage, key, refs, NULL);
+}
+
 typedef struct {
     char text[sizeof CHECKPOINTS + 16];
 } checkpoint_key;

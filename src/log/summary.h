@@ -21,5 +21,7 @@ ramet_status rt_summary_checkpoint(rt_storage *storage, const rt_refs *refs, ram
 /* Replaces `*refs` with the newest checkpoint. RAMET_CORRUPT unless that is intact and later. */
 ramet_status rt_summary_skip(rt_storage *storage, const rt_identity *identity, rt_refs **refs,
                              ramet_error *err);
+/* Off a disk, replaces a short summary at once, so that opening the store reads no record. */
+void rt_summary_refresh(rt_storage *storage, const rt_refs *refs);
 
 #endif

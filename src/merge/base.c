@@ -154,16 +154,25 @@ static ramet_status find_bases(rt_repo *repo, search *job, rt_snapshot_list *sta
     }
     if (status == RAMET_OK && job->candidates.count == 0)
         status = load_base(repo, (rt_point){0}, states, err);
-    return status == RAMET_OK ? drop_redundant(repo, job->refs, states, err) : status;
+    return status;
 }
 
-ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_error *err) {
+ramet_status rt_merge_find_common(rt_repo *repo, rt_snapshot_list *states, ramet_error *err) {
     rt_refs *refs = NULL;
     ramet_status status = rt_catalog_read(repo->catalog, true, &refs, err);
     if (status != RAMET_OK) return status;
     search job = {refs, states->items[RT_OURS], states->items[RT_THEIRS], {0}};
     status = find_bases(repo, &job, states, err);
     rt_free(job.candidates.items);
+    rt_unref(refs);
+    return status;
+}
+
+ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_error *err) {
+    rt_refs *refs = NULL;
+    ramet_status status = rt_merge_find_common(repo, states, err);
+    if (status == RAMET_OK) status = rt_catalog_read(repo->catalog, false, &refs, err);
+    if (status == RAMET_OK) status = drop_redundant(repo, refs, states, err);
     rt_unref(refs);
     return status;
 }

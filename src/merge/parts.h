@@ -27,6 +27,8 @@ typedef struct {
 
 /* Appends to `states`, which holds ours and theirs, the newest states that both have absorbed:
  * at least one. RAMET_EXPIRED if one of them is gone. */
+ramet_status rt_merge_find_common(rt_repo *repo, rt_snapshot_list *states, ramet_error *err);
+/* The same, without any that only maintenance sets apart from another. */
 ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_error *err);
 
 /* May give NULL. */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "log/mirror.h"
 #include "state/checkpoint_format.h"
 
 #define FOLDER_FORMAT "branches/%s/checkpoints/"
@@ -11,6 +12,10 @@
 
 rt_checkpoint_path rt_checkpoint_path_of(const rt_checkpoint *checkpoint) {
     rt_checkpoint_path path;
+    if (!rt_id_is_zero(checkpoint->anchor)) {
+        stpcpy(path.text, rt_piece_path(&(rt_piece){.id = checkpoint->anchor}).text);
+        return path;
+    }
     (void)snprintf(path.text, sizeof path.text, FOLDER_FORMAT NAME_FORMAT,
                    rt_id_format(checkpoint->branch).text, ~checkpoint->position,
                    checkpoint->version, (uint64_t)checkpoint->time_us);
@@ -28,7 +33,7 @@ bool rt_checkpoint_parse(const char *key, rt_checkpoint *out) {
         numbers[i] = __builtin_bswap64(numbers[i]);
     }
     if (!rt_id_parse(key + strlen("branches/"), &found.branch)) return false;
-    *out = (rt_checkpoint){found.branch, ~numbers[0], numbers[1], (int64_t)numbers[2]};
+    *out = (rt_checkpoint){found.branch, ~numbers[0], numbers[1], .time_us = (int64_t)numbers[2]};
     return out->position > 0 && strcmp(key, rt_checkpoint_path_of(out).text) == 0;
 }
 
@@ -77,7 +82,7 @@ static ramet_status consider(void *context, const rt_entry *entry, ramet_error *
     return RAMET_OK;
 }
 
-ramet_status rt_checkpoint_find(rt_repo *repo, rt_log *log, rt_id branch, rt_target target,
+static ramet_status find_stored(rt_repo *repo, rt_log *log, rt_id branch, rt_target target,
                                 rt_checkpoint *out, bool *found, ramet_error *err) {
     *found =
         log && read_hint(log, out) && rt_id_equal(out->branch, branch) && is_within(out, target);
@@ -94,6 +99,28 @@ ramet_status rt_checkpoint_find(rt_repo *repo, rt_log *log, rt_id branch, rt_tar
         storage->ops->list(storage, folder.text, after.text, 1, consider, &job, err);
     if (status != RAMET_OK || *found || job.seen == 0) return status;
     return storage->ops->list(storage, folder.text, after.text, 0, consider, &job, err);
+}
+
+ramet_status rt_checkpoint_find(rt_repo *repo, rt_log *log, rt_id branch, rt_target target,
+                                rt_checkpoint *out, bool *found, ramet_error *err) {
+    rt_refs *refs = NULL;
+    ramet_status status = find_stored(repo, log, branch, target, out, found, err);
+    if (status == RAMET_OK) status = rt_catalog_read(repo->catalog, false, &refs, err);
+    const rt_branch_info *info = refs ? rt_refs_branch_by_id(refs, branch) : NULL;
+    for (size_t i = info ? info->piece_count : 0; i-- > 0;) {
+        const rt_piece *piece = &info->pieces[i];
+        rt_checkpoint anchor = {branch, piece->last, piece->version, piece->time_us, piece->id};
+        /* An anchor has no place in a log of files, so none goes on from it. */
+        if (!piece->is_anchor || !is_within(&anchor, target) ||
+            (*found && out->position >= piece->last) ||
+            (!rt_is_mirror(info) && piece->last != target.position)) {
+            continue;
+        }
+        *out = anchor;
+        *found = true;
+    }
+    rt_unref(refs);
+    return status;
 }
 
 static ramet_status decode_preamble(rt_checkpoint_file *file, ramet_error *err) {

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t position;
     uint64_t version;
     int64_t time_us;
+    rt_id anchor; /* Unless zero, it is that piece of the branch instead. */
 } rt_checkpoint;
 
 typedef struct {

@@ -149,7 +149,7 @@ ramet_status rt_checkpoint_encode(rt_repo *repo, const rt_snapshot *snapshot, rt
 ramet_status rt_checkpoint_write(rt_repo *repo, const rt_snapshot *snapshot, bool self_contained,
                                  ramet_error *err) {
     rt_checkpoint checkpoint = {snapshot->point.branch, snapshot->point.position, snapshot->version,
-                                snapshot->time_us};
+                                .time_us = snapshot->time_us};
     if (checkpoint.position == 0) return RAMET_OK;
     writing job = {.repo = repo,
                    .self_contained = self_contained,

@@ -2,6 +2,7 @@
 
 #include "base/quota.h"
 #include "log/read.h"
+#include "log/refs.h"
 #include "log/sync.h"
 #include "state/checkpoint.h"
 #include "state/operation.h"
@@ -22,6 +23,18 @@ static void destroy_repo(void *object) {
 ramet_status rt_repo_open(const char *uri, const ramet_open_options *options,
                           const rt_storage_config *config, rt_repo **out, ramet_error *err) {
     return rt_repo_open_as(uri, NULL, options, config, out, err);
+}
+
+static ramet_status find_lender(rt_repo *repo, ramet_error *err) {
+    rt_refs *refs = NULL;
+    ramet_status status = rt_catalog_read(repo->catalog, false, &refs, err);
+    rt_labels remotes = refs ? rt_refs_labels(refs, RT_LABEL_REMOTE) : (rt_labels){0};
+    for (size_t i = 0; i < remotes.count && status == RAMET_OK; i++) {
+        if (remotes.items[i]->version)
+            status = rt_bases_borrow(repo->bases, remotes.items[i]->note, err);
+    }
+    rt_unref(refs);
+    return status;
 }
 
 ramet_status rt_repo_open_as(const char *uri, const rt_identity *unpublished,
@@ -49,6 +62,7 @@ ramet_status rt_repo_open_as(const char *uri, const rt_identity *unpublished,
         status = rt_bases_new(rt_catalog_store_id(repo->catalog), repo->storage, config,
                               options->allow_external, &repo->bases, err);
     }
+    if (status == RAMET_OK) status = find_lender(repo, err);
     if (status == RAMET_OK) *out = rt_ref(repo);
     rt_unref(repo);
     return status;

@@ -14,3 +14,5 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 target_link_options(test_simulator PRIVATE LINKER:--wrap=rt_draft_check_barrier,--wrap=rt_draft_rebase)
+target_link_options(test_remote_simulator PRIVATE
+                    LINKER:--wrap=rt_transfer_is_current,--wrap=rt_transfer_admit,--wrap=rt_contains)

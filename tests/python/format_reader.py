@@ -221,7 +221,7 @@ class Reader:
         self.root, self.seen, self.files = Path(root), Counter(), {}
         identity = json.loads((self.root / "ramet.json").read_text())
         self.format = identity["format_version"]
-        require(self.format in (1, 2), "the format's version")
+        require(self.format in (1, 2, 3), "the format's version")
         self.id, created = identity["store_id"], identity["created_us"]
         checksum = xxh3(bytes.fromhex(self.id) + struct.pack("<q", created), self.format)
         require(identity["checksum"] == f"{checksum:016x}", "the checksum of ramet.json")
@@ -229,6 +229,7 @@ class Reader:
         none = "0" * 32
         self.branches = {self.id: Branch(self.id, "main", Point(none, 0), none, 0, created, 0, 0)}
         self.tags, self.pins, self.kept, self.retention = {}, {}, [], None
+        self.labels = [self.tags, self.pins, {}, {}, {}, {}]
         for _, body in read_log(self.root / "refs", self.read_summary()):
             self.change_catalog(body)
 
@@ -260,16 +261,18 @@ class Reader:
                 horizon = max(horizon, self.branches[id].horizon)
                 self.branches[id] = self.branches[id]._replace(horizon=horizon)
             elif kind == 3:
-                labels, name = [self.tags, self.pins][source.u8()], source.string()
+                labels, name = self.labels[source.u8()], source.string()
                 labels[name] = Label(point(), source.varint(), source.i64(), source.string())
             elif kind == 4:
-                del [self.tags, self.pins][source.u8()][source.string()]
+                del self.labels[source.u8()][source.string()]
             elif kind == 5:
                 self.kept = source.list(point)
             elif kind == 6:
                 require(source.u8() <= self.format, "the format's version")
             elif kind == 7:
                 self.forget(source.list(source.id))
+            elif kind == 10:
+                self.generation, _cleanups, _transfers = (source.varint() for _ in range(3))
             else:
                 require(kind == 8, "an unknown change of the catalog")
                 on, age, _begun = source.u8(), source.i64(), source.i64()

@@ -119,3 +119,8 @@ def forgotten_branches(store):
         store.fork("trial")
         store.delete_branch("trial")
     store.cleanup(timedelta(0))
+
+
+@feature("format version 3")
+def remote(store):
+    store.add_remote("origin", store.uri + "-hub")

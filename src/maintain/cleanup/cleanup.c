@@ -29,6 +29,7 @@
 #include "log/write.h"
 #include "maintain/cleanup/ancestors.h"
 #include "maintain/cleanup/save.h"
+#include "maintain/cleanup/sharing.h"
 #include "maintain/cleanup/spare.h"
 
 enum {
@@ -230,6 +231,9 @@ static ramet_status check_overtaken(const rt_roots *roots, bool *overtaken, rame
 static ramet_status survey_once(rt_roots *roots, int64_t grace_cutoff_us, rt_roots_fn use,
                                 void *context, bool *again, ramet_error *err) {
     ramet_status status = rt_roots_find(roots, err);
+    /* The store took its first transfer while it was being listed. */
+    *again = status == RAMET_OK && roots->gate && !roots->gate->held &&
+             roots->refs->format >= RT_FORMAT_SHARED;
     if (status == RAMET_OK && roots->marker.missed) status = check_overtaken(roots, again, err);
     if (*again) return status;
     if (status == RAMET_OK) status = rt_sweep_plan(roots, grace_cutoff_us, err);
@@ -264,7 +268,18 @@ ramet_status rt_cleanup_survey(rt_repo *repo, rt_retention retention, bool measu
     for (int attempt = 0; attempt < SURVEY_ATTEMPTS; attempt++) {
         rt_roots roots = {repo, retention.dry_run, measures, .cutoff_us = cutoff_us};
         bool again = false;
-        status = survey_once(&roots, now_us - retention.grace_us, use, context, &again, err);
+        rt_gate gate = {0};
+        rt_map gone = {0};
+        roots.gate = retention.dry_run ? NULL : &gate;
+        status = roots.gate ? rt_gate_enter(&gate, repo, err) : RAMET_OK;
+        if (status == RAMET_OK)
+            status = survey_once(&roots, now_us - retention.grace_us, use, context, &again, err);
+        if (status == RAMET_OK && !again && gate.held)
+            status = rt_sharing_list_gone(&roots, &gone, err);
+        ramet_status left = rt_gate_leave(&gate, now_us - retention.grace_us, &gone,
+                                          status == RAMET_OK ? err : NULL);
+        if (status == RAMET_OK) status = left;
+        rt_map_release(&gone);
         rt_roots_release(&roots);
         if (!again) return status;
     }

@@ -4,7 +4,10 @@
 
 #include "base/env.h"
 #include "commit/branch.h"
+#include "log/mirror.h"
+#include "log/refs.h"
 #include "maintain/cleanup/ancestors.h"
+#include "maintain/cleanup/sharing.h"
 #include "state/recent.h"
 
 enum { IDLE_BARRIERS = 32 }; /* As many as an idle branch gathers before they are worth expiring. */
@@ -13,6 +16,7 @@ enum { IDLE_BARRIERS = 32 }; /* As many as an idle branch gathers before they ar
  * share their memory, which makes comparing them cheap. */
 static void take_if_wanted(void *context, const rt_snapshot *state) {
     rt_roots *roots = context;
+    (void)rt_gate_keep(roots->gate, NULL); /* It is checked before anything is deleted. */
     const uint64_t *index = rt_map_find(&roots->point_ids, rt_point_key(&state->point));
     if (index && !roots->points.items[*index].state)
         roots->points.items[*index].state = rt_ref(state);
@@ -64,13 +68,16 @@ static bool is_idle(const rt_roots *roots, rt_id branch, const rt_snapshot *from
 }
 
 /* Replays up to the cutoff. A branch that is to go is ended first, so that nothing follows. */
-static ramet_status advance(rt_roots *roots, rt_id branch, bool goes, rt_snapshot **state,
-                            ramet_error *err) {
+static ramet_status advance(rt_roots *roots, const rt_branch_info *info, bool goes,
+                            rt_snapshot **state, ramet_error *err) {
+    rt_id branch = info->id;
     rt_target target = RT_NEWEST;
+    ramet_status status = rt_sharing_limit(roots, info, &target.position, err);
+    if (status != RAMET_OK) return status;
     if (!goes) target.time_us = roots->cutoff_us;
     bool ended = false;
     roots->marker.use = RT_USE_UNKNOWN;
-    ramet_status status = rt_mark_records(&roots->marker, state, branch, target, &ended, err);
+    status = rt_mark_records(&roots->marker, state, branch, target, &ended, err);
     if (status != RAMET_OK || !goes || ended || roots->dry_run) return status;
     status = rt_branch_end(roots->repo, branch, err);
     return status == RAMET_OK ? rt_mark_records(&roots->marker, state, branch, target, NULL, err)
@@ -83,7 +90,7 @@ static ramet_status raise_horizon(rt_roots *roots, const rt_branch_info *info, r
     bool goes = info->deleted_us && info->deleted_us <= roots->cutoff_us;
     const rt_snapshot *from = plan->head;
     rt_snapshot *to = rt_ref(from);
-    ramet_status status = advance(roots, info->id, goes, &to, err);
+    ramet_status status = advance(roots, info, goes, &to, err);
     if (status != RAMET_OK || (!goes && is_idle(roots, info->id, from, to))) {
         rt_unref(to);
         return status;
@@ -156,7 +163,9 @@ static ramet_status protect(rt_roots *roots, rt_point point, bool is_merge_base,
     root->is_merge_base = root->is_merge_base || is_merge_base;
     if (root->is_protected || point.position >= plan->horizon) return RAMET_OK;
     bool retained = rt_refs_retains(roots->refs, point);
-    if (!retained && rt_inventory_branch(&roots->inventory, point.branch).count == 0)
+    const rt_branch_info *info = roots->refs->branches[index];
+    if (!retained && info->piece_count == 0 &&
+        rt_inventory_branch(&roots->inventory, point.branch).count == 0)
         return RAMET_OK;
     rt_snapshot *state;
     ramet_status status = rt_roots_state(roots, point, &state, err);
@@ -164,6 +173,9 @@ static ramet_status protect(rt_roots *roots, rt_point point, bool is_merge_base,
     if (status != RAMET_OK) return status == RAMET_EXPIRED && !retained ? RAMET_OK : status;
     root->is_protected = plan->holds_state = true;
     root->wants_checkpoint = point.position > plan->old_horizon || !retained;
+    /* A transfer raises a mirror's horizon without storing the states before it. */
+    if (rt_is_mirror(info) || rt_branch_has_anchor(info, point.position))
+        root->wants_checkpoint = !rt_sharing_is_stored(roots, info, point.position);
     return RAMET_OK;
 }
 
@@ -207,8 +219,11 @@ static ramet_status protect_all(rt_roots *roots, bool may_expire, ramet_error *e
     }
     if (status == RAMET_OK) status = protect_labels(roots, "tag", refs->tags, refs->tag_count, err);
     if (status == RAMET_OK) status = protect_labels(roots, "pin", refs->pins, refs->pin_count, err);
+    rt_labels tracks = rt_refs_labels(refs, RT_LABEL_TRACK);
+    if (status == RAMET_OK) status = protect_labels(roots, "ref", tracks.items, tracks.count, err);
     for (size_t i = 0; i < refs->branch_count && status == RAMET_OK; i++)
         status = protect_fork(roots, i, err);
+    if (status == RAMET_OK) status = rt_sharing_each_base(roots, protect_base, roots, err);
     return status == RAMET_OK ? rt_ancestors_each_base(roots, protect_base, roots, err) : status;
 }
 
@@ -229,8 +244,9 @@ ramet_status rt_roots_find(rt_roots *roots, ramet_error *err) {
 ramet_status rt_roots_update(rt_roots *roots, const rt_refs *refs, ramet_error *err) {
     rt_refs *old = roots->refs;
     size_t last = old->branch_count - 1;
-    if (rt_refs_branch_index(refs, old->branches[last]->id) != last) {
-        return rt_fail(err, RAMET_EXPIRED, "another cleanup has come between");
+    if (rt_refs_branch_index(refs, old->branches[last]->id) != last ||
+        refs->sharing.transfers != old->sharing.transfers) {
+        return rt_fail(err, RAMET_EXPIRED, "another cleanup or a transfer has come between");
     }
     roots->refs = rt_ref(refs);
     rt_unref(old);

@@ -3,6 +3,7 @@
 #ifndef RT_MAINTAIN_CLEANUP_ROOTS_H
 #define RT_MAINTAIN_CLEANUP_ROOTS_H
 
+#include "maintain/cleanup/gate.h"
 #include "maintain/cleanup/mark.h"
 
 typedef struct {
@@ -29,6 +30,7 @@ typedef struct {
     rt_repo *repo;
     bool dry_run;
     bool measures;     /* It is for du: a dry run that needs only to read the states. */
+    rt_gate *gate;     /* NULL in a dry run. */
     int64_t cutoff_us; /* What stopped being current by this time expires. */
     rt_refs *refs;
     rt_inventory inventory;

@@ -31,7 +31,7 @@ static ramet_status store(const rt_roots *roots, const char *key, const rt_buf *
 
 static rt_checkpoint_path checkpoint_path(const rt_snapshot *state) {
     return rt_checkpoint_path_of(&(rt_checkpoint){state->point.branch, state->point.position,
-                                                  state->version, state->time_us});
+                                                  state->version, .time_us = state->time_us});
 }
 
 static ramet_status save_checkpoint(const rt_roots *roots, const rt_snapshot *state,

@@ -6,6 +6,7 @@
 #include "base/env.h"
 #include "log/expire.h"
 #include "log/frame.h"
+#include "maintain/cleanup/sharing.h"
 #include "state/trail.h"
 
 enum {
@@ -71,12 +72,14 @@ static bool goes_with_folder(const rt_roots *roots, const rt_stored_file *file) 
 }
 
 static void judge(rt_roots *roots, int64_t grace_cutoff_us, bool planning) {
+    rt_sharing_mark_pieces(roots);
     for (size_t i = 0; i < roots->inventory.files.count; i++) {
         rt_stored_file *file = &roots->inventory.files.items[i];
         file->doomed = file->kind != RT_STORED_OTHER &&
                        (file->use == RT_USE_EXPIRED ||
                         (file->use == RT_USE_UNKNOWN && file->named_us < grace_cutoff_us));
     }
+    rt_sharing_spare(roots, grace_cutoff_us);
     for (size_t i = 0; i < roots->plans.count; i++) judge_history(roots, i);
     choose_shedding(roots, planning);
     for (size_t i = 0; i < roots->inventory.files.count; i++) {
@@ -127,7 +130,7 @@ static ramet_status mark_expired(rt_roots *roots, size_t index, ramet_error *err
     const rt_branch_plan *plan = &roots->plans.items[index];
     rt_stored_files files = rt_inventory_branch(&roots->inventory, info->id);
     bool loses = plan->horizon > plan->old_horizon;
-    bool has_start = false;
+    bool has_start = rt_is_mirror(info) && plan->old_horizon <= info->fork.position;
     for (size_t i = 0; i < files.count; i++) {
         const rt_stored_file *file = &files.items[i];
         loses = loses || file->doomed;
@@ -142,6 +145,13 @@ static ramet_status mark_expired(rt_roots *roots, size_t index, ramet_error *err
     if (has_start) {
         status = rt_roots_state(roots, info->fork, &state, err);
         if (status == RAMET_OK) status = mark_from(roots, index, rt_ref(state), &reached, err);
+    }
+    for (size_t i = 0; i < info->piece_count && unless_unreadable(status) == RAMET_OK; i++) {
+        rt_point anchor = {info->id, info->pieces[i].last};
+        if (!info->pieces[i].is_anchor || anchor.position >= plan->horizon) continue;
+        status = rt_roots_state(roots, anchor, &state, err);
+        if (status == RAMET_OK && rt_is_mirror(info))
+            status = mark_from(roots, index, rt_ref(state), &(uint64_t){0}, err);
     }
     for (size_t i = files.count; i-- > 0 && unless_unreadable(status) == RAMET_OK;) {
         if (files.items[i].kind == RT_STORED_TRAIL && files.items[i].doomed) {
@@ -221,6 +231,7 @@ static ramet_status remove_kind(const rt_roots *roots, rt_stored_kind kind, rt_f
         }
         if (count == 0) break;
         status = rt_progress("delete", next, total, err);
+        if (status == RAMET_OK) status = rt_gate_check(roots->gate, err);
         if (status == RAMET_OK) status = storage->ops->remove(storage, keys, count, err);
     }
     return status;

@@ -86,8 +86,8 @@ static ramet_status carry_table(const rt_clone *job, const rt_table *table, rt_d
     rt_run_list runs = {0};
     ramet_status status = rt_draft_create(draft, table->schema, err);
     for (size_t i = 0; i < table->runs.count && status == RAMET_OK; i++) {
-        rt_run *run = job->deep ? NULL : rt_ref(table->runs.items[i]);
-        if (job->deep) status = rt_clone_run(job, table->runs.items[i], &run, err);
+        rt_run *run = NULL;
+        status = rt_clone_run(job, table->runs.items[i], &run, err);
         if (status == RAMET_OK) status = rt_run_list_add(&runs, run, err);
         draft->rows += rt_run_live(table->runs.items[i]);
     }

@@ -89,6 +89,13 @@ ramet_status rt_clone_bases(const rt_clone *job, rt_bases **out, ramet_error *er
     for (size_t i = 0; i < known->count && status == RAMET_OK; i++) {
         status = rebind(job, known->bindings[i].id, known->bindings[i].location, &bases, err);
     }
+    /* What other copies wrote lies in the source's root. */
+    for (size_t i = 0; i < job->uses.entries.count && status == RAMET_OK; i++) {
+        rt_in key = rt_in_of(rt_map_key(&job->uses, i));
+        rt_id id = rt_get_id(&key);
+        if (!rt_id_equal(id, known->own) && !rt_bases_find(known, id))
+            status = rebind(job, id, known->storage->uri, &bases, err);
+    }
     if (status == RAMET_OK) *out = rt_ref(bases);
     rt_unref(bases);
     return status;
@@ -161,16 +168,17 @@ ramet_status rt_clone_copy(rt_clone *job, ramet_error *err) {
 
 static ramet_status take_over(void *context, const rt_file_ref *file, ramet_error *err) {
     (void)err;
-    ((rt_file_ref *)file)->base = *(const rt_id *)context;
+    const rt_clone *job = context;
+    if (job->deep || !rt_bases_find(job->state->bases, file->base))
+        ((rt_file_ref *)file)->base = (job->deep ? job->dest : job->source)->bases->own;
     return RAMET_OK;
 }
 
 ramet_status rt_clone_run(const rt_clone *job, const rt_run *run, rt_run **out, ramet_error *err) {
     rt_segment *segment = NULL;
-    rt_id own = job->dest->bases->own;
     ramet_status status = run->segment ? rt_segment_new(run->segment, &segment, err) : RAMET_OK;
     /* The copy is not shared yet, so its references may change in place. */
-    if (segment) status = rt_segment_each_file(segment, take_over, &own, err);
+    if (segment) status = rt_segment_each_file(segment, take_over, (void *)job, err);
     rt_run copy = {.segment = segment,
                    .logged = run->logged,
                    .rows = run->rows,

@@ -30,7 +30,7 @@ ramet_status rt_clone_bases(const rt_clone *job, rt_bases **out, ramet_error *er
 ramet_status rt_clone_copy(rt_clone *job, ramet_error *err);
 /* Removes what that may have made. */
 ramet_status rt_clone_remove_copies(const rt_clone *job, ramet_error *err);
-/* A run as the deep clone has it: with its files in the clone's own folders. */
+/* A run as the clone has it: with its files under the id of the store whose root holds them. */
 ramet_status rt_clone_run(const rt_clone *job, const rt_run *run, rt_run **out, ramet_error *err);
 
 typedef struct {

@@ -5,6 +5,7 @@
 
 #include "base/env.h"
 #include "log/read.h"
+#include "log/refs.h"
 #include "maintain/verify/job.h"
 #include "state/checkpoint.h"
 #include "state/operation.h"
@@ -196,13 +197,15 @@ static ramet_status visit_held(rt_verify *job, rt_point point, rt_state_fn visit
 /* In the order of their points, so that each load goes on from the one before. */
 static ramet_status visit_all_held(rt_verify *job, const rt_refs *refs, rt_state_fn visit,
                                    ramet_error *err) {
-    rt_point *points =
-        rt_malloc_array(refs->tag_count + refs->pin_count + refs->kept_count, sizeof *points);
+    rt_labels tracks = rt_refs_labels(refs, RT_LABEL_TRACK);
+    rt_point *points = rt_malloc_array(
+        refs->tag_count + refs->pin_count + refs->kept_count + tracks.count, sizeof *points);
     if (!points) return rt_no_memory(err);
     size_t count = 0;
     for (size_t i = 0; i < refs->tag_count; i++) points[count++] = refs->tags[i]->point;
     for (size_t i = 0; i < refs->pin_count; i++) points[count++] = refs->pins[i]->point;
     for (size_t i = 0; i < refs->kept_count; i++) points[count++] = refs->kept[i];
+    for (size_t i = 0; i < tracks.count; i++) points[count++] = tracks.items[i]->point;
     qsort(points, count, sizeof *points, rt_point_compare);
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < count && status == RAMET_OK; i++)
