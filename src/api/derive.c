@@ -43,7 +43,7 @@ typedef struct {
     rt_columns inputs;
     rt_declaration declaration;
     const rt_column_def *column; /* Once it is declared. */
-    rt_pick_list todo;
+    rt_pick_list pending;
     size_t done;
     int64_t due_us;
     waiting results;
@@ -142,7 +142,7 @@ static ramet_status keep_result(deriving *job, const rt_column *result, ramet_er
         if (!rt_column_valid(stored, row)) continue;
         uint32_t part = (uint32_t)results->values->runs.count - 1;
         results->places.items[results->places.count++] = (rt_pick){part, row};
-        results->rows.items[results->rows.count++] = job->todo.items[job->done + row];
+        results->rows.items[results->rows.count++] = job->pending.items[job->done + row];
     }
     if (status == RAMET_OK)
         results->bytes += rt_column_bytes(stored) + 4 * sizeof(rt_pick) * stored->length;
@@ -199,11 +199,11 @@ static ramet_status compute_batch(deriving *job, rt_computer *computer, ramet_er
 }
 
 static bool is_finished(const deriving *job) {
-    return job->done == job->todo.count || (job->given.declare_only && job->column);
+    return job->done == job->pending.count || (job->given.declare_only && job->column);
 }
 
 static ramet_status compute_cells(deriving *job, ramet_error *err) {
-    const rt_rows rows = {job->state->bases, job->table, job->todo.items, job->todo.count};
+    const rt_rows rows = {job->state->bases, job->table, job->pending.items, job->pending.count};
     uint64_t room = job->handle->store->branch->repo->memory_bytes / 4;
     rt_computer computer;
     job->due_us = rt_env.steady_us() + job->given.commit_interval_us;
@@ -249,7 +249,8 @@ static ramet_status list_cells(deriving *job, ramet_error *err) {
     rt_pick_list chosen = {0};
     ramet_status status = rt_declaration_check(&job->declaration, job->table, err);
     if (status == RAMET_OK && selects) {
-        status = rt_table_select(bases, job->table, &filter, replaces ? &job->todo : &chosen, err);
+        status =
+            rt_table_select(bases, job->table, &filter, replaces ? &job->pending : &chosen, err);
     }
     if (status != RAMET_OK || replaces) {
         rt_free(chosen.items);
@@ -258,9 +259,9 @@ static ramet_status list_cells(deriving *job, ramet_error *err) {
     uint64_t count;
     status = declare(job, NULL, err);
     if (status == RAMET_OK && !given->declare_only) {
-        status = rt_table_find_nulls(bases, job->table, job->column, &job->todo, &count, err);
+        status = rt_table_find_nulls(bases, job->table, job->column, &job->pending, &count, err);
     }
-    if (selects) intersect(&job->todo, &chosen);
+    if (selects) intersect(&job->pending, &chosen);
     rt_free(chosen.items);
     return status;
 }
@@ -308,7 +309,7 @@ static ramet_status run_pass(deriving *job, const char *name, ramet_error *err) 
     rt_unref(job->declaration.result);
     rt_unref(job->declaration.derivation);
     job->column = NULL;
-    job->inputs.count = job->todo.count = job->done = 0;
+    job->inputs.count = job->pending.count = job->done = 0;
     return status;
 }
 
@@ -369,7 +370,7 @@ ramet_status ramet_table_derive(ramet_table *table, const char *name, ramet_fill
     }
     if (status == RAMET_OK) status = build_indexes(&job, err);
     if (commit) *commit = job.commit;
-    rt_free(job.todo.items);
+    rt_free(job.pending.items);
     rt_free(job.inputs.items);
     rt_unref(job.state);
     return status;
