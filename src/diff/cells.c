@@ -181,7 +181,8 @@ static ramet_status compare_held(const held_cells *held, rt_side_rows rows,
             const rt_column *right = held->batches.items[other.part]->children[0];
             bool equal = false;
             if (column->blob) {
-                status = rt_blob_rows_equal(rows.side->bases, left, row, right, other.row, &equal, err);
+                status =
+                    rt_blob_rows_equal(rows.side->bases, left, row, right, other.row, &equal, err);
                 status = rt_expired_if_gone(status, err);
             } else {
                 equal = rt_rows_equal(left, row, right, other.row);

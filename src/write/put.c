@@ -65,9 +65,9 @@ static ramet_status put_run(putting *job, ramet_error *err) {
     if (status == RAMET_OK) status = find_old_rows(job, err);
     if (status == RAMET_OK) status = check_missing(job, err);
     if (status == RAMET_OK) {
-        status = job->old ? rt_complete_run(job->plan, job->draft, job->table, job->run,
-                                                job->old, &runs, err)
-                              : rt_run_list_add(&runs, rt_ref(job->run), err);
+        status = job->old ? rt_complete_run(job->plan, job->draft, job->table, job->run, job->old,
+                                            &runs, err)
+                          : rt_run_list_add(&runs, rt_ref(job->run), err);
     }
     if (status == RAMET_OK && job->old) {
         status = rt_draft_delete(job->draft, table, job->old, job->run->rows, NULL, err);
@@ -80,7 +80,10 @@ static ramet_status put_run(putting *job, ramet_error *err) {
 
 ramet_status rt_plan_put(void *put_plan, rt_draft *draft, ramet_error *err) {
     const rt_put_plan *plan = put_plan;
-    putting job = {.plan = plan, .draft = draft, .first_row = plan->first_row, .replaced = {plan->runs, plan->run_count, plan->memory_bytes}};
+    putting job = {.plan = plan,
+                   .draft = draft,
+                   .first_row = plan->first_row,
+                   .replaced = {plan->runs, plan->run_count, plan->memory_bytes}};
     ramet_status status = rt_snapshot_get(draft->snapshot, plan->table, &job.table, err);
     for (size_t i = 0; i < plan->run_count && status == RAMET_OK; i++) {
         job.table = rt_snapshot_table(draft->snapshot, plan->table);

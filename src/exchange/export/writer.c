@@ -74,7 +74,8 @@ ramet_status ramet_file_write(struct ArrowArrayStream *rows, ramet_format format
     static const rt_output_format FORMATS[] = {RT_AS_PARQUET, RT_AS_ARROW, RT_AS_ARROW_STREAM};
     bool known = (size_t)format < RT_COUNT(FORMATS);
     const rt_writing how = {.format = FORMATS[known ? format : 0]};
-    ramet_status status = known ? RAMET_OK : rt_fail(err, RAMET_INVALID, "unknown file format");
+    ramet_status status =
+        known ? RAMET_OK : rt_fail(err, RAMET_INVALID, "unknown file format %d", (int)format);
     return write_to_callback(rows, &how, write, context, status, err);
 }
 
