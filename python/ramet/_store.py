@@ -371,7 +371,7 @@ class Store:
 
     def set_retention(self, older_than: timedelta | None) -> None:
         """Have handles that commit run `cleanup(older_than)` by themselves. None turns that off."""
-        self._handle.set_retention(microseconds("the retention", older_than))
+        self._handle.set_retention(microseconds("older_than", older_than))
 
     @property
     def retention(self) -> timedelta | None:

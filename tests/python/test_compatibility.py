@@ -179,10 +179,12 @@ def c_symbols(library, *options):
 
 
 def parameters(function):
-    """Each parameter, with its place if it can be given by position, and whether it is optional."""
+    """Each parameter, with its place if it can be given by position, and again if it is optional."""
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         where = "*" if parameter.kind >= parameter.KEYWORD_ONLY else place
-        yield f"{where}:{parameter.name}{'' if parameter.default is parameter.empty else '='}"
+        yield f"{where}:{parameter.name}"
+        if parameter.default is not parameter.empty:
+            yield f"{where}:{parameter.name}="
 
 
 def python_names():
