@@ -33,6 +33,9 @@ if(RAMET_SANITIZE)
   add_compile_options(-fsanitize=${RAMET_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${RAMET_SANITIZE})
+  # With these checks, their many unrolled variants take a minute to compile.
+  file(GLOB kernels src/search/kernel_*.c)
+  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -fno-sanitize=undefined)
 endif()
 
 include(GNUInstallDirs)

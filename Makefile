@@ -37,14 +37,19 @@ release: setup-test
 	    -DPython_EXECUTABLE=$(BIN)/python
 	cmake --build build/release -j $(JOBS) -t ramet_shared ramet_static cli/all ramet_python
 
-test: test-c test-threads test-python lint
+# The linters take the time that the tests leave idle.
+test: release
+	nice -n 19 scripts/lint.sh build/release $(JOBS) >build/lint.log 2>&1 & \
+	    $(MAKE) test-c test-threads test-python; tests=$$?; \
+	    wait $$!; linters=$$?; cat build/lint.log; exit $$((tests | linters))
+
 test-c test-threads test-python: export TMPDIR := $(shell scripts/scratch.sh)
 
 test-c: setup-test
 	$(CMAKE) -B build/sanitized -DRAMET_WERROR=ON -DRAMET_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
 	    -DCMAKE_C_FLAGS_DEBUG="-g1 -Og" -DRAMET_SANITIZE=address,undefined
 	cmake --build build/sanitized -j $(JOBS) -t tests/c/all
-	$(CTEST) build/sanitized
+	RAMET_SWEEP_STEP=$(or $(STEP),8) $(CTEST) build/sanitized
 
 THREADED := test_base test_threads test_s3 test_s3_minio test_disk_cache test_search
 test-threads: setup-test

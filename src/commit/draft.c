@@ -35,8 +35,9 @@ void rt_draft_discard(rt_draft *draft) {
 /* The capabilities that an operation's own bytes need, from whichever branch they come. */
 static uint64_t features_of(const rt_op *op, const rt_snapshot *before) {
     uint64_t features = op->schema && op->schema->derived.count ? RT_CAN_DERIVED : 0;
-    const rt_table *altered =
-        op->kind == RT_OP_ALTER ? rt_snapshot_table(before, op->schema->table_id) : NULL;
+    const rt_table *altered = op->kind == RT_OP_ALTER && op->schema
+                                  ? rt_snapshot_table(before, op->schema->table_id)
+                                  : NULL;
     if (altered && rt_schema_gains_fields(op->schema, altered->schema))
         features |= RT_CAN_GROWN_STRUCTS;
     if (op->schema && rt_schema_has_index_records(op->schema)) features |= RT_CAN_INDEX_RECORDS;

@@ -172,8 +172,14 @@ static ramet_status make_and_remove(void *uri) {
     return status;
 }
 
+static ramet_status register_one(void *scheme) {
+    ramet_storage_plugin plugin = whole_plugin();
+    return ramet_storage_register(scheme, &plugin, &test_err);
+}
+
 static void failed_allocations_leak_nothing(void **state) {
     (void)state;
+    test_sweep_allocations(register_one, "swept");
     test_sweep_allocations(make_and_remove, "memory://sweep");
     assert_int_equal(bytes_at("memory://sweep"), 0);
 }

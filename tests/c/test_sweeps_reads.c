@@ -144,9 +144,10 @@ static bool mentions(const char *text, const char *name, size_t len) {
 static void no_public_function_is_left_out(void **state) {
     (void)state;
     static const char *const SWEPT[] = {
-        "tests/c/test_sweeps_reads.c", "tests/c/test_sweeps_writes.c",
+        "tests/c/test_sweeps_reads.c",  "tests/c/test_sweeps_writes.c",
         "tests/c/test_sweeps_upkeep.c", "tests/c/test_sweeps_exchange.c",
-        "tests/c/support/sample_reads.c"};
+        "tests/c/test_sweeps_fields.c", "tests/c/test_sweeps_sharing.c",
+        "tests/c/test_plugin.c",        "tests/c/support/sample_reads.c"};
     rt_buf header = {0};
     rt_buf sources = {0};
     append_file("include/ramet.h", &header);

@@ -42,19 +42,29 @@ static ramet_status write_and_maintain(sample_session *session) {
     return status;
 }
 
-static ramet_status stage_and_commit(sample_session *session) {
+static ramet_status sync_structs(sample_session *session) {
+    return ramet_table_sync_rows(session->table, session->value.as.list.items, 2, NULL, NULL, NULL,
+                                 &test_err);
+}
+
+/* As results that were derived from `seen`, if that is given. */
+static ramet_status stage_for(sample_session *session, ramet_table *seen) {
     ramet_value ticket = {.kind = RAMET_VALUE_BINARY};
     void *bytes = NULL;
     ramet_status status =
         ramet_table_stage(session->table, &session->rows, &bytes, &ticket.as.bytes.len, &test_err);
     ticket.as.bytes.data = bytes;
     if (status == RAMET_OK) {
-        status = ramet_table_commit_staged(session->table, RAMET_UPSERT, &ticket, 1, NULL, NULL,
-                                           &test_err);
+        status = seen ? ramet_table_commit_derived(session->table, "y", seen, &ticket, 1, NULL,
+                                                   NULL, &test_err)
+                      : ramet_table_commit_staged(session->table, RAMET_UPSERT, &ticket, 1, NULL,
+                                                  NULL, &test_err);
     }
     ramet_free(bytes);
     return status;
 }
+
+static ramet_status stage_and_commit(sample_session *session) { return stage_for(session, NULL); }
 
 static void prepare_settings(sample_session *session) {
     session->value = sample_value(session, "{\"v\": \"updated\"}");
@@ -92,6 +102,7 @@ static void rows(void **state) {
                                {"write a stream", write_stream, prepare_rows},
                                {"insert new rows", insert_new, prepare_rows},
                                {"sync", sync_rows, prepare_rows},
+                               {"sync structs", sync_structs, prepare_rows},
                                {"write and maintain", write_and_maintain, prepare_rows},
                                {"stage and commit", stage_and_commit, prepare_rows},
                                {"update", update, prepare_settings},
@@ -210,9 +221,25 @@ static ramet_status merge(sample_session *session) {
     return ramet_store_merge_with(session->store, "edited", NULL, NULL, NULL, NULL, &test_err);
 }
 
+static void prepare_results(sample_session *session) {
+    prepare_derived(session);
+    session->value = sample_value(session, "[{\"id\": 1, \"y\": 5}]");
+    session->schema = test_schema("+s(id=l! y=i)");
+    session->rows = test_stream_of(&session->schema, session->value.as.list.items, 1, 1);
+}
+
+static ramet_status commit_results(sample_session *session) {
+    ramet_table *seen = NULL;
+    ramet_status status = ramet_table_freeze(session->table, &seen, NULL, &test_err);
+    if (status == RAMET_OK) status = stage_for(session, seen);
+    ramet_table_close(seen);
+    return status;
+}
+
 static void derived_columns(void **state) {
     (void)state;
     sweep((sample_operation[]){{"derive", derive, prepare_derived},
+                               {"commit results", commit_results, prepare_results},
                                {"a new version", new_version, prepare_derived},
                                {"update inputs", update_inputs, prepare_derived},
                                {"merge derived cells", merge, prepare_merge},

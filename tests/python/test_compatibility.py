@@ -179,7 +179,7 @@ def c_symbols(library, *options):
 
 
 def parameters(function):
-    """Each parameter, with its place if it can be given by position, and again if it is optional."""
+    """Each parameter, with its place if it can be given by position; an optional one twice."""
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         where = "*" if parameter.kind >= parameter.KEYWORD_ONLY else place
         yield f"{where}:{parameter.name}"

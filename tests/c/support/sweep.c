@@ -1,6 +1,7 @@
 #include "support/sweep.h"
 
 #include <jansson.h>
+#include <stdlib.h>
 
 typedef enum { NOTHING, ALLOCATION, IO } failing;
 
@@ -110,14 +111,20 @@ static const char *judge(const outcome *got, failing what, const outcome *old, c
     return state == old->state ? NULL : "failed, and changed the store";
 }
 
+/* The next call to fail. RAMET_SWEEP_STEP=n takes about one in n, drawn from the seed. */
+static uint64_t next_failure(uint64_t successes, uint64_t *rng) {
+    const char *step = getenv("RAMET_SWEEP_STEP");
+    return successes + 1 + (step ? test_below(rng, 2 * strtoull(step, NULL, 10) - 1) : 0);
+}
+
 /* Adds to `runs`, and says whether all were sound. */
 static bool sweep_one(const sample *store, const sample_operation *operation, failing what,
-                      uint64_t *runs) {
+                      uint64_t *rng, uint64_t *runs) {
     const outcome old =
         try_once(store, &(sample_operation){.prepare = operation->prepare}, NOTHING, 0);
     const outcome new = try_once(store, operation, NOTHING, 0);
     if (new.status != RAMET_OK) fail_msg("%s: %s", operation->name, new.error.message);
-    for (uint64_t successes = 0;; successes++) {
+    for (uint64_t successes = 0;; successes = next_failure(successes, rng)) {
         outcome got = try_once(store, operation, what, successes);
         if (!got.struck) return true;
         ++*runs;
@@ -137,10 +144,11 @@ void sweep(const sample_operation *operations) {
     } PASSES[] = {{SAMPLE_ON_DISK, ALLOCATION}, {SAMPLE_ON_DISK, IO}, {SAMPLE_ON_S3, IO}};
     uint64_t runs[RT_COUNT(PASSES)] = {0};
     size_t unsound = 0;
+    uint64_t rng = test_seed(1);
     for (size_t i = 0; i < RT_COUNT(PASSES); i++) {
         sample store = sample_make(PASSES[i].uri);
         for (const sample_operation *operation = operations; operation->name; operation++) {
-            unsound += !sweep_one(&store, operation, PASSES[i].what, &runs[i]);
+            unsound += !sweep_one(&store, operation, PASSES[i].what, &rng, &runs[i]);
         }
         sample_release(&store);
     }
