@@ -86,11 +86,13 @@ static rt_bytes key_of(const seeking *job, size_t at) {
 
 /* Adds an item that needs those bytes. False if memory ran out. */
 static bool add_to_groups(seeking *job, size_t item, uint64_t start, uint64_t end) {
-    group *last = job->groups.count ? &job->groups.items[job->groups.count - 1] : NULL;
-    bool joins = last && last->first + last->count == item && start >= last->start &&
+    const group own = {item, 1, start, end};
+    if (job->groups.count == 0) return rt_vec_push(&job->groups, own);
+    group *last = &job->groups.items[job->groups.count - 1];
+    bool joins = last->first + last->count == item && start >= last->start &&
                  (start < last->end || (job->remote && start - last->end <= JOINED_GAP_BYTES &&
                                         end - last->start <= JOINED_BYTES));
-    if (!joins) return rt_vec_push(&job->groups, (group){item, 1, start, end});
+    if (!joins) return rt_vec_push(&job->groups, own);
     last->count++;
     last->end = RT_MAX(last->end, end);
     return true;

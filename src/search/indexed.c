@@ -163,7 +163,7 @@ ramet_status rt_indexed_rank(const rt_vector_search *search, double recall, rame
         status =
             self.files && self.measured && self.uses ? rank(&self, recall, err) : rt_no_memory(err);
     }
-    for (size_t i = 0; i < self.file_count; i++) {
+    for (size_t i = 0; self.files && i < self.file_count; i++) {
         rt_ivf_close(&self.files[i].file);
         rt_free(self.files[i].passing);
     }

@@ -1,7 +1,9 @@
 """Fixtures that give each test a fresh store, on every back end."""
 
 import contextlib
+import functools
 import os
+import re
 import shutil
 import uuid
 from dataclasses import dataclass, field
@@ -48,9 +50,16 @@ def disk_back_end(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def s3_server():
-    with start_server(tls=True) as server:
-        yield server
+def s3_servers():
+    with contextlib.ExitStack() as servers:
+        yield functools.cache(lambda tls: servers.enter_context(start_server(tls)))
+
+
+@pytest.fixture(scope="module")
+def s3_server(request, s3_servers):
+    """TLS costs a third more, so the tests that are not about S3 use it only with RAMET_TLS=1."""
+    about_s3 = re.search("s3|storage|credentials|resources|processes|replaced", request.path.name)
+    return s3_servers(bool(about_s3 or os.environ.get("RAMET_TLS")))
 
 
 @pytest.fixture
