@@ -83,7 +83,9 @@ ramet_status rt_plan_put(void *put_plan, rt_draft *draft, ramet_error *err) {
     putting job = {.plan = plan,
                    .draft = draft,
                    .first_row = plan->first_row,
-                   .replaced = {plan->runs, plan->run_count, plan->memory_bytes}};
+                   .replaced = {.runs = plan->runs,
+                                .run_count = plan->run_count,
+                                .memory_bytes = plan->memory_bytes}};
     ramet_status status = rt_snapshot_get(draft->snapshot, plan->table, &job.table, err);
     for (size_t i = 0; i < plan->run_count && status == RAMET_OK; i++) {
         job.table = rt_snapshot_table(draft->snapshot, plan->table);

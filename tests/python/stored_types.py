@@ -41,7 +41,8 @@ def leaves():
     for kind in (pa.string(), pa.large_string(), pa.string_view()):
         yield column(TEXT, kind)
         yield pa.DictionaryArray.from_arrays(column([0, 1], pa.uint32()), pa.array(TEXT, kind))
-        yield pa.ExtensionArray.from_storage(pa.json_(kind), column(['{"a":1}', "[]"], kind))
+        if hasattr(pa, "json_"):  # From pyarrow 19 on.
+            yield pa.ExtensionArray.from_storage(pa.json_(kind), column(['{"a":1}', "[]"], kind))
     for kind in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(16)):
         yield column(BYTES, kind)
     yield column([uuid.UUID(int=1).bytes, uuid.UUID(int=2**127).bytes], pa.uuid())

@@ -106,10 +106,11 @@ def test_managed_blobs_are_imported(tmp_path, io_delta, shape, adopt):
 
 @pytest.fixture
 def other_file_system(tmp_path):
-    memory = Path("/dev/shm")
-    if not os.access(memory, os.W_OK) or memory.stat().st_dev == tmp_path.stat().st_dev:
-        pytest.skip("there is no second file system at /dev/shm")
-    with tempfile.TemporaryDirectory(dir=memory) as folder:
+    places = (Path(place) for place in ("/dev/shm", "/var/tmp") if os.access(place, os.W_OK))
+    other = next((p for p in places if p.stat().st_dev != tmp_path.stat().st_dev), None)
+    if not other:
+        pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir=other) as folder:
         yield Path(folder)
 
 

@@ -166,8 +166,9 @@ static void choose_leaders(scorer *self) {
         fewest = count;
         rarest = r;
     }
-    for (size_t i = 0; rarest != SIZE_MAX && i < scoring->part_count; i++)
-        self->readers[i].leads = i / scoring->column_count == rarest;
+    for (size_t i = 0; rarest != SIZE_MAX && i < scoring->part_count; i++) {
+        self->readers[i].leads = i - rarest * scoring->column_count < scoring->column_count;
+    }
 }
 
 /* ---- Scoring it ---- */
