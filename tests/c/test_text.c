@@ -23,7 +23,8 @@ static void test_the_prefix_ends_where_decoding_does(void **state) {
     for (size_t i = 0; i < RT_COUNT(STARTS); i++) {
         size_t start = STARTS[i];
         memset(text, 'a', sizeof text);
-        memcpy(text, "\xc3\xa9", 2);
+        text[0] = 0xc3;
+        text[1] = 0xa9;
         for (unsigned bytes = 0; bytes<1 << 16; bytes += start> 2 ? 7 : 1) {
             for (size_t j = 0; j < 4; j++) text[start + j] = EDGES[bytes >> 4 * j & 15];
             rt_bytes sample = {text, start + 3 + bytes % 3};
