@@ -12,7 +12,8 @@ from . import _plain
 
 def to_frame(table: pa.Table, options: dict[str, Any]) -> pd.DataFrame:
     """Convert a table. `options` go to `pyarrow.Table.to_pandas`."""
-    table, exact = _plain.table(table), {}
+    rule = _plain.without_views if options.get("types_mapper") else _categorical
+    table, exact = _plain.table(table, rule), {}
     for index, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
         if pa.types.is_integer(column.type) and column.null_count:
             values, nulls = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
@@ -25,6 +26,13 @@ def to_frame(table: pa.Table, options: dict[str, Any]) -> pd.DataFrame:
         if name in frame.columns and frame[name].dtype == "float64":
             frame[name] = values
     return frame
+
+
+def _categorical(kind: pa.DataType) -> pa.DataType:
+    """Older pyarrow makes no categories of unsigned indices."""
+    if pa.types.is_dictionary(kind) and pa.types.is_unsigned_integer(kind.index_type):
+        return pa.dictionary(pa.int64(), kind.value_type, kind.ordered)
+    return _plain.without_views(kind)
 
 
 def _needs_objects(column: pa.ChunkedArray) -> bool:

@@ -52,7 +52,7 @@ def die_once(marker):
     """Kills the worker that first gets here."""
     try:
         marker.touch(exist_ok=False)
-    except FileExistsError:
+    except (FileExistsError, FileNotFoundError):  # Workers outlive its test.
         return
     os.kill(os.getpid(), signal.SIGKILL)
 
