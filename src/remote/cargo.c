@@ -244,7 +244,8 @@ static ramet_status stream(rt_cargo *cargo, const item *file, const char *key, r
         if (status != RAMET_OK) break;
         sound = check_chunk(&check, at, (rt_bytes){chunk.data, len});
         status = sink->ops->write(sink, chunk.data, len, err);
-        if (status == RAMET_OK) status = rt_progress("bytes", cargo->bytes += len, 0, err);
+        uint64_t moved = atomic_fetch_add(&cargo->bytes, len) + len;
+        if (status == RAMET_OK) status = rt_progress("bytes", moved, 0, err);
     }
     if (status == RAMET_OK && (!sound || check.next != check.end)) {
         status =
