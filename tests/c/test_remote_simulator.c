@@ -87,7 +87,8 @@ static sim_fault choose_fault(void *context, sim_op op, const char *path) {
 
 static void note_failure(const actor *self, const char *what, const char *why) {
     if (!run.failure[0])
-        (void)snprintf(run.failure, sizeof run.failure, "%s, %s: %s", self->uri, what, why);
+        (void)snprintf(run.failure, sizeof run.failure, "%.100s, %.100s: %.400s", self->uri, what,
+                       why);
     run.actions_left = 0;
 }
 

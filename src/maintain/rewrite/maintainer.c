@@ -170,28 +170,26 @@ static void run_rounds(rt_maintainer *self, bool own_thread) {
     rt_lock_drop(&self->lock);
 }
 
+/* Never join it with the lock held: its exit may wait for a fork(), which waits for the lock. */
 static void *run_thread(void *context) {
     run_rounds(context, true);
     return NULL;
 }
 
-/* Called with the lock held, and no round running: the thread has nothing left to do but return. */
-static void reap_thread(rt_maintainer *self) {
-    if (self->joinable) pthread_join(self->thread, NULL);
-    self->joinable = false;
-}
-
 static void request_round(rt_maintainer *self) {
     bool run_here = false;
     rt_lock_take(&self->lock);
+    pthread_t ended = self->thread;
+    bool reaps = false;
     self->wanted = self->wanted || !self->paused;
     if (self->wanted && !self->running) {
-        reap_thread(self);
+        reaps = self->joinable;
         self->running = true;
         self->joinable = rt_thread_start(&self->thread, run_thread, self);
         run_here = !self->joinable;
     }
     rt_lock_drop(&self->lock);
+    if (reaps) pthread_join(ended, NULL);
     if (run_here) run_rounds(self, false);
 }
 
@@ -261,8 +259,11 @@ void rt_maintainer_pause(rt_maintainer *maintainer) {
     rt_lock_take(&maintainer->lock);
     maintainer->paused++;
     while (maintainer->running) rt_lock_wait(&maintainer->lock);
-    reap_thread(maintainer);
+    pthread_t ended = maintainer->thread;
+    bool reaps = maintainer->joinable;
+    maintainer->joinable = false;
     rt_lock_drop(&maintainer->lock);
+    if (reaps) pthread_join(ended, NULL);
 }
 
 void rt_maintainer_resume(rt_maintainer *maintainer) { maintainer->paused--; }
