@@ -78,7 +78,7 @@ typedef struct {
 
 /* The files under `folder` whose paths hold `part`. */
 static tally measure(const char *uri, const char *folder, const char *part) {
-    char prefix[64];
+    char prefix[256];
     (void)snprintf(prefix, sizeof prefix, "%s/%s", uri, folder);
     tally found = {0};
     const char *path;
