@@ -67,7 +67,8 @@ def _cut(scan: Any, rows: int) -> Iterator[pa.RecordBatch]:
     for batch in scan:
         for first in range(0, len(batch), rows):
             # A slice would be sent with the whole batch, for some types.
-            yield pa.concat_batches([batch.slice(first, rows)])
+            columns = [pa.concat_arrays([column]) for column in batch.slice(first, rows).columns]
+            yield pa.RecordBatch.from_arrays(columns, schema=batch.schema)
 
 
 class _Driver:

@@ -38,7 +38,7 @@ def test_every_commit_of_eight_processes_is_there_exactly_once(open_s3, s3_serve
     seed = int(os.environ.get("RAMET_TEST_SEED", "1"))
     print(f"RAMET_TEST_SEED={seed}")
     open_s3().create_table("t", SCHEMA, blobs=["v"])
-    faults = Faults(**dict.fromkeys(KINDS, 0.02) | {"error_in_200": 0.4})
+    faults = Faults(**dict.fromkeys(KINDS, 0.02) | {"error_in_200": 0.4, "conflict": 0.15})
     with (
         Proxy(s3_server, faults, seed=seed) as proxy,
         multiprocessing.get_context("spawn").Pool(WRITERS) as pool,
