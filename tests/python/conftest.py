@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import shutil
+import signal
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,11 @@ class BackEnd:
     def skip_unless_shared(self):
         if self.root.startswith(("memory:", "obstore:")):
             pytest.skip("no other process reaches this back end")
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
