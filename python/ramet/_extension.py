@@ -6,6 +6,7 @@ import argparse
 import signal
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from . import _errors
 from ._store import Store, open
@@ -39,6 +40,17 @@ def store_parser(name: str) -> argparse.ArgumentParser:
     return parser
 
 
+def open_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Give the keywords of `ramet.open` that say how to reach storage."""
+    return {
+        "storage_options": dict(item.partition("=")[::2] for item in arguments.storage_option),
+        "disk_cache": arguments.disk_cache,
+        "disk_cache_bytes": arguments.disk_cache_bytes,
+        "allow_external": arguments.allow_external,
+        "lock_timeout": arguments.lock_timeout,
+    }
+
+
 def open_store(arguments: argparse.Namespace, *, read_only: bool) -> Store:
     """Open the store that the arguments name. It must exist."""
     return open(
@@ -47,11 +59,7 @@ def open_store(arguments: argparse.Namespace, *, read_only: bool) -> Store:
         at=arguments.at,
         create=False,
         read_only=read_only,
-        storage_options=dict(item.partition("=")[::2] for item in arguments.storage_option),
-        disk_cache=arguments.disk_cache,
-        disk_cache_bytes=arguments.disk_cache_bytes,
-        allow_external=arguments.allow_external,
-        lock_timeout=arguments.lock_timeout,
+        **open_options(arguments),
     )
 
 
