@@ -95,6 +95,8 @@ def _serve() -> None:
             access_log=False,
             server_header=False,
             ws="none",
+            # lance-context's client keeps an idle connection for 90 s, and never retries.
+            timeout_keep_alive=120,
             # A paused video holds its request open for ever. Records wait for what they accepted.
             timeout_graceful_shutdown=None if arguments.records else 2,
         )
