@@ -547,7 +547,8 @@ RAMET_API ramet_status ramet_table_schema(ramet_table *table, struct ArrowSchema
                                           ramet_error *err);
 /* {name, format, rows, deleted_rows, log_rows, segments, bytes, key: [name...], blobs: [name...],
  *  columns: [{name, type, nullable, blob}], indexes: [{column, kind}], files: [path...],
- *  derived: [{column, inputs: [name...], version, left}]} */
+ *  derived: [{column, inputs: [name...], version, left}], ids: {table, columns: [id...]}}
+ * An id is text that stays the same through renames, forks and merges. */
 RAMET_API ramet_status ramet_table_info(ramet_table *table, char **report, ramet_error *err);
 
 /* Schema changes touch metadata only. `default_value` and `blob` may be NULL. A column that is not

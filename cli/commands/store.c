@@ -50,6 +50,7 @@ ramet_status cli_info(cli_call *call, ramet_error *err) {
     status = cli_report_parse(text, &report, err);
     if (status != RAMET_OK) return status;
     json_object_del(report, "files");
+    json_object_del(report, "ids");
     if (!of_table) summarise_tables(report);
     cli_print_parsed(call, report);
     return RAMET_OK;

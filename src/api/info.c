@@ -1,4 +1,6 @@
 /* Reports on stores and tables. */
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "api/handles.h"
@@ -48,6 +50,23 @@ static void put_columns(rt_buf *json, const rt_schema *schema) {
     rt_json_close(json, ']');
     json->failed = json->failed || type.failed;
     rt_buf_release(&type);
+}
+
+static void put_id(rt_buf *json, const char *member, uint64_t id) {
+    char text[17];
+    snprintf(text, sizeof text, "%016" PRIx64, id);
+    rt_json_string(json, member, text);
+}
+
+static void put_ids(rt_buf *json, const rt_schema *schema) {
+    rt_json_open(json, "ids", '{');
+    put_id(json, "table", schema->table_id);
+    rt_json_open(json, "columns", '[');
+    for (size_t i = 0; i < schema->count; i++) {
+        if (!schema->columns[i].hidden) put_id(json, NULL, schema->columns[i].id);
+    }
+    rt_json_close(json, ']');
+    rt_json_close(json, '}');
 }
 
 static void put_indexes(rt_buf *json, const rt_schema *schema) {
@@ -157,6 +176,7 @@ static void put_table(rt_buf *json, const char *member, const rt_bases *bases,
     put_key(json, schema);
     put_blobs(json, schema);
     put_columns(json, schema);
+    put_ids(json, schema);
     put_indexes(json, schema);
     put_derived(json, bases, table);
     rt_json_uint(json, "bytes", put_files(json, bases, table) + totals.log_bytes);
