@@ -11,7 +11,17 @@ from harness import Result
 HEADER = (
     "| Work | Ramet | Against | Theirs | Ratio | Target |\n| --- | ---: | --- | ---: | ---: | --- |"
 )
-PEERS = ("pylance", "lance-context", "pyarrow", "deltalake", "numpy", "tantivy")
+PEERS = (
+    "pylance",
+    "lance-context",
+    "pyarrow",
+    "deltalake",
+    "numpy",
+    "tantivy",
+    "vortex-data",
+    "duckdb",
+    "polars",
+)
 UNITS = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "B": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],
@@ -62,7 +72,9 @@ def draw(results: list[Result], path: Path) -> None:
     shown = [
         r
         for r in results
-        if r.at_least and r.unit == "s" and re.match("(?i)lance|sqlite|pyarrow|numpy", r.against)
+        if r.at_least
+        and r.unit == "s"
+        and re.match("(?i)lance|sqlite|pyarrow|numpy|vortex|duckdb|polars", r.against)
     ]
     if not shown:
         return

@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[1]
 GROUPS = [
     "commits",
     "tables",
+    "tpch",
     "payloads",
     "branches",
     "search",
