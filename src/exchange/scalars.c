@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-rt_chars rt_trim(rt_chars span) {
+rt_chars rt_trim_slowly(rt_chars span) {
     while (rt_eat(&span, " ") || rt_eat(&span, "\t") || rt_eat(&span, "\u00a0")) continue;
     while (span.at < span.end) {
         if (span.end[-1] == ' ' || span.end[-1] == '\t') {

@@ -16,8 +16,14 @@ static inline rt_chars rt_value_chars(const ramet_value *value) {
     return (rt_chars){data, data + value->as.bytes.len};
 }
 
+rt_chars rt_trim_slowly(rt_chars span);
+
 /* Without the spaces, tabs and no-break spaces around it. */
-rt_chars rt_trim(rt_chars span);
+static inline rt_chars rt_trim(rt_chars span) {
+    bool bare = span.at < span.end && (int8_t)*span.at > ' ' && (int8_t)span.end[-1] > ' ';
+    return bare ? span : rt_trim_slowly(span);
+}
+
 /* Consumes `word` if it comes next. */
 static inline bool rt_eat(rt_chars *span, const char *word) {
     if (span->at == span->end || *span->at != *word) return false;

@@ -116,7 +116,7 @@ static ramet_status add_outside_columns(uniting *job, ramet_error *err) {
     ramet_status status = rt_survey_decide(&job->plan->survey, err);
     for (size_t i = 0; i < root->fields.count && status == RAMET_OK; i++) {
         const rt_evidence *column = root->fields.items[i];
-        for (uint64_t file = 0; file < column->given && status == RAMET_OK; file++)
+        for (uint64_t file = 0; file < column->tally.given && status == RAMET_OK; file++)
             status = add_column(job, &column->field, err);
     }
     return status;

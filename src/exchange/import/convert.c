@@ -40,11 +40,12 @@ static bool parse_number(rt_chars text, rt_type_id id, char mark, char *room, ra
 static bool parse_short_number(rt_chars text, rt_type_id id, ramet_value *out) {
     rt_short_number number;
     if (!rt_is_number(id) || !rt_spelled_short(text, &number)) return false;
+    out->kind = rt_is_float(id) ? RAMET_VALUE_FLOAT : RAMET_VALUE_INT;
     if (rt_is_float(id)) {
-        *out = (ramet_value){RAMET_VALUE_FLOAT, .as.real = rt_short_real(number, NULL)};
+        out->as.real = rt_short_real(number, NULL);
         return true;
     }
-    *out = (ramet_value){RAMET_VALUE_INT, .as.integer = rt_short_whole(number)};
+    out->as.integer = rt_short_whole(number);
     return number.decimals == 0;
 }
 
@@ -206,7 +207,7 @@ static bool is_spelled(const ramet_value *value) {
 static ramet_status as_text(const ramet_value *value, rt_arena *arena, ramet_value *out,
                             ramet_error *err) {
     out->kind = RAMET_VALUE_STRING;
-    if (is_spelled(value) || value->kind == RAMET_VALUE_BINARY) return RAMET_OK;
+    if (value->kind == RAMET_VALUE_BINARY) return RAMET_OK;
     rt_buf text = {0};
     rt_put_plain(&text, value, NULL);
     const char *copy = text.failed ? NULL : rt_arena_copy(arena, rt_buf_bytes(&text));
@@ -244,10 +245,17 @@ ramet_status rt_convert_cell(const ramet_value *value, const rt_type *type,
                              const rt_evidence *evidence, rt_arena *arena, ramet_value *out,
                              ramet_error *err) {
     type = rt_value_type(type);
+    out->name = value->name;
+    if (is_spelled(value)) {
+        if (!rt_is_string(type->id)) return convert_spelled(value, type, evidence, arena, out, err);
+        out->kind = RAMET_VALUE_STRING;
+        out->as.bytes.data = value->as.bytes.data;
+        out->as.bytes.len = value->as.bytes.len;
+        return RAMET_OK;
+    }
     *out = *value;
     if (value->kind == RAMET_VALUE_NULL || value->kind == RT_VALUE_PLACE) return RAMET_OK;
     if (rt_is_string(type->id)) return as_text(value, arena, out, err);
-    if (is_spelled(value)) return convert_spelled(value, type, evidence, arena, out, err);
     if (value->kind == RAMET_VALUE_NUMBERS || value->kind == RAMET_VALUE_MAP) return RAMET_OK;
     if (type->id >= RT_LIST) return convert_nested(value, type, evidence, arena, out, err);
     return value->kind >= RAMET_VALUE_LIST ? misfit(value, type, err) : RAMET_OK;

@@ -4,6 +4,10 @@
 
 #include <stdio.h>
 
+#include "base/pool.h"
+
+enum { PIECE_BYTES = 256 << 10, PIECES_A_THREAD = 8 };
+
 typedef struct {
     const char *name;
     bool named;     /* One without a name exists only if the first pass finds something in it. */
@@ -24,7 +28,14 @@ typedef struct {
     bool quotes_all; /* So quotes do not mark text. */
     bool noted_short, noted_repeat, noted_quote;
     uint64_t total_line; /* That of the last row, if it is labelled as a sum. */
+    uint64_t split_from; /* The offset in the text up to which pieces were offered. */
 } csv;
+
+typedef struct {
+    csv csv;
+    rt_reading options;
+    rt_notes notes;
+} piece;
 
 static bool is_number_or_date(rt_chars text) {
     rt_numeral number;
@@ -188,23 +199,22 @@ static ramet_status check_width(csv *c, ramet_error *err) {
     return RAMET_OK;
 }
 
-static ramet_value cell_value(const csv *c, size_t index) {
-    if (index >= c->lexer.count) return (ramet_value){0};
+/* The kind of a cell, and its text. */
+static ramet_value_kind judge_cell(const csv *c, size_t index, rt_chars *out) {
+    if (index >= c->lexer.count) return RAMET_VALUE_NULL;
     rt_chars text = rt_csv_lexer_cell(&c->lexer, index);
     bool quoted = c->lexer.cells[index].quoted;
     if (c->padded && !quoted) text = rt_trim(text);
     size_t len = rt_chars_len(text);
-    if (quoted && !c->quotes_all && !memchr(text.at, c->lexer.delimiter, len)) {
-        return rt_bytes_value(RAMET_VALUE_STRING, text.at, len);
-    }
-    if (len == 0 || (len == 2 && memcmp(text.at, "\\N", 2) == 0)) return (ramet_value){0};
+    *out = text;
+    if (quoted && !c->quotes_all && !memchr(text.at, c->lexer.delimiter, len))
+        return RAMET_VALUE_STRING;
+    if (len == 0 || (len == 2 && memcmp(text.at, "\\N", 2) == 0)) return RAMET_VALUE_NULL;
     /* ="007" is how exports keep a spreadsheet from dropping zeros. */
-    if (len >= 3 && rt_eat(&text, "=\"")) {
-        if (memchr(text.at, '"', len - 2) == text.end - 1)
-            return rt_bytes_value(RAMET_VALUE_STRING, text.at, len - 3);
-        text.at -= 2;
-    }
-    return rt_bytes_value(RT_VALUE_CELL, text.at, len);
+    if (len < 3 || !rt_eat(&text, "=\"") || memchr(text.at, '"', len - 2) != text.end - 1)
+        return RT_VALUE_CELL;
+    *out = (rt_chars){text.at, text.end - 1};
+    return RAMET_VALUE_STRING;
 }
 
 static ramet_status csv_next(rt_row_reader *reader, rt_arena *arena, ramet_value *row,
@@ -227,7 +237,10 @@ static ramet_status csv_next(rt_row_reader *reader, rt_arena *arena, ramet_value
     if (!cells) return rt_no_memory(err);
     size_t count = 0;
     for (size_t i = 0; i < c->count; i++) {
-        cells[count] = cell_value(c, i);
+        rt_chars text = {0};
+        cells[count].kind = judge_cell(c, i, &text);
+        cells[count].as.bytes.data = text.at;
+        cells[count].as.bytes.len = rt_chars_len(text);
         cells[count].name = c->columns[i].name;
         count += c->columns[i].named || !c->options->notes || cells[count].kind != RAMET_VALUE_NULL;
     }
@@ -239,6 +252,66 @@ static void destroy(void *object) {
     csv *c = object;
     rt_csv_lexer_close(&c->lexer);
     rt_arena_release(&c->names);
+}
+
+static ramet_status piece_next(rt_row_reader *reader, rt_arena *arena, ramet_value *row,
+                               ramet_error *err) {
+    const piece *p = (piece *)reader;
+    ramet_status status = csv_next(reader, arena, row, err);
+    reader->unusual = p->notes.count > 0 || p->notes.texts.failed || !p->csv.lexer.has_ending;
+    return status;
+}
+
+static void destroy_piece(void *object) {
+    destroy(object);
+    rt_buf_release(&((piece *)object)->notes.texts);
+}
+
+/* NULL if memory ran out. */
+static piece *new_piece(const csv *c, const char *start, const char *end) {
+    piece *p = rt_object_new(sizeof *p, destroy_piece);
+    if (!p) return NULL;
+    size_t skipped = sizeof(rt_object);
+    memcpy((char *)&p->csv + skipped, (const char *)c + skipped, sizeof *c - skipped);
+    p->options = *c->options;
+    p->options.notes = c->options->notes ? &p->notes : NULL;
+    p->csv.base.next = piece_next;
+    p->csv.options = &p->options;
+    p->csv.names = (rt_arena){0};
+    p->csv.lexer = (rt_csv_lexer){.input = rt_text_of(start, (size_t)(end - start)),
+                                  .delimiter = c->lexer.delimiter,
+                                  .quote = c->lexer.quote,
+                                  .escape = c->lexer.escape,
+                                  .fold_crlf = c->lexer.fold_crlf};
+    return p;
+}
+
+/* A piece that was cut within a record fails at its open quote, or its last line has no ending.
+ * Text is offered once only, so a refusal at most doubles its work. */
+static size_t csv_split(rt_row_reader *reader, rt_row_reader *pieces[RT_MAX_PIECES]) {
+    csv *c = (csv *)reader;
+    const rt_text *input = &c->lexer.input;
+    if (rt_text_offset(input) < c->split_from || !c->header_checked || c->pending || c->total_line)
+        return 0;
+    c->split_from = input->offset;
+    size_t count = 0;
+    for (const char *at = input->at; count < RT_MAX_PIECES;) {
+        size_t bytes = RT_MIN(PIECE_BYTES, (size_t)(input->end - at) / 8 * 7);
+        const char *end =
+            bytes < PIECE_BYTES / 8 ? NULL : rt_csv_lexer_guess_end(&c->lexer, at, bytes);
+        piece *p = end ? new_piece(c, at, end) : NULL;
+        if (!p) break;
+        pieces[count++] = &p->csv.base;
+        at = end;
+    }
+    return count;
+}
+
+static void csv_join(rt_row_reader *reader, const rt_row_reader *done) {
+    rt_csv_lexer *lexer = &((csv *)reader)->lexer;
+    const rt_csv_lexer *theirs = &((const csv *)done)->lexer;
+    lexer->input.at = theirs->input.end;
+    lexer->lines += theirs->lines;
 }
 
 ramet_status rt_csv_open(const rt_input *source, const rt_reading *options, rt_row_reader **out,
@@ -254,6 +327,12 @@ ramet_status rt_csv_open(const rt_input *source, const rt_reading *options, rt_r
     c->base.semicolons = layout.delimiter == ';';
     c->options = options;
     status = rt_csv_lexer_open(&c->lexer, source, options, layout.delimiter, err);
+    size_t threads = rt_pool_size(RT_POOL_CPU);
+    if (threads > 1) {
+        c->base.split = csv_split;
+        c->base.join = csv_join;
+        c->lexer.input.window = RT_MIN(threads * PIECES_A_THREAD, RT_MAX_PIECES) * PIECE_BYTES;
+    }
     if (status == RAMET_OK) {
         rt_csv_lexer_skip_lines(&c->lexer, layout.skipped_lines);
         status = read_header(c, err);

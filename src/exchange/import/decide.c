@@ -109,7 +109,7 @@ static const char *obstacle(const rt_survey *survey, const rt_evidence *column, 
 static void note_text(rt_survey *survey, const rt_evidence *column, const char *why) {
     if (!(column->seen & RT_SEEN_TEXT)) {
         rt_note(survey->notes, "column \"%s\" is kept as text, because %s", column->name, why);
-    } else if (column->text_count > 0 && column->typed_count >= column->text_count) {
+    } else if (column->tally.texts > 0 && column->tally.typed >= column->tally.texts) {
         rt_note(survey->notes, "column \"%s\" is kept as text, because of \"%s\" (%s)",
                 column->name, column->first_text.text, place(survey, &column->first_text));
     }
@@ -121,7 +121,7 @@ static void note_doubts(rt_survey *survey, const rt_evidence *column) {
     /* Prices all have as many decimals, and programs write no zero at the end. */
     bool uneven = column->decimals & (column->decimals - 1);
     if (column->padded.text &&
-        (uneven || column->typed_count == 1 || strcasestr(column->name, "ver"))) {
+        (uneven || column->tally.typed == 1 || strcasestr(column->name, "ver"))) {
         rt_note(survey->notes,
                 "column \"%s\" is read as numbers, so \"%s\" loses its last zero; --schema "
                 "'%s:string' keeps it as text",
@@ -250,8 +250,8 @@ static ramet_status grow_declared(rt_evidence *column, ramet_status status, rame
 static bool outgrows(const rt_evidence *column, const rt_type *type) {
     if (!rt_is_integer(type->id) || type->width == 8) return false;
     int64_t limit = (int64_t)1 << (8 * type->width - rt_is_signed(type->id));
-    return (column->fractional >> column->marks.chosen & 1) || column->most >= limit ||
-           column->least < (rt_is_signed(type->id) ? -limit : 0);
+    return (column->fractional >> column->marks.chosen & 1) || column->tally.most >= limit ||
+           column->tally.least < (rt_is_signed(type->id) ? -limit : 0);
 }
 
 static void note_stored(rt_survey *survey, const rt_evidence *column, const rt_type *type) {

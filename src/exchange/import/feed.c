@@ -1,5 +1,7 @@
 #include "exchange/import/feed.h"
 
+#include "base/pool.h"
+
 ramet_status rt_add_outside(const rt_import_plan *plan, const rt_input *input, const rt_type *types,
                             rt_arena *arena, ramet_value *row, ramet_error *err) {
     size_t own = row->as.list.count, more = input->outside.as.list.count;
@@ -111,6 +113,7 @@ static ramet_status read_row(rt_feed *feed, ramet_error *err) {
 
 ramet_status rt_feed_next_raw(rt_feed *feed, const ramet_value **row, ramet_error *err) {
     for (*row = NULL; !*row;) {
+        if (feed->is_piece && feed->reader_ended) return RAMET_OK;
         if (!feed->reader || feed->reader_ended) {
             rt_unref(feed->reader);
             feed->reader = NULL;
@@ -145,4 +148,44 @@ ramet_status rt_feed_next(rt_feed *feed, const ramet_value **row, ramet_error *e
 void rt_feed_close(rt_feed *feed) {
     rt_unref(feed->reader);
     rt_arena_release(&feed->arena);
+}
+
+typedef struct {
+    const rt_feed *feed;
+    const rt_piece_work *work;
+    rt_row_reader **readers;
+    uint64_t rows[RT_MAX_PIECES];
+    bool read[RT_MAX_PIECES];
+} pieces;
+
+static ramet_status read_piece(void *context, size_t index, ramet_error *err) {
+    pieces *job = context;
+    rt_feed piece = {.plan = job->feed->plan,
+                     .is_piece = true,
+                     .next_input = job->feed->next_input,
+                     .reader = job->readers[index]};
+    ramet_status status = job->work->read(job->work->context, index, &piece, err);
+    job->read[index] = status == RAMET_OK;
+    job->rows[index] = piece.rows;
+    rt_arena_release(&piece.arena);
+    return status;
+}
+
+size_t rt_feed_in_pieces(rt_feed *feed, const rt_piece_work *work) {
+    rt_row_reader *reader = feed->reader, *readers[RT_MAX_PIECES];
+    if (!reader || !reader->split || feed->reader_ended || feed->plan->path_columns.count > 0)
+        return 0;
+    size_t count = reader->split(reader, readers), done = 0;
+    if (count == 0) return 0;
+    pieces job = {.feed = feed, .work = work, .readers = readers};
+    ramet_error ignored;
+    (void)rt_parallel(RT_POOL_CPU, count, read_piece, &job, &ignored);
+    for (; done < count && job.read[done] && !readers[done]->unusual; done++) {
+        if (work->accept && !work->accept(work->context, done)) break;
+        reader->join(reader, readers[done]);
+        feed->rows += job.rows[done];
+        feed->reader_rows += job.rows[done];
+    }
+    for (size_t i = 0; i < count; i++) rt_unref(readers[i]);
+    return done;
 }

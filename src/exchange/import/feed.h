@@ -9,6 +9,7 @@ typedef struct {
     const rt_import_plan *plan;
     rt_reading options;
 
+    bool is_piece; /* It ends with its reader. */
     size_t next_input;
     rt_row_reader *reader; /* That of the last row. */
     bool reader_ended;
@@ -24,6 +25,18 @@ ramet_status rt_feed_next_raw(rt_feed *feed, const ramet_value **row, ramet_erro
 /* In the plan's types, but for RT_VALUE_PLACE. */
 ramet_status rt_feed_next(rt_feed *feed, const ramet_value **row, ramet_error *err);
 void rt_feed_close(rt_feed *feed);
+
+/* Work on the rows that come next, in pieces and on all cores. */
+typedef struct {
+    /* Reads a piece to its end. After a failure, the feed gives those rows itself. */
+    ramet_status (*read)(void *context, size_t index, rt_feed *piece, ramet_error *err);
+    /* If not NULL, it is asked for one piece after another, and may refuse it in the same way. */
+    bool (*accept)(void *context, size_t index);
+    void *context;
+} rt_piece_work;
+
+/* Gives the number of pieces, from the first on, whose rows the feed has now passed over. */
+size_t rt_feed_in_pieces(rt_feed *feed, const rt_piece_work *work);
 
 /* Adds to a row the cells that the input's path gives, unless the row or `types` has them. */
 ramet_status rt_add_outside(const rt_import_plan *plan, const rt_input *input, const rt_type *types,

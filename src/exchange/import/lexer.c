@@ -206,7 +206,6 @@ static bool read_plain_line(rt_csv_lexer *lexer) {
 }
 
 ramet_status rt_csv_lexer_next(rt_csv_lexer *lexer, ramet_error *err) {
-
     lexer->line = lexer->lines + 1;
     lexer->count = lexer->text.len = 0;
     lexer->backslash_quote = false;
@@ -216,6 +215,24 @@ ramet_status rt_csv_lexer_next(rt_csv_lexer *lexer, ramet_error *err) {
     ramet_status status =
         rt_text_peek(&lexer->input) == RT_TEXT_END ? RAMET_OK : read_cells(lexer, err);
     return rt_text_check(&lexer->input, status, err);
+}
+
+static bool has_odd_quotes(const char *at, const char *end, char quote) {
+    uint8_t odd = 0;
+    while (at < end) odd ^= *at++ == quote;
+    return odd;
+}
+
+const char *rt_csv_lexer_guess_end(const rt_csv_lexer *lexer, const char *from, size_t bytes) {
+    const char *end = lexer->input.end;
+    if ((size_t)(end - from) < bytes) return NULL;
+    const char *at = from + bytes - 1, *feed;
+    bool quoted = has_odd_quotes(from, at, lexer->quote);
+    for (; (feed = memchr(at, '\n', (size_t)(end - at))); at = feed + 1) {
+        quoted ^= has_odd_quotes(at, feed, lexer->quote);
+        if (!quoted) return feed + 1;
+    }
+    return NULL;
 }
 
 size_t rt_csv_lexer_extent(const rt_csv_lexer *lexer) {

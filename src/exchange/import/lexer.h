@@ -38,6 +38,8 @@ ramet_status rt_csv_lexer_next(rt_csv_lexer *lexer, ramet_error *err);
 void rt_csv_lexer_skip_lines(rt_csv_lexer *lexer, uint64_t count);
 /* The number of cells up to the last that is not blank. */
 size_t rt_csv_lexer_extent(const rt_csv_lexer *lexer);
+/* Where a record probably ends, at least `bytes` into what is decoded from `from` on; or NULL. */
+const char *rt_csv_lexer_guess_end(const rt_csv_lexer *lexer, const char *from, size_t bytes);
 void rt_csv_lexer_close(rt_csv_lexer *lexer);
 
 static inline rt_chars rt_csv_lexer_cell(const rt_csv_lexer *lexer, size_t index) {

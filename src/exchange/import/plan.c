@@ -64,10 +64,35 @@ static ramet_status ignore_unknown_outside(rt_import_plan *plan, ramet_error *er
     return RAMET_OK;
 }
 
+typedef struct {
+    rt_survey *survey;
+    rt_survey copies[RT_MAX_PIECES];
+} surveying;
+
+static ramet_status survey_piece(void *context, size_t index, rt_feed *piece, ramet_error *err) {
+    surveying *job = context;
+    rt_arena_release(&job->copies[index].arena);
+    rt_survey copy;
+    ramet_status status = rt_survey_copy(job->survey, &copy) ? RAMET_OK : rt_no_memory(err);
+    const ramet_value *row;
+    while (status == RAMET_OK && (status = rt_feed_next_raw(piece, &row, err)) == RAMET_OK && row)
+        status = rt_survey_add(&copy, piece->reader, row, err);
+    job->copies[index] = copy;
+    return status;
+}
+
+static bool merge_piece(void *context, size_t index) {
+    surveying *job = context;
+    return rt_survey_merge(job->survey, &job->copies[index]);
+}
+
 static ramet_status survey_rows(rt_import_plan *plan, const char *store, ramet_error *err) {
     rt_feed feed = {.plan = plan, .options = plan->dataset->reading};
     feed.options.store = store;
     feed.options.notes = plan->survey.notes;
+    surveying *job = rt_calloc(1, sizeof *job);
+    if (!job) return rt_no_memory(err);
+    job->survey = &plan->survey;
     ramet_status status;
     for (const ramet_value *row;
          (status = rt_feed_next_raw(&feed, &row, err)) == RAMET_OK && row;) {
@@ -76,9 +101,12 @@ static ramet_status survey_rows(rt_import_plan *plan, const char *store, ramet_e
         if (status == RAMET_OK && !feed.reader->unit && feed.rows % 256 == 0)
             status = rt_progress("listing", feed.rows, 0, err);
         if (status != RAMET_OK) break;
+        rt_feed_in_pieces(&feed, &(rt_piece_work){survey_piece, merge_piece, job});
     }
     plan->rows = feed.rows;
     rt_feed_close(&feed);
+    for (size_t i = 0; i < RT_MAX_PIECES; i++) rt_arena_release(&job->copies[i].arena);
+    rt_free(job);
     return status;
 }
 
@@ -117,7 +145,7 @@ static ramet_status plan_text(rt_import_plan *plan, const char *store, ramet_err
         if (column->seen & RT_SEEN_FILE) status = rt_names_add(&plan->files, column->name, err);
         if (status == RAMET_OK && (column->seen & (RT_SEEN_FILE | RT_SEEN_BINARY)))
             status = rt_names_add(&plan->blobs, column->name, err);
-        plan->uneven |= column->given < root->given;
+        plan->uneven |= column->tally.given < root->tally.given;
     }
     if (status == RAMET_OK) status = rt_survey_decide(&plan->survey, err);
     return status == RAMET_OK ? rt_field_copy(&root->field, &plan->schema, err) : status;

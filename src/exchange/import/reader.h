@@ -20,7 +20,8 @@ enum {
     RT_MAX_ROW_VALUES = 4 << 20,
     RT_MAX_INPUT_COLUMNS = 4096, /* Nested fields count too. */
     RT_MAX_INPUT_DEPTH = 32,
-    RT_MAX_SAMPLE_BYTES = 1 << 30
+    RT_MAX_SAMPLE_BYTES = 1 << 30,
+    RT_MAX_PIECES = 32
 };
 
 /* How to read. All zero is the default. */
@@ -47,6 +48,13 @@ typedef struct rt_row_reader {
      */
     ramet_status (*next)(struct rt_row_reader *reader, rt_arena *arena, ramet_value *row,
                          ramet_error *err);
+    /* A reader may offer the rows that come next as pieces: readers that other threads run while
+     * this one rests. `split` gives how many, and consumes nothing. `join` then passes over one
+     * piece after another that was read to its end. Where a piece fails or is `unusual`, this
+     * reader gives those rows itself, so only its own errors and notes count. */
+    size_t (*split)(struct rt_row_reader *reader, struct rt_row_reader *pieces[RT_MAX_PIECES]);
+    void (*join)(struct rt_row_reader *reader, const struct rt_row_reader *piece);
+    bool unusual;
     /* Where the last row or failure is, as in "pets.csv, line 3". Without a unit, only the label.
      */
     const char *label;

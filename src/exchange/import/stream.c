@@ -23,6 +23,8 @@ typedef struct {
     size_t next_shard;
     RT_VEC(pending_file) pending;
     rt_arena paths;
+    rt_column *ready[RT_MAX_PIECES]; /* The batches of the last pieces. */
+    size_t ready_count, ready_taken;
 } dataset_stream;
 
 static ramet_status next_of_shards(dataset_stream *s, rt_column **out, ramet_error *err) {
@@ -116,8 +118,38 @@ static ramet_status read_files(dataset_stream *s, rt_column *batch, ramet_error 
     return rt_parallel(pool, s->pending.count, read_file, s, err);
 }
 
+static bool is_in_order(const ramet_value *row, const rt_type *type) {
+    bool same = row->as.list.count == type->child_count;
+    for (size_t i = 0; same && i < type->child_count; i++)
+        same = strcmp(row->as.list.items[i].name, type->children[i].name) == 0;
+    return same;
+}
+
+/* A piece has no files, and is bounded in size already. */
+static ramet_status batch_piece(void *context, size_t index, rt_feed *piece, ramet_error *err) {
+    dataset_stream *s = context;
+    rt_unref(s->ready[index]);
+    s->ready[index] = NULL;
+    rt_column *appender = NULL;
+    ramet_status status = rt_appender_new(s->base.schema.type, 0, &appender, err);
+    const ramet_value *row;
+    bool in_order = false; /* All rows of a piece have the same cells, so names need one check. */
+    while (status == RAMET_OK && (status = rt_feed_next(piece, &row, err)) == RAMET_OK && row) {
+        if (piece->rows == 1) in_order = !s->how.only && is_in_order(row, appender->type);
+        if (in_order) piece->row.kind = RAMET_VALUE_LIST;
+        status = in_order ? rt_appender_add(appender, &s->base.schema, row, err)
+                          : add_row(s, appender, *row, &(size_t){0}, err);
+    }
+    return rt_appender_finish(appender, status, &s->ready[index], err);
+}
+
+/* Adds the rows up to the next pieces. */
 static ramet_status fill(dataset_stream *s, rt_column *appender, ramet_error *err) {
+    s->ready_count = s->ready_taken = 0;
     for (size_t bytes = 0; appender->length < BATCH_ROWS && bytes < BATCH_BYTES;) {
+        if (appender->length > 0 && s->plan->files.count == 0)
+            s->ready_count = rt_feed_in_pieces(&s->feed, &(rt_piece_work){batch_piece, NULL, s});
+        if (s->ready_count > 0) break;
         const ramet_value *row;
         ramet_status status = rt_feed_next(&s->feed, &row, err);
         if (status != RAMET_OK || !row) return status;
@@ -130,6 +162,12 @@ static ramet_status fill(dataset_stream *s, rt_column *appender, ramet_error *er
 }
 
 static ramet_status next_of_rows(dataset_stream *s, rt_column **out, ramet_error *err) {
+    while (s->ready_taken < s->ready_count) {
+        rt_column *ready = s->ready[s->ready_taken++];
+        if (ready->length == 0) continue;
+        *out = rt_ref(ready);
+        return RAMET_OK;
+    }
     rt_column *appender = NULL, *batch = NULL;
     s->pending.count = 0;
     rt_arena_release(&s->paths);
@@ -156,6 +194,7 @@ static void destroy(void *object) {
     dataset_stream *s = object;
     rt_feed_close(&s->feed);
     rt_unref(s->shard);
+    for (size_t i = 0; i < RT_MAX_PIECES; i++) rt_unref(s->ready[i]);
     rt_free(s->pending.items);
     rt_arena_release(&s->paths);
     rt_field_release(&s->base.schema);

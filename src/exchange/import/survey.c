@@ -19,14 +19,14 @@ static void keep_witness(rt_survey *survey, rt_witness *witness, rt_chars text) 
 
 static void see_text(rt_survey *survey, rt_evidence *column, rt_chars text) {
     column->seen |= RT_SEEN_TEXT;
-    column->amounts = (column->amounts || column->text_count == 0) && rt_is_amount(text);
-    column->text_count++;
+    column->amounts = (column->amounts || column->tally.texts == 0) && rt_is_amount(text);
+    column->tally.texts++;
     keep_witness(survey, &column->first_text, text);
 }
 
 static void see_typed(rt_evidence *column, unsigned kind) {
     column->seen |= kind;
-    column->typed_count++;
+    column->tally.typed++;
 }
 
 static void see_disagreement(rt_survey *survey, rt_choices *readings, int a, int b, rt_chars text) {
@@ -36,8 +36,8 @@ static void see_disagreement(rt_survey *survey, rt_choices *readings, int a, int
 }
 
 static void see_whole(rt_evidence *column, int64_t value) {
-    column->least = RT_MIN(column->least, value);
-    column->most = RT_MAX(column->most, value);
+    column->tally.least = RT_MIN(column->tally.least, value);
+    column->tally.most = RT_MAX(column->tally.most, value);
 }
 
 /* False if only text can keep the number as it is. */
@@ -214,6 +214,7 @@ static ramet_status find_declared(rt_survey *survey, const rt_evidence *parent, 
 
 static ramet_status add_field(rt_survey *survey, rt_evidence *column, const char *name,
                               rt_evidence **out, ramet_error *err) {
+    if (survey->is_copy) return rt_fail(err, RAMET_INVALID, "column \"%s\" is new", name);
     if (++survey->field_count > RT_MAX_INPUT_COLUMNS) {
         return rt_fail(err, RAMET_INVALID,
                        "there are more than %d columns and fields; if names are data here, make "
@@ -246,11 +247,11 @@ static ramet_status see_struct(rt_survey *survey, rt_evidence *column, const ram
         rt_evidence *field = rt_evidence_field(column, item->name, i);
         ramet_status status = field ? RAMET_OK : add_field(survey, column, item->name, &field, err);
         if (!field) return status;
-        if (field->last_struct == stamp)
+        if (field->tally.last_struct == stamp)
             return rt_fail(err, RAMET_INVALID, "\"%s\" comes twice in one row; rename one",
                            item->name);
-        field->last_struct = stamp;
-        field->given++;
+        field->tally.last_struct = stamp;
+        field->tally.given++;
         status = see(survey, field, item, err);
         if (status == RAMET_OK) continue;
         rt_error_prefix(err, "%s \"%s\"", column == &survey->root ? "column" : "field", item->name);
@@ -278,10 +279,12 @@ static ramet_status see_list(rt_survey *survey, rt_evidence *column, const ramet
 }
 
 /* Nothing undoes text. Until it clearly leads, the other kinds are still counted for a note. */
+static bool text_leads(uint64_t texts, uint64_t typed) { return texts > typed + CLEAR_LEAD; }
+
 static bool is_plain_text(const rt_evidence *column, const ramet_value *value) {
     if (column->declared) return rt_holds_text(column->declared->type);
     return value->kind == RAMET_VALUE_STRING ||
-           column->text_count > column->typed_count + CLEAR_LEAD;
+           text_leads(column->tally.texts, column->tally.typed);
 }
 
 static ramet_status see(rt_survey *survey, rt_evidence *column, const ramet_value *value,
@@ -322,9 +325,63 @@ ramet_status rt_survey_add(rt_survey *survey, const rt_row_reader *reader, const
     survey->reader = reader;
     survey->semicolons |= reader->semicolons;
     survey->has_rows |= row != &reader->outline;
-    survey->root.given++;
+    survey->root.tally.given++;
     ramet_status status = see(survey, &survey->root, row, err);
     return survey->out_of_memory ? rt_no_memory(err) : status;
+}
+
+/* ---- Copies ---- */
+
+typedef struct {
+    rt_evidence evidence;
+    rt_tally start;
+} copied;
+
+bool rt_survey_copy(const rt_survey *survey, rt_survey *out) {
+    *out = *survey;
+    out->is_copy = true;
+    out->arena = (rt_arena){0};
+    out->root.tally.given = 0;
+    size_t count = survey->root.fields.count;
+    copied *columns = rt_arena_alloc(&out->arena, count, sizeof *columns);
+    out->root.fields.items = rt_arena_alloc(&out->arena, count, sizeof(rt_evidence *));
+    if (!columns || !out->root.fields.items) return false;
+    for (size_t i = 0; i < count; i++) {
+        const rt_evidence *column = survey->root.fields.items[i];
+        if (column->item || column->fields.count > 0) return false;
+        out->root.fields.items[i] = memcpy(&columns[i].evidence, column, sizeof *column);
+        columns[i].start = column->tally;
+    }
+    return true;
+}
+
+/* Whether the column would have ended the same, had it seen the copy's rows itself. */
+static bool only_counted(const rt_evidence *column, const copied *copy) {
+    const rt_tally *start = &copy->start, *end = &copy->evidence.tally, *own = &column->tally;
+    uint64_t texts = end->texts - start->texts;
+    bool may_take_lead =
+        text_leads(end->texts, end->typed) || text_leads(own->texts + texts, own->typed);
+    if (may_take_lead && !text_leads(start->texts, start->typed)) return false;
+    size_t from = offsetof(rt_evidence, tally) + sizeof(rt_tally);
+    return memcmp((const char *)column + from, (const char *)&copy->evidence + from,
+                  sizeof *column - from) == 0;
+}
+
+bool rt_survey_merge(rt_survey *survey, const rt_survey *copy) {
+    rt_evidence **columns = survey->root.fields.items, **copies = copy->root.fields.items;
+    for (size_t i = 0; i < survey->root.fields.count; i++) {
+        if (!only_counted(columns[i], (const copied *)copies[i])) return false;
+    }
+    for (size_t i = 0; i < survey->root.fields.count; i++) {
+        const rt_tally *start = &((const copied *)copies[i])->start, *end = &copies[i]->tally;
+        columns[i]->tally.given += end->given - start->given;
+        columns[i]->tally.typed += end->typed - start->typed;
+        columns[i]->tally.texts += end->texts - start->texts;
+        see_whole(columns[i], end->least);
+        see_whole(columns[i], end->most);
+    }
+    survey->root.tally.given += copy->root.tally.given;
+    return true;
 }
 
 static void release_evidence(rt_evidence *column) {

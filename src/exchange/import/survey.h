@@ -40,6 +40,15 @@ typedef struct {
     int chosen;
 } rt_choices;
 
+/* The part of the evidence that any row may change. */
+typedef struct {
+    uint64_t last_struct; /* The last one that had this field. */
+    uint64_t given;       /* How many did. */
+    uint64_t typed;       /* Numbers, dates and booleans. */
+    uint64_t texts;
+    int64_t least, most; /* Of the whole numbers. */
+} rt_tally;
+
 /* A column, a field of a struct, or the items of a list. */
 typedef struct rt_evidence {
     const char *name;
@@ -51,12 +60,9 @@ typedef struct rt_evidence {
     RT_VEC(struct rt_evidence *) fields;
     rt_map positions; /* In `fields`, by name. */
     struct rt_evidence *item;
-    uint64_t last_struct; /* The last one that had this field. */
-    uint64_t given;       /* How many did. */
 
+    rt_tally tally;
     unsigned seen;
-    uint64_t typed_count; /* Numbers, dates and booleans. */
-    uint64_t text_count;
     rt_witness first_text;
     rt_witness first_missing;
     rt_choices marks;
@@ -66,14 +72,13 @@ typedef struct rt_evidence {
     unsigned long_whole;
     unsigned long_fraction;
     rt_witness first_long;
-    int64_t least, most; /* Of the whole numbers. */
-    uint32_t decimals;   /* A bit for each length of a fraction. */
-    rt_witness padded;   /* A fraction that ends in a zero, as a version may. */
-    rt_witness grouped;  /* A whole number with commas, as a list may have. */
-    bool not_quoted;     /* JSON gave a number, a boolean, a list or an object. */
-    bool amounts;        /* All its text is numbers with a currency or a percent sign. */
-    bool comma_grouped;  /* The doubt is about a comma, not a point. */
-    bool space_grouped;  /* A whole number is, as a telephone number might be. */
+    uint32_t decimals;  /* A bit for each length of a fraction. */
+    rt_witness padded;  /* A fraction that ends in a zero, as a version may. */
+    rt_witness grouped; /* A whole number with commas, as a list may have. */
+    bool not_quoted;    /* JSON gave a number, a boolean, a list or an object. */
+    bool amounts;       /* All its text is numbers with a currency or a percent sign. */
+    bool comma_grouped; /* The doubt is about a comma, not a point. */
+    bool space_grouped; /* A whole number is, as a telephone number might be. */
     bool has_time, has_nanoseconds, zoned, unzoned, short_year;
 } rt_evidence;
 
@@ -89,6 +94,7 @@ typedef struct {
     rt_evidence root;
     rt_arena arena;
     RT_VEC(const rt_type *) kept; /* Those of files, which some evidence borrows. */
+    bool is_copy;                 /* It cannot gain a column. */
     bool has_rows;
     bool out_of_memory;
     const rt_row_reader *reader;
@@ -102,6 +108,13 @@ ramet_status rt_survey_add(rt_survey *survey, const rt_row_reader *reader, const
 /* Sets the field of all the evidence, and so that of the root. */
 ramet_status rt_survey_decide(rt_survey *survey, ramet_error *err);
 void rt_survey_release(rt_survey *survey);
+
+/* A copy of a survey of flat rows, to which another thread shows some of the rows that follow.
+ * Drop it by releasing its arena. False if memory ran out. */
+bool rt_survey_copy(const rt_survey *survey, rt_survey *out);
+/* Counts the rows that a copy has seen, if they told it nothing else. Otherwise it gives false, and
+ * the survey must see them itself. */
+bool rt_survey_merge(rt_survey *survey, const rt_survey *copy);
 
 /* NULL if there is none. `hint` is where it probably is. */
 rt_evidence *rt_evidence_field(const rt_evidence *evidence, const char *name, size_t hint);

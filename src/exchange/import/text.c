@@ -2,17 +2,21 @@
 
 enum { CHUNK_BYTES = 1 << 16, MAX_CHARACTER_BYTES = 4 };
 
+static size_t chunk_bytes(const rt_text *input) {
+    return RT_MAX(CHUNK_BYTES, RT_MIN(input->window, input->offset));
+}
+
 /* Tops up the undecoded bytes. */
 static void read_raw(rt_text *input) {
     rt_buf *raw = &input->raw;
-    if (!raw->data && !rt_buf_room(raw, CHUNK_BYTES)) {
+    raw->len -= input->raw_used;
+    if (raw->len) memmove(raw->data, raw->data + input->raw_used, raw->len);
+    input->raw_used = 0;
+    size_t got = 0, wanted = chunk_bytes(input) - raw->len;
+    if (!rt_buf_room(raw, wanted)) {
         input->status = rt_no_memory(&input->error);
         return;
     }
-    raw->len -= input->raw_used;
-    memmove(raw->data, raw->data + input->raw_used, raw->len);
-    input->raw_used = 0;
-    size_t got = 0, wanted = CHUNK_BYTES - raw->len;
     input->status =
         rt_unpacker_read(input->stream, raw->data + raw->len, wanted, &got, &input->error);
     raw->len += got;
@@ -92,7 +96,7 @@ static size_t before_utf8(const char *bytes, size_t len) {
 
 static void convert(rt_text *input, char *bytes, size_t len) {
     if (!input->encoding_known) len = before_utf8(bytes, len);
-    size_t room = CHUNK_BYTES, left = len;
+    size_t room = chunk_bytes(input), left = len;
     char *start = (char *)rt_buf_room(&input->decoded, room), *end = start;
     if (!start) {
         input->status = rt_no_memory(&input->error);

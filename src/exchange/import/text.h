@@ -27,6 +27,7 @@ typedef struct {
     bool encoding_known;
     bool seen_utf8;  /* A character beyond ASCII. */
     uint64_t offset; /* The decoded bytes before `end`. */
+    size_t window;   /* A reader that sets it gets up to so many bytes at a time of a long text. */
 } rt_text;
 
 static inline rt_text rt_text_of(const char *text, size_t len) {
