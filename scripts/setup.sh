@@ -60,6 +60,20 @@ s3_server() {
     python_packages moto
 }
 
+# A compiler and libraries that need only glibc 2.28. ICU would double the wheel's size, so the
+# solver must find builds of libcurl and libxml2 without it.
+old_glibc() {
+    local prefix=$PWD/.venv/manylinux arch=${HOSTTYPE/x86_64/64}
+    [ ! -e "$prefix/lib/libarchive.so" ] || return 0
+    command -v micromamba >/dev/null ||
+        { echo "A wheel takes its compiler from conda-forge: install micromamba." >&2 && exit 1; }
+    micromamba create -q -y -p "$prefix" >/dev/null
+    echo "icu <0" >"$prefix/conda-meta/pinned"
+    micromamba install -q -y -p "$prefix" -c conda-forge "gcc_impl_linux-$arch=14" \
+        "sysroot_linux-$arch=2.28" zstd lz4-c snappy libdeflate brotli jansson libcurl openssl=3 \
+        expat libutf8proc 'libarchive=*=lgpl*' zlib pcre2 >/dev/null
+}
+
 libraries=(libc6-dev libxxhash-dev libzstd-dev liblz4-dev libsnappy-dev libdeflate-dev libbrotli-dev
     libjansson-dev libcurl4-openssl-dev libssl-dev libexpat1-dev libutf8proc-dev zlib1g-dev
     libarchive-dev libstemmer-dev libpcre2-dev)
@@ -87,7 +101,8 @@ case "${1:-}" in
 build) for_build ;;
 demo) for_build && system tuxpaint-stamps-default ;;
 test) for_test ;;
-torch | ray | models | datasets | coverage | wheel) for_test && python_packages "$1" ;;
+torch | ray | models | datasets | coverage) for_test && python_packages "$1" ;;
+wheel) for_test && python_packages wheel && old_glibc ;;
 bench) for_test && system dict-gcide wordnet-base && python_packages bench && python_packages torch ;;
 oldest) for_test && oldest_peers ;;
 engines) for_test && system openjdk-17-jre-headless && python_packages engines ;;

@@ -44,12 +44,21 @@ static void after_fork(void) {
     pthread_mutex_unlock(&registry_mutex);
 }
 
+/* Its timed waits ignore changes to the time of day. */
+static void init_condition(rt_lock *lock) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&lock->changed, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
 static void after_fork_in_child(void) {
     generation++;
     gate.forks = 0;
     pthread_cond_init(&gate.changed, NULL);
     for (rt_lock *lock = registry.next; lock != &registry; lock = lock->next) {
-        pthread_cond_init(&lock->changed, NULL);
+        init_condition(lock);
         if (lock->in_child) lock->in_child(lock);
     }
     after_fork();
@@ -61,7 +70,7 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 void rt_lock_init(rt_lock *lock, void (*in_child)(rt_lock *lock)) {
     pthread_mutex_init(&lock->mutex, NULL);
-    pthread_cond_init(&lock->changed, NULL);
+    init_condition(lock);
     lock->in_child = in_child;
     pthread_mutex_lock(&registry_mutex);
     lock->previous = registry.previous;
@@ -88,7 +97,7 @@ bool rt_lock_wait_for(rt_lock *lock, int64_t duration_us) {
     clock_gettime(CLOCK_MONOTONIC, &until);
     int64_t nanoseconds = until.tv_nsec + duration_us * 1000;
     until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    return pthread_cond_clockwait(&lock->changed, &lock->mutex, CLOCK_MONOTONIC, &until) == 0;
+    return pthread_cond_timedwait(&lock->changed, &lock->mutex, &until) == 0;
 }
 
 uint64_t rt_fork_generation(void) {
