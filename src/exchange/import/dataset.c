@@ -106,7 +106,8 @@ static ramet_status check_kinds(const rt_dataset *dataset, ramet_error *err) {
                        first->label, input->label);
     }
     if (!dataset->reading.label_folders || first->format >= RT_FROM_FOLDER) return RAMET_OK;
-    return rt_fail(err, RAMET_BAD_OPTION, "--label-folders needs a folder of files");
+    return rt_fail(err, RAMET_BAD_OPTION,
+                   "--label-folders needs a folder of files, or a glob with --format folder");
 }
 
 ramet_status rt_dataset_open(const char *const *paths, size_t count,

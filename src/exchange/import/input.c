@@ -60,7 +60,7 @@ static ramet_status add_zip(rt_inputs *inputs, rt_input input, ramet_error *err)
     if (status != RAMET_OK) return status;
     bool one_table = tree.count == 1 && inputs->format < RT_FROM_TAR &&
                      (inputs->format >= 0 || rt_format_by_name(tree.files[0].name) >= 0);
-    if (!one_table) return rt_inputs_add_tree(inputs, &tree, NULL, err);
+    if (!one_table) return rt_inputs_add_tree(inputs, &tree, err);
     input.label = rt_join_path(&inputs->arena, input.label, tree.files[0].name);
     input.place = tree.files[0].place;
     if (!input.name) input.name = tree.files[0].name;
@@ -111,7 +111,7 @@ static ramet_status add_existing(rt_inputs *inputs, const char *path, const char
     struct stat info;
     if (stat(path, &info) != 0) return rt_fail_path(err, "open", path);
     if (S_ISDIR(info.st_mode))
-        return rt_inputs_add_tree(inputs, &(rt_tree){.label = path, .folder = path}, NULL, err);
+        return rt_inputs_add_tree(inputs, &(rt_tree){.label = path, .folder = path}, err);
     if (S_ISREG(info.st_mode)) {
         if (eaccess(path, R_OK) != 0) return rt_fail_path(err, "open", path);
         size_t len = (size_t)(rt_base_name(path) - path);
@@ -137,11 +137,11 @@ static size_t fixed_part(const char *path) {
 
 static ramet_status add_glob(rt_inputs *inputs, const char *pattern, ramet_error *err) {
     size_t fixed = fixed_part(pattern);
-    if (strstr(pattern, "**")) {
+    if (strstr(pattern, "**") || inputs->format == RT_FROM_FOLDER) {
         const char *label = rt_copy_chars(&inputs->arena, pattern, fixed);
         if (!label) return rt_no_memory(err);
-        rt_tree tree = {.label = label, .folder = fixed ? label : "."};
-        return rt_inputs_add_tree(inputs, &tree, pattern + fixed, err);
+        rt_tree tree = {.label = label, .folder = fixed ? label : ".", .pattern = pattern + fixed};
+        return rt_inputs_add_tree(inputs, &tree, err);
     }
     glob_t matches;
     int code = glob(pattern, GLOB_NOSORT, NULL, &matches);
@@ -234,7 +234,8 @@ static ramet_status add_remote(rt_inputs *inputs, const char *uri, ramet_error *
     status = list_folder(inputs, bucket, key, len, &tree, err);
     if (status != RAMET_OK) return status;
     if (tree.count == 0) return rt_fail(err, RAMET_NOT_FOUND, "there is nothing at %s", uri);
-    return rt_inputs_add_tree(inputs, &tree, is_glob ? key + len : NULL, err);
+    if (is_glob) tree.pattern = key + len;
+    return rt_inputs_add_tree(inputs, &tree, err);
 }
 
 ramet_status rt_inputs_add(rt_inputs *inputs, const char *source, ramet_error *err) {

@@ -49,10 +49,9 @@ typedef struct {
 ramet_status rt_inputs_add(rt_inputs *inputs, const char *source, ramet_error *err);
 void rt_inputs_release(rt_inputs *inputs);
 
-/* These two are the parts of that: for one file, and for a folder or the `pattern` within it. */
+/* These two are the parts of that: for one file, and for a folder. */
 ramet_status rt_inputs_add_file(rt_inputs *inputs, rt_input input, ramet_error *err);
-ramet_status rt_inputs_add_tree(rt_inputs *inputs, const rt_tree *tree, const char *pattern,
-                                ramet_error *err);
+ramet_status rt_inputs_add_tree(rt_inputs *inputs, const rt_tree *tree, ramet_error *err);
 
 /* The format that a name's extension stands for, past that of a compression; or -1. */
 int rt_format_by_name(const char *name);

@@ -130,7 +130,7 @@ static ramet_status read_cell(rt_csv_lexer *lexer, rt_csv_cell *cell, ramet_erro
     if (stop == 0)
         return rt_fail(err, RAMET_INVALID,
                        "a zero byte shows that this is not text; pass --format or --encoding, or "
-                       "import the folder that holds it");
+                       "import the folder that holds it, or a glob with --format folder");
     if (stop == RT_TEXT_END && text->len > start && text->data[text->len - 1] == DOS_END_OF_FILE)
         text->len--;
     *cell = (rt_csv_cell){start, text->len - start, false};

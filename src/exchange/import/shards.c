@@ -1,7 +1,4 @@
 /* What the names of files say, and which files of a folder are its shards. */
-#include <fnmatch.h>
-#include <limits.h>
-
 #include "exchange/import/input.h"
 
 int rt_format_by_name(const char *name) {
@@ -60,32 +57,6 @@ const char *rt_find_metadata(const rt_tree *tree) {
     return NULL;
 }
 
-/* As fnmatch() on each part. A part of two stars stands for any number of folders. */
-static bool matches(const char *pattern, const char *name) {
-    /* Where to try again, with one more folder for the last two stars. */
-    const char *after_stars = NULL, *resume = NULL;
-    for (;;) {
-        size_t len = strcspn(pattern, "/"), name_len = strcspn(name, "/");
-        if (len == 2 && memcmp(pattern, "**", 2) == 0) {
-            pattern = after_stars = pattern[2] ? pattern + 3 : "*";
-            resume = name;
-            continue;
-        }
-        char part[PATH_MAX] = "", name_part[PATH_MAX] = "";
-        strncat(part, pattern, RT_MIN(len, PATH_MAX - 1));
-        strncat(name_part, name, RT_MIN(name_len, PATH_MAX - 1));
-        if (pattern[len] == name[name_len] && fnmatch(part, name_part, FNM_PERIOD) == 0) {
-            if (!pattern[len]) return true;
-            pattern += len + 1;
-            name += name_len + 1;
-            continue;
-        }
-        if (!resume || *resume == '.' || !strchr(resume, '/')) return false;
-        pattern = after_stars;
-        name = resume = strchr(resume, '/') + 1;
-    }
-}
-
 /* How surely a file is a shard of that format. Only the files of the best rank are taken. */
 enum { NO_SHARD, UNNAMED, AKIN, NAMED };
 
@@ -107,8 +78,9 @@ static ramet_status keep_file(rt_inputs *inputs, rt_tree_file file, rt_tree_file
 }
 
 /* `others` counts the visible files that were not chosen, apart from a dataset's own papers. */
-static ramet_status choose_files(rt_inputs *inputs, const rt_tree *tree, const char *pattern,
-                                 rt_tree_files *kept, uint64_t *others, ramet_error *err) {
+static ramet_status choose_files(rt_inputs *inputs, const rt_tree *tree, rt_tree_files *kept,
+                                 uint64_t *others, ramet_error *err) {
+    const char *pattern = tree->pattern;
     /* The cache of the Hugging Face Hub holds links to its shards. */
     rt_tree_walk walk = {.tree = tree,
                          .follow_links =
@@ -125,8 +97,7 @@ static ramet_status choose_files(rt_inputs *inputs, const rt_tree *tree, const c
                              tree->label);
             break;
         }
-        int rank =
-            pattern ? NAMED * matches(pattern, file.name) : rank_of(file.name, inputs->format);
+        int rank = pattern ? NAMED : rank_of(file.name, inputs->format);
         if (rank > best) {
             *others += kept->count;
             kept->count = 0;
@@ -134,7 +105,7 @@ static ramet_status choose_files(rt_inputs *inputs, const rt_tree *tree, const c
         }
         if (rank == best) status = keep_file(inputs, file, kept, err);
         if (status != RAMET_OK) break;
-        *others += rank < best && !pattern && !rt_is_hidden(file.name) &&
+        *others += rank < best && !rt_is_hidden(file.name) &&
                    !rt_is_word(rt_base_name(file.name), "README.md|LICENSE|dataset_info.json|"
                                                         "dataset_dict.json|state.json");
     }
@@ -148,6 +119,21 @@ static ramet_status add_folder(rt_inputs *inputs, const rt_tree *tree, ramet_err
         .label = tree->label, .format = (rt_input_format)inputs->format, .tree = *tree};
     if (inputs->format < 0) input.format = rt_find_metadata(tree) ? RT_FROM_MEDIA : RT_FROM_FOLDER;
     return rt_vec_push(&inputs->found, input) ? RAMET_OK : rt_no_memory(err);
+}
+
+static ramet_status nothing_matches(const rt_tree *tree, ramet_error *err) {
+    return rt_fail(err, RAMET_NOT_FOUND, "nothing matches %s%s", tree->label, tree->pattern);
+}
+
+/* A mistyped glob must not pass for an empty folder, which --sync would make the table equal. */
+static ramet_status add_matches(rt_inputs *inputs, const rt_tree *tree, ramet_error *err) {
+    rt_tree_walk walk = {.tree = tree, .follow_links = inputs->follow_links};
+    rt_tree_file first;
+    ramet_status status = rt_tree_walk_next(&walk, &first, err);
+    if (status == RAMET_OK)
+        status = first.name ? add_folder(inputs, tree, err) : nothing_matches(tree, err);
+    rt_tree_walk_close(&walk);
+    return status;
 }
 
 static ramet_status add_shards(rt_inputs *inputs, const rt_tree *tree, const rt_tree_files *files,
@@ -165,13 +151,14 @@ static ramet_status add_shards(rt_inputs *inputs, const rt_tree *tree, const rt_
     return RAMET_OK;
 }
 
-ramet_status rt_inputs_add_tree(rt_inputs *inputs, const rt_tree *tree, const char *pattern,
-                                ramet_error *err) {
+ramet_status rt_inputs_add_tree(rt_inputs *inputs, const rt_tree *tree, ramet_error *err) {
+    const char *pattern = tree->pattern;
+    if (inputs->format == RT_FROM_FOLDER && pattern) return add_matches(inputs, tree, err);
     if (!pattern && (inputs->format < 0 || inputs->format >= RT_FROM_FOLDER))
         return add_folder(inputs, tree, err);
     rt_tree_files files = {0};
     uint64_t others = 0;
-    ramet_status status = choose_files(inputs, tree, pattern, &files, &others, err);
+    ramet_status status = choose_files(inputs, tree, &files, &others, err);
     if (status == RAMET_OK && files.count > 0) {
         if (others > 0) {
             rt_note(inputs->notes, "%s: skipped %" PRIu64 " other file%s beside the %s shards",
@@ -180,7 +167,7 @@ ramet_status rt_inputs_add_tree(rt_inputs *inputs, const rt_tree *tree, const ch
         }
         status = add_shards(inputs, tree, &files, err);
     } else if (status == RAMET_OK && pattern) {
-        status = rt_fail(err, RAMET_NOT_FOUND, "nothing matches %s%s", tree->label, pattern);
+        status = nothing_matches(tree, err);
     } else if (status == RAMET_OK && inputs->format == RT_FROM_TAR) {
         status = add_folder(inputs, tree, err);
     } else if (status == RAMET_OK) {

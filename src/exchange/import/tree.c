@@ -136,8 +136,12 @@ ramet_status rt_tree_around(const rt_tree *tree, const char *name, rt_arena *are
     const char *folder = label && tree->folder ? rt_join_path(arena, tree->folder, part) : NULL;
     if (!label || (tree->folder && !folder)) return rt_no_memory(err);
     size_t first = count_before(tree, name, len, false);
-    *out = (rt_tree){label, folder, first ? tree->files + first : tree->files,
-                     count_before(tree, name, len, true) - first, tree->skip + len};
+    *out = (rt_tree){label,
+                     folder,
+                     first ? tree->files + first : tree->files,
+                     count_before(tree, name, len, true) - first,
+                     tree->skip + len,
+                     NULL};
     return RAMET_OK;
 }
 

@@ -48,7 +48,8 @@ typedef struct {
     const char *folder;        /* NULL unless it is on a disk, where nothing is listed ahead. */
     const rt_tree_file *files; /* Otherwise these, in the byte order of their names... */
     size_t count;
-    size_t skip; /* ...which all start with this many bytes that do not count. */
+    size_t skip;         /* ...which all start with this many bytes that do not count. */
+    const char *pattern; /* If not NULL, a walk gives only the files that match this glob. */
 } rt_tree;
 
 /* Sorts the files, and copies them to the arena. */

@@ -2,6 +2,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -128,7 +130,7 @@ static void note_skipped(const rt_tree_walk *walk, uint64_t count, const char *w
             rt_plural(count), remark);
 }
 
-ramet_status rt_tree_walk_next(rt_tree_walk *walk, rt_tree_file *out, ramet_error *err) {
+static ramet_status next_file(rt_tree_walk *walk, rt_tree_file *out, ramet_error *err) {
     const rt_tree *tree = walk->tree;
     *out = (rt_tree_file){0};
     if (!tree->folder) {
@@ -163,6 +165,41 @@ ramet_status rt_tree_walk_next(rt_tree_walk *walk, rt_tree_file *out, ramet_erro
     note_skipped(walk, walk->empty_folders, "empty folder", "");
     walk->links = walk->specials = walk->empty_folders = 0;
     return RAMET_OK;
+}
+
+/* As fnmatch() on each part. A part of two stars stands for any number of folders. */
+static bool matches(const char *pattern, const char *name) {
+    /* Where to try again, with one more folder for the last two stars. */
+    const char *after_stars = NULL, *resume = NULL;
+    for (;;) {
+        size_t len = strcspn(pattern, "/"), name_len = strcspn(name, "/");
+        if (len == 2 && memcmp(pattern, "**", 2) == 0) {
+            pattern = after_stars = pattern[2] ? pattern + 3 : "*";
+            resume = name;
+            continue;
+        }
+        char part[PATH_MAX] = "", name_part[PATH_MAX] = "";
+        strncat(part, pattern, RT_MIN(len, PATH_MAX - 1));
+        strncat(name_part, name, RT_MIN(name_len, PATH_MAX - 1));
+        if (pattern[len] == name[name_len] && fnmatch(part, name_part, FNM_PERIOD) == 0) {
+            if (!pattern[len]) return true;
+            pattern += len + 1;
+            name += name_len + 1;
+            continue;
+        }
+        if (!resume || *resume == '.' || !strchr(resume, '/')) return false;
+        pattern = after_stars;
+        name = resume = strchr(resume, '/') + 1;
+    }
+}
+
+ramet_status rt_tree_walk_next(rt_tree_walk *walk, rt_tree_file *out, ramet_error *err) {
+    const char *pattern = walk->tree->pattern;
+    ramet_status status;
+    do {
+        status = next_file(walk, out, err);
+    } while (status == RAMET_OK && out->name && pattern && !matches(pattern, out->name));
+    return status;
 }
 
 void rt_tree_walk_close(rt_tree_walk *walk) {
