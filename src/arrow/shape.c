@@ -159,13 +159,11 @@ static size_t find_null(const rt_column *column, bool nullable, size_t first, si
 
 ramet_status rt_conform(const rt_column *column, const rt_field *field, rt_column **out,
                         size_t *bad_row, ramet_error *err) {
-    if (rt_tensors_differ(column->type, field->type)) {
-        return rt_fail(err, RAMET_INVALID, "expected tensors of %.200s, got ones of %.200s",
-                       field->type->parameters, column->type->parameters);
-    }
+
     size_t row = RT_NO_ROW;
     rt_column *converted = NULL;
-    ramet_status status = rt_column_convert(column, field->type, &converted, &row, err);
+    ramet_status status = rt_tensors_check(column->type, field->type, err);
+    if (status == RAMET_OK) status = rt_column_convert(column, field->type, &converted, &row, err);
     if (status == RAMET_OK) {
         row = find_null(converted, field->nullable, 0, column->length, err);
         if (row < column->length) status = RAMET_INVALID;

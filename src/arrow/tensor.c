@@ -43,7 +43,7 @@ bool rt_tensor_shape_of(const rt_type *type, rt_tensor_shape *out) {
     return out->rank > 0 && size == type->size;
 }
 
-bool rt_tensors_differ(const rt_type *a, const rt_type *b) {
+static bool tensors_differ(const rt_type *a, const rt_type *b) {
     rt_tensor_shape x;
     rt_tensor_shape y;
     if (!rt_tensor_shape_of(a, &x) || !rt_tensor_shape_of(b, &y)) return false;
@@ -51,4 +51,25 @@ bool rt_tensors_differ(const rt_type *a, const rt_type *b) {
     size_t count = read_order(a, x.sizes);
     return count != read_order(b, y.sizes) ||
            memcmp(x.sizes, y.sizes, count * sizeof *x.sizes) != 0;
+}
+
+ramet_status rt_tensors_check(const rt_type *given, const rt_type *wanted, ramet_error *err) {
+    if (given->child_count == 0 || wanted->child_count == 0) return RAMET_OK;
+    if (tensors_differ(given, wanted)) {
+        return rt_fail(err, RAMET_INVALID, "expected tensors of %.200s, got ones of %.200s",
+                       wanted->parameters, given->parameters);
+    }
+    /* The members of a map's entries match by position, whatever their names. */
+    if (given->id == RT_MAP && wanted->id == RT_MAP) {
+        return rt_tensors_check(given->children->type->children[1].type,
+                                wanted->children->type->children[1].type, err);
+    }
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < given->child_count && status == RAMET_OK; i++) {
+        ptrdiff_t twin =
+            wanted->id == RT_STRUCT ? rt_type_find_from(wanted, given->children[i].name, i) : 0;
+        if (twin >= 0)
+            status = rt_tensors_check(given->children[i].type, wanted->children[twin].type, err);
+    }
+    return status;
 }

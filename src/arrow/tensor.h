@@ -13,7 +13,7 @@ typedef struct {
 
 /* False unless the type is a tensor whose shape makes its size. */
 bool rt_tensor_shape_of(const rt_type *type, rt_tensor_shape *out);
-/* Whether both are tensors, and their items mean different things. */
-bool rt_tensors_differ(const rt_type *a, const rt_type *b);
+/* RAMET_INVALID if both have tensors at some place, whose items mean different things. */
+ramet_status rt_tensors_check(const rt_type *given, const rt_type *wanted, ramet_error *err);
 
 #endif

@@ -179,3 +179,20 @@ static size_t value_bytes(const ramet_value *value, size_t depth) {
 }
 
 size_t rt_value_bytes(const ramet_value *value) { return value ? value_bytes(value, 0) : 0; }
+
+static bool holds_reader(const ramet_value *values, size_t count, size_t depth) {
+    for (size_t i = 0; i < count; i++) {
+        const ramet_value *value = &values[i];
+        bool nested = value->kind == RAMET_VALUE_LIST || value->kind == RAMET_VALUE_STRUCT ||
+                      value->kind == RAMET_VALUE_MAP;
+        if (value->kind == RAMET_VALUE_READER) return true;
+        if (nested && depth <= RT_MAX_NESTING &&
+            holds_reader(value->as.list.items, value->as.list.count, depth + 1))
+            return true;
+    }
+    return false;
+}
+
+bool rt_values_hold_reader(const ramet_value *values, size_t count) {
+    return holds_reader(values, count, 0);
+}

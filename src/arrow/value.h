@@ -23,6 +23,8 @@ ramet_status rt_value_copy(const ramet_value *value, rt_arena *arena, ramet_valu
                            ramet_error *err);
 /* Roughly the bytes that it takes in a column. */
 size_t rt_value_bytes(const ramet_value *value);
+/* Whether there is a callback at any depth, so that they can be stored only once. */
+bool rt_values_hold_reader(const ramet_value *values, size_t count);
 /* Appends a short rendering for messages, such as `"cat"` or `(1, "a")`. */
 void rt_value_describe(const ramet_value *value, rt_buf *text);
 /* Writes it as base/json.h does: times as ISO text, bytes as hexadecimal. */

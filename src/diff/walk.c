@@ -1,18 +1,10 @@
 #include "diff/walk.h"
 
 #include "base/env.h"
+#include "write/match.h"
 
 /* A merge keeps a few bytes for each cell of a batch. */
 enum { MOST_ROWS = 1 << 20, MOST_CELLS = 8 << 20 };
-
-static bool same_files(const rt_run *a, const rt_run *b) {
-    if (!a->segment || !b->segment) return a->logged == b->logged;
-    if (a->rows != b->rows || a->segment->file_count != b->segment->file_count) return false;
-    for (size_t i = 0; i < a->segment->file_count; i++) {
-        if (!rt_id_equal(a->segment->files[i].file.id, b->segment->files[i].file.id)) return false;
-    }
-    return true;
-}
 
 static rt_bytes identity(const rt_run *run) {
     if (run->segment) return (rt_bytes){run->segment->id.bytes, sizeof(rt_id)};
@@ -33,7 +25,7 @@ static ramet_status pair_runs(rt_walk *walk, ramet_error *err) {
     for (size_t i = 0; i < to->count && status == RAMET_OK; i++) {
         const uint64_t *place = rt_map_find(&places, identity(to->items[i]));
         if (!place || walk->from.partners[*place] || walk->from.exceeds[*place] ||
-            walk->to.exceeds[i] || !same_files(from->items[*place], to->items[i])) {
+            walk->to.exceeds[i] || !rt_runs_have_same_files(from->items[*place], to->items[i])) {
             continue;
         }
         walk->from.partners[*place] = to->items[i];

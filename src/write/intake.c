@@ -336,6 +336,8 @@ static size_t batch_length(const feed *input, const ramet_value *rows, size_t co
     return length;
 }
 
+enum { MOST_STAGED_CHANGES = 8 };
+
 ramet_status rt_intake_values(rt_intake *intake, const ramet_value *rows, size_t count,
                               ramet_error *err) {
     rt_schema *grown = NULL;
@@ -343,13 +345,14 @@ ramet_status rt_intake_values(rt_intake *intake, const ramet_value *rows, size_t
                               ? rt_evolution_for_rows(intake->evolution, rows, count, &grown, err)
                               : RAMET_OK;
     if (grown) status = rt_evolution_adopt(intake->evolution, grown, err);
-    for (size_t done = 0; done < count && status == RAMET_OK;) {
+    for (size_t done = 0, changes = 0; done < count && status == RAMET_OK; changes++) {
         const ramet_value *model = &rows[done];
         if (model->kind != RAMET_VALUE_STRUCT) {
             return rt_fail(err, RAMET_INVALID, "row %zu has no column names", done);
         }
         /* New rows that differ in their optional columns would otherwise make a run each. */
-        bool loose = done > 0 && intake->mode != RAMET_UPSERT;
+        intake->padded = intake->may_pad && changes > MOST_STAGED_CHANGES;
+        bool loose = intake->padded || (done > 0 && intake->mode != RAMET_UPSERT);
         feed input;
         status = feed_start(&input, intake, loose, model, model->as.list.count, item_name, err);
         for (size_t length;

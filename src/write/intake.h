@@ -13,6 +13,9 @@ typedef struct {
     ramet_write_mode mode;
     uint64_t stamp;
     bool may_log;
+    bool may_pad; /* An upsert's rows that keep changing their columns get nulls for those left out,
+                   */
+    bool padded;  /* and this says that they did. */
     rt_run_list runs;
     uint64_t rows;
     bool given_keys;         /* Some keys came from the user, and may be taken. */

@@ -209,6 +209,15 @@ static ramet_status follow_by_key(rt_rows rows, const rt_bases *bases, const rt_
     return status;
 }
 
+bool rt_runs_have_same_files(const rt_run *a, const rt_run *b) {
+    if (!a->segment || !b->segment) return a->logged == b->logged;
+    if (a->rows != b->rows || a->segment->file_count != b->segment->file_count) return false;
+    for (size_t i = 0; i < a->segment->file_count; i++) {
+        if (!rt_id_equal(a->segment->files[i].file.id, b->segment->files[i].file.id)) return false;
+    }
+    return true;
+}
+
 size_t rt_rows_count_in_run(rt_rows rows) {
     size_t count = 0;
     while (count < rows.count && rows.picks[count].part == rows.picks[0].part) count++;

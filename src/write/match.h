@@ -11,6 +11,10 @@ static inline rt_rows rt_rows_part(rt_rows rows, size_t first, size_t count) {
 /* How many, from the first on, are of one run. */
 size_t rt_rows_count_in_run(rt_rows rows);
 
+/* Whether they differ at most in their deletions. Equal segment ids do not say so: a segment keeps
+ * its id when a column gets new values. */
+bool rt_runs_have_same_files(const rt_run *a, const rt_run *b);
+
 /* A table that only holds `runs`, for reading them. */
 ramet_status rt_table_of_runs(const rt_schema *schema, rt_run *const *runs, size_t count,
                               rt_table **out, ramet_error *err);

@@ -1,5 +1,7 @@
 #include "write/restore.h"
 
+#include "write/match.h"
+
 static ramet_status absorb(void *draft, rt_point point, ramet_error *err) {
     return rt_draft_absorb(draft, point, err);
 }
@@ -41,11 +43,7 @@ static bool is_unchanged(const rt_table *now, const rt_table *then, bool one_bra
     for (size_t i = 0; i < now->runs.count; i++) {
         const rt_run *a = now->runs.items[i];
         const rt_run *b = then->runs.items[i];
-        if (a == b) continue;
-        if (!a->segment || !b->segment || !rt_id_equal(a->segment->id, b->segment->id) ||
-            a->deleted || b->deleted) {
-            return false;
-        }
+        if (a != b && (a->deleted || b->deleted || !rt_runs_have_same_files(a, b))) return false;
     }
     return true;
 }

@@ -1,9 +1,10 @@
 #include "write/ticket.h"
 
-enum { MANAGED = 1, EXTERNAL = 2 };
+enum { MANAGED = 1, EXTERNAL = 2, PADDED = 4 };
 
-static void encode_staging(const rt_staging *staging, rt_buf *out) {
-    rt_put_u8(out, (staging->uses_managed ? MANAGED : 0) | (staging->uses_external ? EXTERNAL : 0));
+static void encode_staging(const rt_staging *staging, bool padded, rt_buf *out) {
+    rt_put_u8(out, (staging->uses_managed ? MANAGED : 0) | (staging->uses_external ? EXTERNAL : 0) |
+                       (padded ? PADDED : 0));
     rt_put_u64(out, (uint64_t)staging->oldest_us);
     rt_put_varint(out, staging->bases->count);
     for (size_t i = 0; i < staging->bases->count; i++) {
@@ -23,7 +24,7 @@ ramet_status rt_ticket_encode(rt_id branch, const rt_snapshot *snapshot, const r
     rt_put_id(out, branch);
     rt_put_varint(out, snapshot->point.position);
     rt_schema_encode(table->schema, out);
-    encode_staging(staging, out);
+    encode_staging(staging, intake->padded, out);
     rt_put_varint(out, intake->runs.count);
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < intake->runs.count && status == RAMET_OK; i++) {
@@ -33,8 +34,15 @@ ramet_status rt_ticket_encode(rt_id branch, const rt_snapshot *snapshot, const r
     return status == RAMET_OK ? rt_buf_status(out, err) : status;
 }
 
-static ramet_status decode_staging(rt_in *in, rt_staging *staging, ramet_error *err) {
+static ramet_status decode_staging(rt_in *in, ramet_write_mode mode, rt_staging *staging,
+                                   ramet_error *err) {
     uint8_t uses = rt_get_u8(in);
+    if (uses & PADDED && mode == RAMET_UPSERT) {
+        return rt_fail(
+            err, RAMET_INVALID,
+            "its rows differ in their columns, so it has nulls for the cells that they leave out; "
+            "for an upsert, stage together the rows that give the same columns");
+    }
     int64_t oldest_us = (int64_t)rt_get_u64(in);
     staging->uses_managed = staging->uses_managed || uses & MANAGED;
     staging->uses_external = staging->uses_external || uses & EXTERNAL;
@@ -87,7 +95,7 @@ static ramet_status redeem(rt_bytes ticket, rt_id branch, const rt_table *table,
     uint64_t position = rt_get_varint(&in);
     *staged_at = RT_MIN(*staged_at, position);
     ramet_status status = check_schema(&in, table->schema, err);
-    if (status == RAMET_OK) status = decode_staging(&in, staging, err);
+    if (status == RAMET_OK) status = decode_staging(&in, intake->mode, staging, err);
     /* Even fresh ids can collide, when one ticket is given twice. */
     intake->given_keys = true;
     for (size_t left = rt_get_count(&in, sizeof(rt_id)); left > 0 && status == RAMET_OK; left--) {
