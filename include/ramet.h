@@ -718,6 +718,11 @@ RAMET_API ramet_status ramet_table_sync_rows(ramet_table *table, const ramet_val
  * never committed. */
 RAMET_API ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows,
                                          void **ticket, size_t *ticket_len, ramet_error *err);
+/* Each change in the columns that the rows give starts a file. After 8 of them, the cells that rows
+ * leave out are staged as nulls, and the ticket cannot be committed as an upsert. */
+RAMET_API ramet_status ramet_table_stage_rows(ramet_table *table, const ramet_value *rows,
+                                              size_t count, void **ticket, size_t *ticket_len,
+                                              ramet_error *err);
 RAMET_API ramet_status ramet_table_commit_staged(ramet_table *table, ramet_write_mode mode,
                                                  const ramet_value *tickets, size_t count,
                                                  const ramet_write_options *options,

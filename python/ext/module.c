@@ -126,6 +126,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"cache_stats", cache_stats, METH_NOARGS, NULL},
         {"set_cache_size", set_cache_size, METH_O, NULL},
         {"metadata_pairs", rt_py_metadata_pairs, METH_O, NULL},
+        {"build_batch", rt_py_build_batch, METH_VARARGS, NULL},
         {"read_file", read_file, METH_VARARGS, NULL},
         {"write_file", write_file, METH_VARARGS, NULL},
         {NULL, NULL, 0, NULL},

@@ -59,11 +59,20 @@ PyObject *rt_py_table_write(PyObject *self, PyObject *args) {
 PyObject *rt_py_table_stage(PyObject *self, PyObject *source) {
     rt_py_call call;
     rt_py_init(&call);
-    struct ArrowArrayStream rows;
     void *ticket = NULL;
     size_t len = 0;
-    bool ok = rt_py_take_stream(&call, source, &rows) && rt_py_enter_with(&call, self, &rows) &&
-              rt_py_leave(&call, ramet_table_stage(call.object, &rows, &ticket, &len, &call.err));
+    bool ok;
+    if (PyList_Check(source)) {
+        const ramet_value *rows = NULL;
+        size_t count = 0;
+        ok = rt_py_to_values(&call, source, "rows", &rows, &count) && rt_py_enter(&call, self) &&
+             rt_py_leave(
+                 &call, ramet_table_stage_rows(call.object, rows, count, &ticket, &len, &call.err));
+    } else {
+        struct ArrowArrayStream rows;
+        ok = rt_py_take_stream(&call, source, &rows) && rt_py_enter_with(&call, self, &rows) &&
+             rt_py_leave(&call, ramet_table_stage(call.object, &rows, &ticket, &len, &call.err));
+    }
     PyObject *result = ok ? PyBytes_FromStringAndSize(ticket, (Py_ssize_t)len) : NULL;
     ramet_free(ticket);
     return rt_py_finish(&call, result);

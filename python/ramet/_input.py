@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _payloads
+from . import _native, _payloads
 from ._arguments import is_instance
 from ._errors import InvalidError
 from ._types import Data
@@ -62,18 +62,17 @@ def normalize(data: Data) -> Rows | Batches:
     return Batches(first.schema, itertools.chain(first._batches, rest), drifts=True)
 
 
-def to_batches(data: Data, schema: pa.Schema | None = None) -> Batches:
-    """Give any data as Arrow batches. Rows take their types from `schema`, or else their values."""
+def to_batches(data: Data) -> Batches:
+    """Give any data as Arrow batches. Rows take their types from their values."""
     rows = normalize(data)
     if isinstance(rows, Batches):
         return rows
     import pyarrow as pa
 
-    types = dict(zip(schema.names, schema.types, strict=True)) if schema is not None else {}
     columns = {
         name: _payloads.to_array(values)
         if any(map(_payloads.is_source, values))
-        else _array(name, values, types.get(name))
+        else _array(name, values, None)
         for name, values in _columns(rows).items()
     }
     return _batches_of(pa.table(columns))
@@ -269,13 +268,24 @@ def _array(
             flat = [None if value is None else value.reshape(-1) for value in values]
             return pa.ExtensionArray.from_storage(tensor, pa.array(flat, tensor.storage_type))
         try:
-            return pa.array(values, kind)
-        except pa.ArrowException:
+            return pa.array(values) if kind is None else _exact_array(name, values, kind)
+        except (pa.ArrowException, InvalidError):
             if not _payloads.holds_source(values):
                 raise
             return _payloads.to_array(values, read)
     except (pa.ArrowException, OverflowError) as error:
         raise InvalidError(f"cannot convert the values of column {name!r}: {error}") from error
+
+
+def _exact_array(name: str, values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """Convert as a write does. pyarrow would drop fractions, fields and parts of times."""
+    import pyarrow as pa
+
+    if pa.types.is_temporal(kind) and all(value is None or type(value) is int for value in values):
+        return pa.array(values, kind)
+    schema = pa.schema([(name, kind)])
+    batch = _native.build_batch(schema.__arrow_c_schema__(), values)
+    return pa.RecordBatch._import_from_c_capsule(schema.__arrow_c_schema__(), batch)[0]
 
 
 def _tensor_type(values: Iterable[Any]) -> pa.DataType | None:

@@ -359,7 +359,8 @@ class Table:
 
     def stage(self, data: Data) -> bytes:
         """Write the files for `data` without committing, and give a ticket for `commit_staged`."""
-        return self._handle.stage(_input.to_batches(data, self.schema).source())
+        rows = _input.normalize(data)
+        return self._handle.stage(rows if isinstance(rows, list) else rows.source())
 
     def commit_staged(
         self,

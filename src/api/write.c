@@ -1,6 +1,7 @@
 /* Writing rows. Input is checked and staged first, without a lock; a plan then settles its keys. */
 #include "api/handles.h"
 #include "arrow/lookahead.h"
+#include "arrow/value.h"
 #include "maintain/cleanup/staged.h"
 #include "segment/span.h"
 #include "state/payloads.h"
@@ -243,16 +244,6 @@ ramet_status ramet_table_sync(ramet_table *table, struct ArrowArrayStream *rows,
     return status;
 }
 
-/* Whether the rows can be staged a second time: none holds a callback that has been read. */
-static bool can_repeat(const ramet_value *rows, size_t count) {
-    for (const ramet_value *row = rows; row < rows + count; row++) {
-        for (size_t i = 0; row->kind == RAMET_VALUE_STRUCT && i < row->as.list.count; i++) {
-            if (row->as.list.items[i].kind == RAMET_VALUE_READER) return false;
-        }
-    }
-    return true;
-}
-
 static ramet_status attempt_rows(writing *job, const request *asked, bool stale, ramet_error *err) {
     ramet_status status = begin(job, asked->table, asked->mode, STAGE_ANY, stale, err);
     if (evolves(asked->options)) job->intake.evolution = &job->evolution;
@@ -269,7 +260,7 @@ ramet_status ramet_table_write_rows(ramet_table *table, ramet_write_mode mode,
                                     ramet_error *err) {
     request asked = {table, mode, options, commit, .values = rows, .count = count};
     bool small = count > 0 && count <= RT_SMALL_ROWS;
-    return write_with(attempt_rows, &asked, small && can_repeat(rows, count), err);
+    return write_with(attempt_rows, &asked, small && !rt_values_hold_reader(rows, count), err);
 }
 
 ramet_status ramet_table_sync_rows(ramet_table *table, const ramet_value *rows, size_t count,
@@ -282,17 +273,18 @@ ramet_status ramet_table_sync_rows(ramet_table *table, const ramet_value *rows, 
     return status == RAMET_OK ? write_with(attempt_rows, &asked, false, err) : status;
 }
 
-ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows, void **ticket,
-                               size_t *ticket_len, ramet_error *err) {
-    rt_stream *stream = NULL;
-    ramet_status status = import_rows(rows, &stream, err);
-    if (status != RAMET_OK) return status;
+/* The rows are those of `stream`, or else `values`. */
+static ramet_status stage(ramet_table *table, rt_stream *stream, const ramet_value *values,
+                          size_t count, void **ticket, size_t *ticket_len, ramet_error *err) {
     writing job;
     rt_buf bytes = {0};
-    status = begin(&job, table, RAMET_UPSERT, STAGE_FILES, false, err);
-    if (status == RAMET_OK) status = rt_intake_stream(&job.intake, stream, err);
+    ramet_status status = begin(&job, table, RAMET_UPSERT, STAGE_FILES, false, err);
+    job.intake.may_pad = true;
+    if (status == RAMET_OK) {
+        status = stream ? rt_intake_stream(&job.intake, stream, err)
+                        : rt_intake_values(&job.intake, values, count, err);
+    }
     status = end_staging(&job, status, err);
-    rt_unref(stream);
     if (status == RAMET_OK) status = rt_store_check_writable(table->store, true, err);
     /* The ticket outlives a power cut, so the state that it shares payloads with must too. */
     if (status == RAMET_OK && job.staging.borrowed.entries.count > 0) {
@@ -311,6 +303,20 @@ ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows
     }
     release(&job);
     return status;
+}
+
+ramet_status ramet_table_stage(ramet_table *table, struct ArrowArrayStream *rows, void **ticket,
+                               size_t *ticket_len, ramet_error *err) {
+    rt_stream *stream = NULL;
+    ramet_status status = import_rows(rows, &stream, err);
+    if (status == RAMET_OK) status = stage(table, stream, NULL, 0, ticket, ticket_len, err);
+    rt_unref(stream);
+    return status;
+}
+
+ramet_status ramet_table_stage_rows(ramet_table *table, const ramet_value *rows, size_t count,
+                                    void **ticket, size_t *ticket_len, ramet_error *err) {
+    return stage(table, NULL, rows, count, ticket, ticket_len, err);
 }
 
 static ramet_status redeem(writing *job, const request *asked, ramet_error *err) {
@@ -437,7 +443,7 @@ ramet_status ramet_table_update_set(ramet_table *table, const ramet_value *value
                      .values = values,
                      .selection = selection,
                      .expressions = expressions};
-    return write_with(attempt_update, &asked, !values || can_repeat(values, 1), err);
+    return write_with(attempt_update, &asked, !values || !rt_values_hold_reader(values, 1), err);
 }
 
 ramet_status ramet_table_update(ramet_table *table, const ramet_value *values,

@@ -20,12 +20,13 @@ rt_chars rt_split_of_shard(const char *path, bool *known) {
     *known = true;
     if (folder.at < folder.end) return folder;
     const char *name = rt_base_name(path), *dash = strchrnul(name, '-');
+    bool numbered = fnmatch("-[0-9][0-9][0-9][0-9][0-9][-.]*", dash, 0) == 0;
+    rt_chars stem = {name, numbered ? dash : name};
     for (const char *word = name; *word; word += strspn(word, SEPARATORS)) {
         size_t len = strcspn(word, SEPARATORS);
-        if (is_split(word, len)) return (rt_chars){word, word + len};
+        if (is_split(word, len)) return word < stem.end ? stem : (rt_chars){word, word + len};
         word += len;
     }
     *known = false;
-    return fnmatch("-[0-9][0-9][0-9][0-9][0-9][-.]*", dash, 0) == 0 ? (rt_chars){name, dash}
-                                                                    : folder;
+    return stem;
 }

@@ -9,8 +9,8 @@
 
 /* The first folder of the path that is named as a split is. It is empty if there is none. */
 rt_chars rt_split_of_folder(const char *path);
-/* That, or else such a word in the name of a shard. `known` is false for one that only the form
- * "<split>-00000" suggests. */
+/* That, or else such a word in the name of a shard. In the form "<split>-00000" it is all before
+ * the dash, and `known` is false if that has no such word. */
 rt_chars rt_split_of_shard(const char *path, bool *known);
 
 #endif

@@ -66,6 +66,20 @@ static ramet_status stage_for(sample_session *session, ramet_table *seen) {
 
 static ramet_status stage_and_commit(sample_session *session) { return stage_for(session, NULL); }
 
+static ramet_status stage_structs(sample_session *session) {
+    ramet_value given = {.kind = RAMET_VALUE_BINARY};
+    void *ticket = NULL;
+    ramet_status status = ramet_table_stage_rows(session->table, session->value.as.list.items, 2,
+                                                 &ticket, &given.as.bytes.len, &test_err);
+    given.as.bytes.data = ticket;
+    if (status == RAMET_OK) {
+        status = ramet_table_commit_staged(session->table, RAMET_UPSERT, &given, 1, NULL, NULL,
+                                           &test_err);
+    }
+    ramet_free(ticket);
+    return status;
+}
+
 static void prepare_settings(sample_session *session) {
     session->value = sample_value(session, "{\"v\": \"updated\"}");
 }
@@ -105,6 +119,7 @@ static void rows(void **state) {
                                {"sync structs", sync_structs, prepare_rows},
                                {"write and maintain", write_and_maintain, prepare_rows},
                                {"stage and commit", stage_and_commit, prepare_rows},
+                               {"stage structs", stage_structs, prepare_rows},
                                {"update", update, prepare_settings},
                                {"delete", delete_rows, NULL},
                                {"a transaction", transact, prepare_rows},

@@ -19,6 +19,13 @@ ramet_status rt_export_scan(const rt_export *job, const rt_names *columns, rt_st
     return status == RAMET_OK ? rt_stream_import(&rows, out, err) : status;
 }
 
+const rt_column_def *rt_export_column(const rt_export *job, const char *name) {
+    const rt_column_def *column = NULL;
+    return rt_schema_find_field(job->schema, name, RAMET_NOT_FOUND, &column, NULL) == RAMET_OK
+               ? column
+               : NULL;
+}
+
 static const char *extension_of(const char *dest) {
     const char *dot = strrchr(rt_base_name(dest), '.');
     return dot ? dot + 1 : "";
@@ -81,10 +88,12 @@ static ramet_status choose_columns(rt_export *job, ramet_error *err) {
     const ramet_read_options *read = &job->read;
     for (size_t i = 0; i < (read->columns ? read->column_count : schema->count); i++) {
         const char *name = read->columns ? read->columns[i] : schema->columns[i].field.name;
-        const rt_column_def *column = rt_schema_by_name(schema, name);
+        const rt_column_def *column = NULL;
+        ramet_status status = rt_schema_find_field(schema, name, RAMET_NOT_FOUND, &column, err);
+        if (status != RAMET_OK) return status;
         if (!read->columns && column->hidden) continue;
         if (!rt_vec_push(&job->columns, name)) return rt_no_memory(err);
-        if (column && column->blob && !rt_vec_push(&job->blobs, name)) return rt_no_memory(err);
+        if (column->blob && !rt_vec_push(&job->blobs, name)) return rt_no_memory(err);
     }
     if (job->columns.count == 0)
         return rt_fail(err, RAMET_INVALID, "there are no columns to export");

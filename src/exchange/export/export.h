@@ -28,6 +28,8 @@ typedef struct {
     uint64_t bytes;
 } rt_export;
 
+/* The definition of one of `columns`. */
+const rt_column_def *rt_export_column(const rt_export *job, const char *name);
 /* Scans the chosen rows. */
 ramet_status rt_export_scan(const rt_export *job, const rt_names *columns, rt_stream **out,
                             ramet_error *err);

@@ -44,16 +44,16 @@ static const ramet_value *cell_of(const exporter *e, const char *name) {
 }
 
 static bool is_streamed(const exporter *e, const char *name) {
-    const rt_column_def *column = rt_schema_by_name(e->job->schema, name);
-    return column && column->blob && column->field.type->child_count == 0;
+    const rt_column_def *column = rt_export_column(e->job, name);
+    return column->blob && column->field.type->child_count == 0;
 }
 
 static ramet_status choose_carriers(exporter *e, ramet_error *err) {
     const rt_export *job = e->job;
     for (size_t i = 0; i < job->columns.count; i++) {
         const char *name = job->columns.items[i];
-        const rt_column_def *column = rt_schema_by_name(job->schema, name);
-        if (column && (column->blob || (e->media && rt_is_media_type(column->field.type)))) {
+        const rt_column_def *column = rt_export_column(job, name);
+        if (column->blob || (e->media && rt_is_media_type(column->field.type))) {
             if (!rt_vec_push(&e->carriers, name)) return rt_no_memory(err);
         } else if (!e->media && job->read.columns) {
             return rt_fail(err, RAMET_INVALID, "\"%s\" is not a blob column, so it has no files",
@@ -193,8 +193,10 @@ static ramet_status write_blob(exporter *e, const char *column, ramet_blob *blob
 /* Gives the cell with the names of its files in the place of their bytes. */
 static ramet_status write_cell(exporter *e, const char *column, rt_arena *arena, ramet_value *out,
                                ramet_error *err) {
-    if (!is_streamed(e, column))
-        return rt_replace_payloads(cell_of(e, column), write_inner, e, arena, out, err);
+    if (!is_streamed(e, column)) {
+        const rt_type *stored = rt_stored_field(rt_export_column(e->job, column)).type;
+        return rt_replace_payloads(cell_of(e, column), stored, write_inner, e, arena, out, err);
+    }
     size_t parts = e->job->schema->key_count;
     ramet_value key = parts == 1 ? e->cells[0] : rt_list_value(RAMET_VALUE_LIST, e->cells, parts);
     ramet_blob *blob = NULL;
@@ -243,7 +245,7 @@ static ramet_status add_item(entry *line, ramet_value value, const char *column,
 /* `datasets` takes a column for files if its name ends in "file_name", or "file_names". */
 static ramet_status add_files(const exporter *e, entry *line, const ramet_value *cell,
                               ramet_error *err) {
-    const rt_type *type = rt_schema_by_name(e->job->schema, cell->name)->field.type;
+    const rt_type *type = rt_export_column(e->job, cell->name)->field.type;
     bool is_list = rt_holds_list(type), is_media = rt_is_media_type(type);
     bool is_plain = (is_list ? type->children->type : type)->child_count == 0;
     if (!is_media && !is_plain) return add_item(line, *cell, cell->name, "", err);

@@ -1,5 +1,6 @@
 #include "exchange/export/payloads.h"
 
+#include "blob/descriptor.h"
 #include "exchange/mime.h"
 
 bool rt_is_media_type(const rt_type *type) {
@@ -45,9 +46,11 @@ static ramet_status find_path(const ramet_value *value, rt_arena *arena, const c
     return RAMET_OK;
 }
 
-static ramet_status replace(replacing *job, const char *path, ramet_value *value, ramet_error *err);
+static ramet_status replace(replacing *job, const char *path, const rt_type *stored,
+                            ramet_value *value, ramet_error *err);
 
-static ramet_status replace_items(replacing *job, ramet_value *value, ramet_error *err) {
+static ramet_status replace_items(replacing *job, const rt_type *stored, ramet_value *value,
+                                  ramet_error *err) {
     size_t count = value->as.list.count, len = job->member.len;
     ramet_value *items = rt_arena_alloc(job->arena, count, sizeof *items);
     if (!items) return rt_no_memory(err);
@@ -64,16 +67,19 @@ static ramet_status replace_items(replacing *job, ramet_value *value, ramet_erro
             rt_put_u8(&job->member, '.');
             rt_put_escaped(&job->member, rt_str(items[i].name), "/%");
         }
-        status = replace(job, is_content ? path : NULL, &items[i], err);
+        const rt_type *inner =
+            stored && stored->id < RT_MAP ? stored->children[named ? i : 0].type : NULL;
+        status = replace(job, is_content ? path : NULL, inner, &items[i], err);
     }
     return status;
 }
 
-static ramet_status replace(replacing *job, const char *path, ramet_value *value,
-                            ramet_error *err) {
+static ramet_status replace(replacing *job, const char *path, const rt_type *stored,
+                            ramet_value *value, ramet_error *err) {
     if (value->kind >= RAMET_VALUE_LIST && value->kind <= RAMET_VALUE_MAP)
-        return replace_items(job, value, err);
-    if (value->kind != RAMET_VALUE_BINARY) return RAMET_OK;
+        return replace_items(job, stored, value, err);
+    bool is_text_blob = value->kind == RAMET_VALUE_STRING && stored && rt_is_descriptor(stored);
+    if (value->kind != RAMET_VALUE_BINARY && !is_text_blob) return RAMET_OK;
     rt_bytes bytes = {value->as.bytes.data, value->as.bytes.len};
     rt_payload payload = {rt_buf_text(&job->member), rt_payload_extension(path, bytes), bytes};
     const char *name = NULL;
@@ -84,12 +90,13 @@ static ramet_status replace(replacing *job, const char *path, ramet_value *value
     return status;
 }
 
-ramet_status rt_replace_payloads(const ramet_value *cell, rt_place_payload_fn write, void *context,
-                                 rt_arena *arena, ramet_value *out, ramet_error *err) {
+ramet_status rt_replace_payloads(const ramet_value *cell, const rt_type *stored,
+                                 rt_place_payload_fn write, void *context, rt_arena *arena,
+                                 ramet_value *out, ramet_error *err) {
     replacing job = {.write = write, .context = context, .arena = arena};
     rt_put_escaped(&job.member, rt_str(cell->name), "/%");
     *out = *cell;
-    ramet_status status = replace(&job, NULL, out, err);
+    ramet_status status = replace(&job, NULL, stored, out, err);
     rt_buf_release(&job.member);
     return status;
 }

@@ -14,9 +14,11 @@ typedef struct {
 typedef ramet_status (*rt_place_payload_fn)(void *context, const rt_payload *payload,
                                             rt_arena *arena, const char **name, ramet_error *err);
 
-/* Copies a column's cell, with the name of a file in the place of each binary value. */
-ramet_status rt_replace_payloads(const ramet_value *cell, rt_place_payload_fn write, void *context,
-                                 rt_arena *arena, ramet_value *out, ramet_error *err);
+/* Copies a column's cell, with the name of a file in the place of each binary value, and of text
+ * where the `stored` type, which may be NULL, has a blob. */
+ramet_status rt_replace_payloads(const ramet_value *cell, const rt_type *stored,
+                                 rt_place_payload_fn write, void *context, rt_arena *arena,
+                                 ramet_value *out, ramet_error *err);
 
 /* Whether it is Hugging Face's struct of "bytes" and "path", or a list of those. */
 bool rt_is_media_type(const rt_type *type);

@@ -143,7 +143,8 @@ static ramet_status add_row(void *context, const ramet_value *row, rt_arena *are
         if (is_member(w, field)) {
             status = add_member(w, &cells[i], field->type, err);
         } else if (rt_names_have(w->how.blobs, field->name) || rt_is_media_type(field->type)) {
-            status = rt_replace_payloads(&cells[i], add_payload, w, arena, &rest[count++], err);
+            status =
+                rt_replace_payloads(&cells[i], NULL, add_payload, w, arena, &rest[count++], err);
         } else {
             rest[count++] = cells[i];
         }
