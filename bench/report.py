@@ -4,6 +4,7 @@ import importlib.metadata
 import os
 import re
 import sqlite3
+import textwrap
 from pathlib import Path
 
 from harness import Result
@@ -22,6 +23,7 @@ PEERS = (
     "duckdb",
     "polars",
 )
+CHARTED = "lance|sqlite|pyarrow|numpy|vortex|duckdb|polars|faiss|hnswlib|rclone"
 UNITS = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "B": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],
@@ -64,41 +66,39 @@ def setting() -> str:
     return f"{machine}. {peers}, SQLite {sqlite3.sqlite_version}."
 
 
-def draw(results: list[Result], path: Path) -> None:
-    """A bar for each time that has a target against another product."""
+def table(results: list[Result]) -> str:
+    return "\n".join([HEADER, *map(line, results)])
+
+
+def draw(tables: str, path: Path) -> None:
+    """A bar for each time in the tables that has a target against another product."""
     import matplotlib
     import matplotlib.pyplot as plt
 
-    shown = [
-        r
-        for r in results
-        if r.at_least
-        and r.unit == "s"
-        and re.match("(?i)lance|sqlite|pyarrow|numpy|vortex|duckdb|polars", r.against)
-    ]
+    row = rf"^\| (.*) \| \S+ .?s \| ((?i:{CHARTED}).*) \| .* \| (\S+) \| \d.* \|$"
+    shown = re.findall(row, tables, re.M)[::-1]
     if not shown:
         return
-    shown.reverse()
+    names = [f"{textwrap.shorten(work, 70)} · {peer}".replace("`", "") for work, peer, _ in shown]
+    ratios = [float(ratio.replace(",", "")) for *_, ratio in shown]
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "ramet", "font.size": 9})
-    _, axes = plt.subplots(figsize=(9.5, 1 + 0.26 * len(shown)), layout="constrained")
-    names = [f"{r.work} · {r.against}".replace("`", "") for r in shown]
-    colours = ["#2a7f62" if r.ratio >= 1 else "#c4572e" for r in shown]
-    axes.barh(names, [r.ratio - 1 for r in shown], left=1, color=colours)
-    for place, result in enumerate(shown):
-        axes.text(max(result.ratio, 1) * 1.08, place, figure(result.ratio), va="center")
-    axes.set(
-        xscale="log", xlim=(0.5, 3 * max(r.ratio for r in shown)), ylim=(-0.7, len(shown) - 0.3)
-    )
-    axes.set_xlabel("The peer's time divided by Ramet's")
+    _, axes = plt.subplots(figsize=(10.5, 1 + 0.24 * len(shown)), layout="constrained")
+    colours = ["#2a7f62" if ratio >= 1 else "#c4572e" for ratio in ratios]
+    axes.barh(range(len(shown)), [r - 1 for r in ratios], left=1, color=colours, tick_label=names)
+    for place, ratio in enumerate(ratios):
+        axes.text(max(ratio, 1) * 1.08, place, figure(ratio), va="center")
+    axes.set(xscale="log", xlim=(0.8 * min(0.6, *ratios), 3 * max(ratios)))
+    axes.set(ylim=(-0.7, len(shown) - 0.3), xlabel="The peer's time divided by Ramet's")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
     plt.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def publish(results: list[Result], page: Path) -> None:
-    """Rewrites the page's last section."""
-    text = page.read_text().partition("## Results")[0]
-    page.write_text(
-        "\n".join([f"{text}## Results\n", setting() + "\n", HEADER, *map(line, results), ""])
-    )
+def publish(tables: dict[str, str], order: list[str], page: Path) -> str:
+    """Rewrites those groups in the page's last section, and gives all the tables there."""
+    text, _, old = page.read_text().partition("## Results")
+    tables = dict(re.findall(r"### `(\w+)`\n\n((?:\|.*\n)*\|.*)", old)) | tables
+    sections = "".join(f"\n### `{name}`\n\n{tables[name]}\n" for name in order if name in tables)
+    page.write_text(f"{text}## Results\n\n{setting()}\n{sections}")
+    return sections

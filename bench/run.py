@@ -41,9 +41,11 @@ def main() -> None:
     )
     parser.add_argument("--publish", action="store_true", help="rewrite the figures in docs/")
     arguments = parser.parse_args()
+    if arguments.publish and not set(arguments.only) <= set(GROUPS):
+        parser.error("--publish takes whole groups")
 
-    scratch = arguments.folder / "scratch"
-    results = []
+    scratch, page = arguments.folder / "scratch", ROOT / "docs" / "benchmarks.md"
+    results: dict[str, list[harness.Result]] = {}
     print(report.setting(), "", report.HEADER, sep="\n")
     for name in arguments.only or GROUPS:
         group, _, function = name.partition(".")
@@ -52,16 +54,16 @@ def main() -> None:
             harness.clear(scratch)
             for result in benchmark(scratch):
                 print(report.line(result), flush=True)
-                results.append(result)
+                results.setdefault(group, []).append(result)
+        if arguments.publish:
+            tables = report.publish({group: report.table(results[group])}, GROUPS, page)
+            report.draw(tables, page.with_suffix(".svg"))
     shutil.rmtree(scratch)
 
-    chart = (
-        ROOT / "docs" / "benchmarks.svg" if arguments.publish else arguments.folder / "chart.svg"
-    )
-    report.draw(results, chart)
-    if arguments.publish:
-        report.publish(results, ROOT / "docs" / "benchmarks.md")
-    judged = [result.met for result in results if result.met is not None]
+    everything = [result for group in results.values() for result in group]
+    chart = arguments.folder / "chart.svg"
+    report.draw(report.table(everything), chart)
+    judged = [result.met for result in everything if result.met is not None]
     print(f"\n{sum(judged)} of {len(judged)} targets met. The chart is {chart}.")
 
 
