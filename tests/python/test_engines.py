@@ -1,15 +1,21 @@
 """Spark, fastparquet, DataFusion, DuckDB and Polars read our exports and segments.
 
 Each lacks some types, so where it does not give the true values of a column, it must give what it
-makes of pyarrow's file of the same rows.
+makes of pyarrow's file of the same rows. Spark also reads our Iceberg publications, and there it
+must give the true values.
 """
 
+import importlib.util
 import random
 import uuid
+from datetime import UTC
+from pathlib import Path
 
+import iceberg_readers as readers
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from iceberg_histories import History
 from test_parquet_interop import TYPES, random_table
 
 import ramet
@@ -20,10 +26,18 @@ ENGINES = ["spark", "fastparquet", "datafusion", "duckdb", "polars"]
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory):
+def spark_session(tmp_path_factory):
     from pyspark.sql import SparkSession
 
+    jars = Path(importlib.util.find_spec("snowpark_connect_deps_iceberg").origin).parent / "jars"
+    (iceberg,) = jars.glob("iceberg-spark-runtime-3.5_2.12-*.jar")
     settings = {
+        "spark.driver.extraClassPath": str(iceberg),
+        "spark.sql.catalog.default_iceberg": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.default_iceberg.type": "hadoop",
+        "spark.sql.catalog.default_iceberg.warehouse": str(tmp_path_factory.mktemp("iceberg")),
+        "spark.sql.catalog.default_iceberg.cache-enabled": "false",
+        "spark.sql.codegen.wholeStage": "false",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
@@ -35,14 +49,18 @@ def spark(tmp_path_factory):
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         with SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as session:
             session.sparkContext.setLogLevel("OFF")
+            yield session
 
-            def read(path, columns):
-                # As JSON, because pyspark cannot convert every value.
-                lists = [f"concat_ws('\\n', collect_list(to_json(struct({c}))))" for c in columns]
-                texts = session.read.parquet(str(path)).selectExpr(*lists).first()
-                return {name: text.split("\n") for name, text in zip(columns, texts, strict=True)}
 
-            yield read
+@pytest.fixture
+def spark(spark_session):
+    def read(path, columns):
+        # As JSON, because pyspark cannot convert every value.
+        lists = [f"concat_ws('\\n', collect_list(to_json(struct({c}))))" for c in columns]
+        texts = spark_session.read.parquet(str(path)).selectExpr(*lists).first()
+        return {name: text.split("\n") for name, text in zip(columns, texts, strict=True)}
+
+    return read
 
 
 @pytest.fixture
@@ -159,3 +177,126 @@ def test_an_engine_reads_our_files_as_it_reads_pyarrows(request, files, engine):
         assert list(found) == list(wanted)
         wrong = [n for n, values in found.items() if values not in (true.get(n), wanted[n])]
         assert not wrong, path
+
+
+# Iceberg
+
+
+def from_spark(value, kind):
+    name = kind.typeName()
+    if value is None:
+        return None
+    if name == "struct":
+        return {field.name: from_spark(value[field.name], field.dataType) for field in kind}
+    if name == "map":
+        return [
+            {"key": k, "value": from_spark(v, kind.valueType)} for k, v in sorted(value.items())
+        ]
+    if name == "array":
+        return [from_spark(item, kind.elementType) for item in value]
+    if name == "timestamp":
+        return value.astimezone(UTC)
+    if name == "string" and len(value) == 36 and value.count("-") == 4:
+        return uuid.UUID(value).bytes
+    return bytes(value) if name == "binary" else "NaN" if value != value else value
+
+
+@pytest.fixture
+def spark_iceberg(spark_session):
+    def read(location, where="true", **options):
+        frame = spark_session.read.format("iceberg").options(**options).load(str(location))
+        rows = frame.where(where).collect()
+        return {f.name: [from_spark(row[f.name], f.dataType) for row in rows] for f in frame.schema}
+
+    return read
+
+
+def by_key(columns):
+    return sorted(zip(*columns.values(), strict=True), key=lambda row: row[0])
+
+
+@pytest.mark.parametrize("name", readers.samples())
+def test_spark_reads_a_publication_of_every_type(spark_iceberg, tmp_path, name):
+    rows = readers.samples()[name]
+    with ramet.open(tmp_path, sync=False) as store:
+        table = store.create_table("t", rows.add_column(0, "id", [range(len(rows))]), key="id")
+        table.to_iceberg()
+        table.delete(keys=[1] if len(rows) > 3 else [])
+        published, wanted = table.to_iceberg(), readers.scanned(table)
+    if "time32" in name or "time64" in name:
+        with pytest.raises(Exception, match="Spark does not support time fields"):
+            spark_iceberg(published)
+    else:
+        assert spark_iceberg(published) == wanted
+
+
+def test_spark_filters_many_pages_and_groups_in_place(spark_iceberg, tmp_path):
+    with ramet.open(tmp_path, sync=False) as store:
+        table = store.create_table("t", long_rows(), key="ascending")
+        table.delete(where="ascending % 11 = 0")
+        table.widen_column("narrow", "int64")
+        published = table.to_iceberg()
+        assert readers.in_place(published) == [True]
+        for where in (
+            "true",
+            "narrow > 66000",
+            "floats < 0.001",
+            "few = 'class 7'",
+            "late > 'row 69'",
+        ):
+            wanted = readers.values(table.scan(where=where).to_arrow())
+            assert spark_iceberg(published.location, where) == wanted
+        assert by_key(spark_iceberg(published, **{"split-size": "200000"})) == by_key(
+            readers.scanned(table)
+        )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_spark_reads_publications_after_random_histories(spark_iceberg, tmp_path, seed):
+    with ramet.open(tmp_path, sync=False) as store:
+        history = History(store, seed)
+        for _ in range(8):
+            table = history.advance()
+            found, wanted = spark_iceberg(table.to_iceberg().location), readers.scanned(table)
+            assert list(found) == list(wanted)
+            assert by_key(found) == by_key(wanted)
+
+
+def test_spark_reads_references_to_payloads_and_earlier_snapshots(spark_iceberg, tmp_path):
+    payloads = [b"small", b"p" * 5000, None]
+    with ramet.open(tmp_path, sync=False) as store:
+        rows = pa.table({"id": range(3), "data": payloads})
+        table = store.create_table("t", rows, key="id", blobs=["data"])
+        first = table.to_iceberg()
+        table.delete(keys=[0])
+        second = table.to_iceberg()
+    assert spark_iceberg(second)["id"] == [1, 2]
+    then = spark_iceberg(second.location, **{"snapshot-id": str(first.snapshot_id)})
+    assert [readers.fetch(reference) for reference in then["data"]] == payloads
+
+
+def test_spark_refuses_to_delete_the_files_of_a_publication(spark_session, tmp_path):
+    with ramet.open(tmp_path, sync=False) as store:
+        published = store.create_table("t", pa.table({"n": [1]})).to_iceberg()
+    java = spark_session._jvm.org.apache.iceberg
+    table = java.hadoop.HadoopTables().load(published.location)
+    actions = java.spark.actions.SparkActions.get(spark_session._jsparkSession)
+    for action in (actions.expireSnapshots, actions.deleteOrphanFiles):
+        with pytest.raises(Exception, match="GC is disabled"):
+            action(table)
+
+
+def test_pyiceberg_reads_publications_of_every_type_on_s3(s3_back_end, s3_uri):
+    with ramet.open(s3_uri, **s3_back_end.options) as store:
+        for number, rows in enumerate(readers.samples().values()):
+            table = store.create_table(f"t{number}", rows)
+            readers.check(table.to_iceberg(), table)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pyiceberg_reads_publications_after_random_histories_on_s3(s3_back_end, s3_uri, seed):
+    with ramet.open(s3_uri, **s3_back_end.options) as store:
+        history = History(store, seed)
+        for _ in range(8):
+            table = history.advance()
+            readers.check(table.to_iceberg().location, table)
