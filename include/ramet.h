@@ -461,7 +461,7 @@ typedef struct {
 RAMET_API ramet_status ramet_store_clone_with(ramet_store *store, const char *dest,
                                               const ramet_clone_options *options, char **report,
                                               ramet_error *err);
-/* [{name, branch, version, time, note}]: what shallow clones hold here. */
+/* [{name, branch, version, time, note}]: what shallow clones and publications hold here. */
 RAMET_API ramet_status ramet_store_pins(ramet_store *store, char **report, ramet_error *err);
 RAMET_API ramet_status ramet_store_unpin(ramet_store *store, const char *name, ramet_error *err);
 
@@ -853,6 +853,43 @@ RAMET_API ramet_status ramet_blob_read(ramet_blob *blob, uint64_t offset, void *
 RAMET_API ramet_status ramet_blob_read_many(ramet_blob *const *blobs, void *const *dst,
                                             size_t count, ramet_error *err);
 RAMET_API void ramet_blob_close(ramet_blob *blob);
+
+/* ---- Publishing a table as Iceberg. The library chooses, writes and pins the files of a snapshot;
+ * the caller describes them in Iceberg's manifests and metadata. See docs/format/iceberg.md. ----
+ */
+
+/* One snapshot in the making, for one thread at a time. */
+typedef struct ramet_publication ramet_publication;
+
+typedef struct {
+    size_t size;
+    const char *location; /* Of the Iceberg table; default iceberg/BRANCH/TABLE in the store. */
+    uint64_t keep;        /* How many of its snapshots stay readable; default 3. */
+    const char *const *columns; /* Default all, with the blobs. */
+    size_t column_count;
+} ramet_publish_options;
+
+/* Begins a snapshot of what the handle sees. RAMET_UNSUPPORTED names a column that Iceberg cannot
+ * hold. If this call or one of the next two gives RAMET_CONFLICT, close it and begin again. `plan`
+ * gets {location, prefix, pin, snapshot, sequence, table, branch, version, fields, kept, previous,
+ * files: [{path, deletes, rows, bytes, snapshot, sequence, statistics or of}]}. */
+RAMET_API ramet_status ramet_table_publish(ramet_table *table, const ramet_publish_options *options,
+                                           ramet_publication **out, char **plan, ramet_error *err);
+/* Stores a manifest or a manifest list, at the plan's `prefix` followed by `name`. */
+RAMET_API ramet_status ramet_publication_add(ramet_publication *publication, const char *name,
+                                             const void *data, size_t len, ramet_error *err);
+/* Pins the snapshot, and gives readers the table's JSON. {metadata, bytes_written} */
+RAMET_API ramet_status ramet_publication_commit(ramet_publication *publication,
+                                                const char *metadata, char **report,
+                                                ramet_error *err);
+/* After the commit: releases the snapshots that are no longer kept, and their files. */
+RAMET_API ramet_status ramet_publication_trim(ramet_publication *publication, ramet_error *err);
+/* Removes what was written for a snapshot that is not committed. Accepts NULL. */
+RAMET_API void ramet_publication_close(ramet_publication *publication);
+/* Ends the publication at `location`, or with NULL at the default one of the table of that name,
+ * which may be gone. {location, snapshots, files_removed, bytes_removed} */
+RAMET_API ramet_status ramet_store_unpublish(ramet_store *store, const char *table,
+                                             const char *location, char **report, ramet_error *err);
 
 /* ---- Other storage ---- */
 

@@ -38,7 +38,7 @@ foreach(entry ${entries})
 endforeach()
 
 # What pip makes of the scripts in pyproject.toml, beside the command.
-foreach(name serve sql)
+foreach(name iceberg serve sql)
   file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/ramet-${name}
        CONTENT "#!${Python_EXECUTABLE}
 import sys

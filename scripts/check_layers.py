@@ -22,6 +22,7 @@ LAYERS = [
     "diff",
     "merge",
     "search",
+    "publish",
     "maintain/cleanup",
     "maintain/rewrite",
     "maintain/verify",

@@ -64,6 +64,11 @@ const cli_option cli_options[OPT_END] = {
     [OPT_LANGUAGE] = {"language", 0, "NAME", "For a text index to stem, such as english; or none"},
     [OPT_KIND] = {"kind", 0, "btree|text|vector",
                   "An index for filters, text search or vector search"},
+    [OPT_LOCATION] = {"location", 0, "FOLDER",
+                      "The Iceberg table (default iceberg/BRANCH/TABLE in the store)"},
+    [OPT_CATALOG] = {"catalog", 0, "NAME", "Register it in this catalog of pyiceberg's settings"},
+    [OPT_CATALOG_NAME] = {"name", 0, "NAME", "Its name there (default default.TABLE)"},
+    [OPT_SNAPSHOTS] = {"keep", 0, "COUNT", "Keep this many snapshots readable (default 3)"},
     [OPT_DELETE] = {"delete", 'd', NULL, "Remove it instead"},
     [OPT_FROM_BASE] = {"from-base", 0, NULL, "Start from the merge base with REF"},
     [OPT_OLD] = {"old", 0, NULL, "Add the old values, and the names of the changed columns"},
@@ -169,6 +174,13 @@ const cli_command cli_commands[] = {
      "ramet sql pets.ramet 'select mime, count(*) from photos group by mime'",
      REPORTS | WITH(AT) | WITH(FORMAT) | WITH(GUARD_FORMULAS), .run = cli_extension_rows,
      .package = "ramet[duckdb]"},
+    {"iceberg", "STORE TABLE", "Publish a table for the engines that read Iceberg",
+     "Adds a snapshot over the table's own files, and prints the location of its metadata file. It "
+     "needs the Python package.",
+     "ramet iceberg pets.ramet owners\nramet iceberg pets.ramet owners --delete",
+     REPORTS | WITH(AT) | WITH(COLUMNS) | WITH(LOCATION) | WITH(CATALOG) | WITH(CATALOG_NAME) |
+         WITH(SNAPSHOTS) | WITH(DELETE),
+     .run = cli_extension, .package = "ramet[iceberg]"},
     {"alter", "STORE TABLE", "Add, drop, rename or widen columns",
      "Drops, renames, widens and adds, in that order and in one commit. No row is rewritten.",
      "ramet alter pets.ramet owners --add score:float32 --default 0\n"

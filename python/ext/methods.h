@@ -5,7 +5,7 @@
 #include "call.h"
 
 extern PyMethodDef rt_py_store_methods[], rt_py_table_methods[], rt_py_stream_methods[],
-    rt_py_blob_methods[], rt_py_source_methods[];
+    rt_py_blob_methods[], rt_py_source_methods[], rt_py_publication_methods[];
 
 PyObject *rt_py_store_open(PyObject *module, PyObject *args);
 PyObject *rt_py_register_storage(PyObject *module, PyObject *args);
@@ -29,6 +29,9 @@ PyObject *rt_py_store_add_remote(PyObject *self, PyObject *args);
 PyObject *rt_py_store_fetch(PyObject *self, PyObject *args);
 PyObject *rt_py_store_pull(PyObject *self, PyObject *args);
 PyObject *rt_py_store_push(PyObject *self, PyObject *args);
+/* From publish.c. */
+PyObject *rt_py_table_publish(PyObject *self, PyObject *args);
+PyObject *rt_py_store_unpublish(PyObject *self, PyObject *args);
 /* From review.c. */
 PyObject *rt_py_table_diff(PyObject *self, PyObject *args);
 PyObject *rt_py_table_diff_stat(PyObject *self, PyObject *args);

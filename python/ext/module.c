@@ -140,6 +140,8 @@ PyMODINIT_FUNC PyInit__native(void) {
               add_type(module, "ramet._native.Stream", rt_py_stream_methods, &rt_py.stream_type) &&
               add_type(module, "ramet._native.Blob", rt_py_blob_methods, &rt_py.blob_type) &&
               add_type(module, "ramet._native.Source", rt_py_source_methods, &rt_py.source_type) &&
+              add_type(module, "ramet._native.Publication", rt_py_publication_methods,
+                       &rt_py.publication_type) &&
               PyModule_AddStringConstant(module, "VERSION", RAMET_VERSION) == 0;
     if (!ok) Py_CLEAR(module);
     return module;

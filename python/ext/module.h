@@ -15,7 +15,8 @@
 
 /* Objects that live as long as the process. */
 typedef struct {
-    PyTypeObject *store_type, *table_type, *stream_type, *blob_type, *source_type;
+    PyTypeObject *store_type, *table_type, *stream_type, *blob_type, *source_type,
+        *publication_type;
     /* From ramet._hooks, which documents them. */
     PyObject *make_error, *report_progress, *lower, *is_packed, *make_temporal, *find_zone;
     PyObject *make_decimal, *make_uuid, *storage_failure;

@@ -194,6 +194,7 @@ PyMethodDef rt_py_table_methods[] = {
     {"take", table_take, METH_VARARGS, NULL},
     {"diff", rt_py_table_diff, METH_VARARGS, NULL},
     {"diff_stat", rt_py_table_diff_stat, METH_VARARGS, NULL},
+    {"publish", rt_py_table_publish, METH_VARARGS, NULL},
     {"history", table_history, METH_VARARGS, NULL},
     {"search", table_search, METH_VARARGS, NULL},
     {"get_blob", RT_PY_FASTCALL(rt_py_table_get_blob), METH_FASTCALL, NULL},

@@ -27,6 +27,7 @@ from ._process import (
     set_cache_size,
     write_file,
 )
+from ._publish import Publication
 from ._scan import Scan
 from ._store import Store, Transaction, open
 from ._table import Table
@@ -79,6 +80,7 @@ __all__ = [
     "InvalidError",
     "MultiModalEmbeddingProvider",
     "NotFoundError",
+    "Publication",
     "RolloutStore",
     "Scan",
     "Source",

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from . import _input
+from . import _input, _publish
 from ._arguments import (
     FORMATS,
     blob_column,
@@ -32,6 +32,7 @@ from ._types import Blob, Commit, Data, Location, Params, Ref, Report, WriteOpti
 
 if TYPE_CHECKING:
     import duckdb
+    from pyiceberg.catalog import Catalog
 
     from . import _native
 
@@ -394,12 +395,25 @@ class Store:
         return Store(options.open(dest, None), options)
 
     def pins(self) -> list[Report]:
-        """List what shallow clones hold here."""
+        """List what shallow clones and Iceberg publications hold here."""
         return _entries(self._handle.report("pins"))
 
     def unpin(self, name: str) -> None:
         """Release a pin, so that cleanup may remove what its clone refers to."""
         self._handle.unpin(name)
+
+    def unpublish(
+        self,
+        table: str | None = None,
+        location: Location | None = None,
+        catalog: Catalog | str | None = None,
+        name: str | None = None,
+    ) -> Report:
+        """End what `to_iceberg` published with these arguments, and delete the files made for it.
+
+        The table of that name need no longer exist.
+        """
+        return _publish.unpublish(self, table, location, catalog, name)
 
     # Remotes
 

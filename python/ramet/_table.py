@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from . import _derive, _exchange, _input, _lance, _notebook, _output
+from . import _derive, _exchange, _input, _lance, _notebook, _output, _publish
 from ._arguments import (
     blob_column,
     choice,
@@ -28,6 +28,7 @@ from ._types import Blob, Columns, Commit, Data, Index, Location, Params, Ref, R
 if TYPE_CHECKING:
     import polars as pl
     import pyarrow as pa
+    from pyiceberg.catalog import Catalog
 
     from . import _native
     from ._store import Store
@@ -138,6 +139,26 @@ class Table:
         # A bad column, filter or limit fails here, and not in whatever library reads the scan.
         table._handle.scan(query._replace(limit=min(limit or 0, 0)))
         return Scan(table, query)
+
+    def to_iceberg(
+        self,
+        location: Location | None = None,
+        catalog: Catalog | str | None = None,
+        name: str | None = None,
+        keep: int = 3,
+        *,
+        columns: Columns = None,
+    ) -> _publish.Publication:
+        """Publish this version as an Iceberg snapshot, and give the location of its metadata file.
+
+        Args:
+            location: The Iceberg table's folder; by default iceberg/BRANCH/TABLE in the store.
+            catalog: A pyiceberg catalog, or its name, in which to register or advance the table.
+            name: Its name there, as "namespace.table"; by default "default.TABLE".
+            keep: How many snapshots of that location stay readable.
+            columns: The columns to show; by default all, with references in place of blobs.
+        """
+        return _publish.publish(self, location, catalog, name, keep, columns)
 
     def export(
         self,

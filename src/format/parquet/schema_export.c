@@ -1,12 +1,8 @@
 /* What other readers are told of our schema: Parquet's schema elements, and the Arrow hint. */
-#include "base/hash.h"
+#include "format/parquet/field_ids.h"
 #include "format/parquet/schema.h"
 
-enum {
-    NO_CONVERTED = -1,
-    NO_FIELD_ID = -1,
-    MAX_FIELD_ID = 2147483447 /* Iceberg reserves those above. */
-};
+enum { NO_CONVERTED = -1, NO_FIELD_ID = -1 };
 
 static bool is_map_entries(const rt_pq_node *node) {
     return node->parent && node->parent->type->id == RT_MAP;
@@ -88,11 +84,10 @@ static void put_logical(const rt_type *type, int logical, rt_thrift *element) {
 /* Of the column's id and the names on the way to the node (docs/format/parquet.md). */
 static uint64_t path_hash(const rt_pq_tree *tree, const rt_pq_node *node) {
     if (node->parent == &tree->root) {
-        return rt_hash64(&tree->column_ids[node - tree->root.children], sizeof(uint64_t), 0);
+        return rt_field_hash_of_column(tree->column_ids[node - tree->root.children]);
     }
     uint64_t seed = path_hash(tree, node->parent);
-    const char *name = element_name(node);
-    return is_map_entries(node) ? seed : rt_hash64(name, strlen(name), seed);
+    return is_map_entries(node) ? seed : rt_field_hash_of_child(seed, element_name(node));
 }
 
 static int64_t users_field_id(const rt_field *field) {
@@ -109,7 +104,7 @@ static int64_t users_field_id(const rt_field *field) {
 static int64_t field_id(const rt_pq_tree *tree, const rt_pq_node *node) {
     if (!node->parent || is_map_entries(node)) return NO_FIELD_ID;
     if (!tree->column_ids) return users_field_id(node->field);
-    return (int64_t)(1 + path_hash(tree, node) % MAX_FIELD_ID);
+    return rt_field_id_of(path_hash(tree, node));
 }
 
 static void put_element(const rt_pq_tree *tree, const rt_pq_node *node, rt_buf *out) {
@@ -190,7 +185,8 @@ static ramet_status copy_without_extension(rt_field field, rt_field *out, ramet_
 ramet_status rt_pq_advertise(const rt_pq_node *node, rt_field *out, ramet_error *err) {
     rt_field field = *node->field;
     if (node->child_count == 0) {
-        if (!node->indexed) field.type = node->type;
+        /* Polars refuses a dictionary in one of Iceberg's own columns. */
+        if (!node->indexed || users_field_id(&field) > RT_MAX_FIELD_ID) field.type = node->type;
         if (node->parent) field.nullable = node->optional;
         return rt_field_copy(&field, out, err);
     }

@@ -31,6 +31,7 @@
 #include "maintain/cleanup/save.h"
 #include "maintain/cleanup/sharing.h"
 #include "maintain/cleanup/spare.h"
+#include "publish/sweep.h"
 
 enum {
     SURVEY_ATTEMPTS = 32,
@@ -286,14 +287,25 @@ ramet_status rt_cleanup_survey(rt_repo *repo, rt_retention retention, bool measu
     return rt_fail(err, RAMET_CONFLICT, "other cleanups kept overtaking this one; try again");
 }
 
+static ramet_status clean(rt_repo *repo, rt_retention retention, rt_roots_fn use,
+                          rt_cleanup_counts *counts, ramet_error *err) {
+    rt_swept swept = {0};
+    ramet_status status = rt_publications_clean(repo, rt_env.now_us() - retention.grace_us,
+                                                retention.dry_run, &swept, err);
+    counts->removed[RT_STORED_TEMPORARY].files += swept.files;
+    counts->removed[RT_STORED_TEMPORARY].bytes += swept.bytes;
+    return status == RAMET_OK ? rt_cleanup_survey(repo, retention, false, use, counts, err)
+                              : status;
+}
+
 ramet_status rt_cleanup(rt_repo *repo, rt_retention retention, rt_cleanup_counts *counts,
                         ramet_error *err) {
-    if (retention.dry_run) return rt_cleanup_survey(repo, retention, false, predict, counts, err);
+    if (retention.dry_run) return clean(repo, retention, predict, counts, err);
     rt_spare spare;
     ramet_status status;
     err = rt_spare_start(&spare, repo, err);
     do {
-        status = rt_cleanup_survey(repo, retention, false, carry_out, counts, err);
+        status = clean(repo, retention, carry_out, counts, err);
     } while (rt_spare_retry(&spare, status));
     /* Whether or not its expiry or a barrier landed, no version is in doubt. */
     return status == RAMET_IN_DOUBT ? RAMET_IO : status;

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "maintain/cleanup/cleanup.h"
+#include "publish/record.h"
 
 typedef struct {
     uint64_t live;
@@ -28,6 +29,7 @@ typedef struct {
     usage total;
     uint64_t metadata;
     uint64_t pending;
+    uint64_t published;
     uint64_t bytes;
 } accounts;
 
@@ -78,6 +80,10 @@ static void add_file(usage *to, const rt_stored_file *file, const sharing *seen)
 static void account(accounts *job, const rt_stored_file *file, const sharing *seen) {
     bool is_history = file->kind >= RT_STORED_LOG;
     job->bytes += file->size;
+    if (strncmp(file->key, RT_PUBLISHED_FOLDER, strlen(RT_PUBLISHED_FOLDER)) == 0) {
+        job->published += file->size;
+        return;
+    }
     if (!file->doomed && (is_history || file->use == RT_USE_UNKNOWN)) {
         *(is_history ? &job->metadata : &job->pending) += file->size;
         return;
@@ -103,6 +109,7 @@ static ramet_status write_report(const accounts *job, const rt_map *tables, char
     put_usage(&json, &job->total);
     rt_json_uint(&json, "metadata_bytes", job->metadata);
     rt_json_uint(&json, "pending_bytes", job->pending);
+    rt_json_uint(&json, "published_bytes", job->published);
     rt_json_open(&json, "tables", '[');
     for (size_t i = 0; i < tables->entries.count; i++) {
         rt_json_open(&json, NULL, '{');

@@ -177,6 +177,13 @@ static ramet_status rewrite_group(rt_branch *branch, const rt_snapshot *snapshot
     return status;
 }
 
+ramet_status rt_branch_rewrite_runs(rt_branch *branch, const rt_snapshot *snapshot,
+                                    const rt_table *table, rt_run *const *runs, size_t count,
+                                    rt_rewrite_counts *counts, ramet_error *err) {
+    replacement job = {table, runs, count, {0}};
+    return rewrite_group(branch, snapshot, RT_POLICY_COMPACT, &job, counts, err);
+}
+
 /* How many of the first runs hold the rows that `begun` had. Rows are in the order of their last
  * write, so those after them came later. To chase these is to race with every flush again. */
 static size_t count_due(const rt_table *table, const rt_snapshot *begun) {

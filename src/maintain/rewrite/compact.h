@@ -22,6 +22,11 @@ typedef struct {
  * `max_bytes`. Adds to `counts`. RAMET_CONFLICT if it kept losing races, and work is left. */
 ramet_status rt_branch_rewrite(rt_branch *branch, rt_policy policy, uint64_t max_bytes,
                                rt_rewrite_counts *counts, ramet_error *err);
+/* Rewrites adjacent runs of `table`, in a `snapshot` that was the branch's head. RAMET_CONFLICT or
+ * RAMET_EXPIRED if another writer got to them first. */
+ramet_status rt_branch_rewrite_runs(rt_branch *branch, const rt_snapshot *snapshot,
+                                    const rt_table *table, rt_run *const *runs, size_t count,
+                                    rt_rewrite_counts *counts, ramet_error *err);
 /* Learns of any checkpoint that another handle has written. */
 ramet_status rt_branch_find_checkpoint(rt_branch *branch, ramet_error *err);
 /* Writes a checkpoint of the head, unless the handle knows one within `slack` records of it. */

@@ -122,6 +122,8 @@ ramet_status rt_verify_payloads(rt_verify *job, const char *stage, rt_listed_pay
                                 size_t count, ramet_error *err);
 /* Checks everything that is listed. */
 ramet_status rt_verify_listed(rt_verify *job, ramet_error *err);
+/* Checks the files that were written for Iceberg's readers. */
+ramet_status rt_verify_published(rt_verify *job, ramet_error *err);
 
 /* For the second walk: notes that a state is intact, or which problems it has. */
 ramet_status rt_verify_judge(rt_verify *job, const rt_snapshot *state, const rt_snapshot *previous,

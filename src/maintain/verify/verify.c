@@ -190,6 +190,7 @@ static ramet_status check_store(rt_verify *job, const rt_repo *repo, ramet_error
     if (status == RAMET_OK) status = check_catalog(job, err);
     if (status == RAMET_OK) status = rt_verify_walk(job, true, list_state, err);
     if (status == RAMET_OK) status = rt_verify_listed(job, err);
+    if (status == RAMET_OK) status = rt_verify_published(job, err);
     if (status != RAMET_OK || job->problems.count == 0) return status;
     return rt_verify_walk(job, false, rt_verify_judge, err);
 }
