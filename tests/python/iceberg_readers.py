@@ -39,7 +39,7 @@ def load(location):
 
 
 def shown(value, kind):
-    """A value of `kind` as docs/iceberg.md says that it is published, in one form for all readers."""
+    """A value as docs/iceberg.md says that it is published, in one form for all readers."""
     if value is None:
         return None
     if isinstance(kind, pa.BaseExtensionType):

@@ -531,8 +531,8 @@ def test_the_command(cli, catalog, tmp_path):
     assert "Published version 1, and wrote " in done.stderr.decode()
     cli.run("delete", "s", "t", "1")
     variables = os.environ | {"PYICEBERG_CATALOG__C__URI": catalog.properties["uri"]}
-    options = ["--at", "1", "--keep", "1", "-c", "n", "--location", "out", "--catalog", "c", "--name", "a.b", "--json"]
-    report = json.loads(cli.run("iceberg", "s", "t", *options, env=variables).stdout)
+    options = ["--at=1", "--keep=1", "-c", "n", "--location=out", "--catalog=c", "--name=a.b"]
+    report = json.loads(cli.run("iceberg", "s", "t", *options, "--json", env=variables).stdout)
     assert (report["location"], report["version"]) == (str(tmp_path / "out"), 1)
     assert in_catalog(catalog, "a.b") == {"n": ["a", "b"]}
     assert "number of snapshots" in cli.error(INVALID, "iceberg", "s", "t", "--keep", "x")
