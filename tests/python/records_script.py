@@ -276,6 +276,78 @@ def training(package, folder, note):
         note.refused(option, memory.export_training, str(folder / "no"), **{option: "other"})
 
 
+def evaluation(package, folder, note):
+    memory = package.Context.create(f"{folder}/evaluation", embedding_dim=2)
+    for number, name in enumerate(["a", "b", None, "d"], 1):
+        memory.add("user", f"word{number}", embedding=[number, 0], external_id=name, tenant=name)
+
+    def query(name, *labels, **sides):
+        relevant = [dict(zip(("external_id", "grade"), label, strict=False)) for label in labels]
+        return {"query_id": name, "vector": [0, 0], "relevant": relevant, **sides}
+
+    queries = [
+        query("graded", ["b"], ["d", 3], ["absent", 0.5], text="word4"),
+        query("not relevant", ["a", 0], ["b", -1], ["d"]),
+        query("labelled twice", ["b", 1], ["b", 3], ["a", 2]),
+        query("unlabelled"),
+    ]
+    for options in [{}, {"k": 2, "query_set_id": "set"}, {"k": 0}, {"mode": "hybrid"}]:
+        note(f"evaluate {options}", memory.evaluate(queries, **options))
+    note("filtered", memory.evaluate(queries, filters={"tenant": "d"}))
+    note("no queries", memory.evaluate([]))
+    note.refused("no vector", memory.evaluate, [{"query_id": "q", "text": "word1"}])
+    note.refused("no name", memory.evaluate, [{"vector": [0, 0]}])
+    note.refused("unknown mode", memory.evaluate, queries, mode="other")
+    note("migrate", memory.migrate_relationships())
+    now = memory.version()
+    note("versions", memory.evaluate_versions(queries[3:], now, now, k=0, query_set_id="set"))
+
+
+def payloads(package, folder, note):
+    allowed = {"allow_external": folder / "media"} if package.__name__ == "ramet" else {}
+    memory = package.Context.create(f"{folder}/payloads", embedding_dim=2, **allowed)
+    uri = f"{folder}/media/new folder/a.bin"
+    note("put", [memory.put_payload(uri, b"old"), memory.put_payload(uri, b"\0new")])
+    note("put nothing", memory.put_payload(f"file://{folder}/media/empty", b""))
+    memory.add("user", "", payload_uri=uri, external_id="a")
+    memory.add("user", "", payload_uri=f"{folder}/media/empty")
+    memory.add("user", "", payload_uri=uri, expires_at="2001-01-01T00:00:00Z")
+    memory.add("user", "", payload_uri=f"{folder}/media/absent")
+    memory.add("user", "")
+    *ids, dangling, bare = [record["id"] for record in memory.list(include_expired=True)]
+    note("fetch", [memory.fetch_payload(id) for id in (*ids, "absent")])
+    note.refused("no object", memory.fetch_payload, dangling)
+    note.refused("no reference", memory.fetch_payload, bare)
+    memory.upsert("user", "", external_id="a")
+    note("fetch of the superseded", memory.fetch_payload(ids[0]))
+
+
+def namespace(package, folder, note):
+    fields = ["tenant", "bot_id", "region"]
+    space = package.ContextNamespace.create(f"{folder}/space/", fields, embedding_dim=2)
+    first, second = ({"tenant": name, "bot_id": "b", "region": "../é"} for name in "za")
+    note("new", [space.root_uri(), space.manifest_uri(), space.partitions()])
+    memory = space.context(**first)
+    memory.add("user", "filled in", embedding=[1, 2])
+    memory.upsert("user", "given", external_id="x", tenant="other", state_metadata={"step": 1})
+    memory.ingest_messages([{"role": "user", "content": "ingested"}])
+    note("apart", [memory.list(), space.context(**second).list()])
+    note("uri", memory.uri() == space.partition_uri(**first) != space.partition_uri(**second))
+    reopened = package.ContextNamespace(f"{folder}/space", fields, embedding_dim=2)
+    listed = reopened.partitions()
+    note("partitions", [[sorted(p), p["selector"], p["spec_version"]] for p in listed])
+    note("again", [listed[0]["dataset_uri"] == memory.uri(), len(reopened.context(**first).list())])
+    note.refused("too few", space.context, tenant="a")
+    note.refused("too many", space.context, **first, other="x")
+    note.refused("empty value", space.partition_uri, **first | {"tenant": ""})
+    for wrong in ([], ["a", "a"], [""]):
+        note.refused(f"fields {wrong}", package.ContextNamespace.create, f"{folder}/no", wrong)
+
+    uri = f"shared-memory://{Path(folder).name}/context"
+    package.Context.create(uri, embedding_dim=2).add("user", "in memory")
+    note("shared memory", package.Context.create(uri).list())
+
+
 def rollout(package, folder, note):
     store = package.RolloutStore.open(f"{folder}/rollouts")
     full = {
@@ -444,7 +516,6 @@ def generic(package, folder, note):
     note("filter", sorted(store.list(filter="i > 2 AND name IS NULL"), **by_id))
     note("get", [store.get("a"), store.get("b"), store.get("absent")])
     note("get columns", [store.get(id, columns=["video", "i"]) for id in "ab"])
-    note("cleanup_wal", [store.cleanup_wal() > 0, {"version": store.version()}])
     reopened = package.GenericStore.open_existing(uri)
     note("open_existing", [reopened.schema(), reopened.get("a", columns=[])])
     note.refused("unknown column", store.add, [{"id": "x"}, {"id": "y", "other": 1}])
@@ -452,16 +523,26 @@ def generic(package, folder, note):
     note.refused("short vector", store.add, [{"id": "x", "v": [1]}])
     note.refused("unknown in filter", store.list, filter="other = 1")
     note.refused("unknown in get", store.get, "a", columns=["other"])
-    note.refused("other schema", package.GenericStore.open, uri, key)
     note.refused("no store", package.GenericStore.open_existing, f"{uri}-absent")
     note.refused("nullable id", package.GenericStore.open, f"{uri}-new", {"id": "string"})
     note.refused("unknown type", package.GenericStore.open, f"{uri}-new", key | {"a": "other"})
     note("nothing was added", store.get("x"))
 
 
+def generic_upkeep(package, folder, note):
+    uri, key = f"{folder}/generic", {"id": {"type": "string", "nullable": False}}
+    store = package.GenericStore.open(uri, key | {"n": "int32"}, seal_on_add=True)
+    store.add([{"id": "a", "n": 1}])
+    note("cleanup_wal", [store.cleanup_wal() > 0, {"version": store.version()}, store.list()])
+    note.refused("other schema", package.GenericStore.open, uri, key)
+
+
 PARTS = {
     part.__name__: part
-    for part in (context, embedding, ingestion, training, rollout, datagen, generic)
+    for part in (
+        *(context, embedding, ingestion, training, evaluation, payloads, namespace),
+        *(rollout, datagen, generic, generic_upkeep),
+    )
 }
 
 

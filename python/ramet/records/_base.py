@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import random
+import re
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple, Self, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 
 from .._calls import explained
 from .._errors import ConflictError, ExistsError, InvalidError
-from .._store import Store
-from .._types import Ref
-from ._values import Record
+from .._store import Store, open
+from .._types import Location, Ref
+from ._values import Record, generate_id, time_text
 
 _Result = TypeVar("_Result")
 _ATTEMPTS = 200
+_PIECE_BYTES = 1 << 20
 
 
 class Layout(NamedTuple):
@@ -28,6 +31,25 @@ class Layout(NamedTuple):
     blobs: Sequence[str] = ()
     indexes: Sequence[str] = ()
     text_indexes: Sequence[str] = ()
+
+
+def locate(uri: Location) -> Location:
+    """Spell lance-context's locations in memory as Ramet does. One without a name is new."""
+    match = isinstance(uri, str) and re.fullmatch(r"(?:shared-)?memory:///*(.*)", uri, re.DOTALL)
+    return f"memory://{match[1] or generate_id()}" if match else uri
+
+
+def open_store(uri: Location, **options: Any) -> Store:
+    """Open the store under a record store."""
+    return open(locate(uri), **options)
+
+
+def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[Record]:
+    """Give rows as dicts, of which only about a megabyte is made ahead."""
+    for batch in batches:
+        step = max(1, len(batch) * _PIECE_BYTES // max(batch.get_total_buffer_size(), 1))
+        for start in range(0, len(batch), step):
+            yield from batch.slice(start, step).to_pylist()
 
 
 def atomically(store: Store, change: Callable[[Store], _Result]) -> tuple[_Result, int]:
@@ -69,6 +91,8 @@ class RecordStore:
 
     def __init__(self, store: Store) -> None:
         self._head = store
+        self._compactions: list[datetime] = []
+        self._compacting = False
         self._look_at(store)
 
     def __repr__(self) -> str:
@@ -104,6 +128,32 @@ class RecordStore:
             self._look_at(self._head)
         else:
             self._look_at(self._head.at(version))
+
+    def _compact(self) -> dict[str, int]:
+        self._compacting = True
+        try:
+            flushed, compacted = self._head.flush(), self._head.compact()
+        finally:
+            self._compacting = False
+        self._compactions.append(datetime.now(UTC))
+        removed = compacted["segments_removed"]
+        added = flushed["segments_written"] + compacted["segments_written"]
+        return {
+            "fragments_removed": removed,
+            "fragments_added": added,
+            "files_removed": removed,
+            "files_added": added,
+        }
+
+    def _compaction_stats(self) -> Record:
+        stats = self._head.stats()
+        return {
+            "total_fragments": stats["segments"],
+            "is_compacting": self._compacting,
+            "last_compaction": time_text(self._compactions[-1]) if self._compactions else None,
+            "last_error": stats["maintenance_error"],
+            "total_compactions": len(self._compactions),
+        }
 
     def _index_vectors(self, column: str, metric: Literal["l2", "cosine", "dot"]) -> None:
         """Give a column a vector index, unless this or another process has."""

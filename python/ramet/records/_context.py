@@ -3,42 +3,45 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, Self, Unpack
 
 from .._arguments import choice, positive
 from .._calls import explained
 from .._errors import InvalidError, UnsupportedError
-from .._store import Store, open
+from .._options import spelled
+from .._store import Store
 from .._types import Location, Ref
 from . import _context_writes as writes
-from . import _ingest, _training
-from ._base import RecordStore, atomically, ensure_tables
-from ._context_filters import Condition, choose, is_visible
+from . import _evaluation, _ingest, _training
+from ._base import RecordStore, atomically, ensure_tables, locate, open_store, rows_of
+from ._context_filters import LIFECYCLE, Condition, choose, is_visible, linked
 from ._context_rows import (
     BINARY,
     PAYLOADS,
     RECORDS,
     TEXT,
     Changes,
-    EmbeddingProvider,
     RecordFields,
     embed_missing,
     layouts,
-    link,
     new_row,
     to_columns,
     to_record,
 )
-from ._values import Fields, Record, check_fields, generate_id, present, time_text, to_vector
+from ._providers import EmbeddingProvider, to_provider
+from ._values import Fields, Record, check_fields, generate_id, present, to_vector
 
 Records = list[Record]
 
 _DEFAULT_SIZE = 1536
 _DEFAULT_LIMIT = 10
 _RANK_CONSTANT = 60
+_LOOKUP_ROWS = 4096
 _METRICS = {"l2": "l2", "euclidean": "l2", "cosine": "cosine", "dot": "dot", "dot_product": "dot"}
 
 # Keywords of lance-context. The first are settings for S3; the others tune what Ramet does itself.
@@ -73,7 +76,7 @@ class Context(RecordStore):
         storage_options: Fields | None = None,
         embedding_dim: int | None = None,
         distance_metric: str | None = None,
-        embedding_provider: EmbeddingProvider | None = None,
+        embedding_provider: EmbeddingProvider | Fields | None = None,
         blob_columns: Iterable[str] | None = None,
         vector_index: bool = False,
         **options: Any,
@@ -84,10 +87,9 @@ class Context(RecordStore):
         out to reopen it: other values raise `InvalidError`. `vector_index` adds an index of the
         embeddings, which stays, and makes searches approximate.
         """
-        if embedding_provider is not None:
-            if not hasattr(embedding_provider, "embed_texts"):
-                raise InvalidError("embedding_provider must have `dims` and `embed_texts(texts)`")
-            embedding_dim = embedding_provider.dims if embedding_dim is None else embedding_dim
+        provider = to_provider(embedding_provider)
+        if provider is not None and embedding_dim is None:
+            embedding_dim = provider.dims
         size = None if embedding_dim is None else positive("embedding_dim", embedding_dim)
         if distance_metric is not None:
             choice("distance_metric", distance_metric, tuple(_METRICS))
@@ -98,7 +100,9 @@ class Context(RecordStore):
         for name in blobs or ():
             choice("a blob column", name, PAYLOADS)
 
-        store = uri if isinstance(uri, Store) else _open(uri, storage_options, options)
+        store = (
+            uri if isinstance(uri, Store) else open_with_keywords(uri, storage_options, **options)
+        )
         ensure_tables(store, layouts(size or _DEFAULT_SIZE, metric or "l2", blobs or ()))
         super().__init__(store)
         schema = self._table.schema
@@ -106,10 +110,9 @@ class Context(RecordStore):
         self._metric: Literal["l2", "cosine", "dot"] = schema.metadata[b"distance_metric"].decode()
         self._blobs = sorted(self._table.info()["blobs"])
         self._columns: builtins.list[str] = schema.names
-        self._provider = embedding_provider
+        self._provider = provider
+        self._scope: Fields = {}  # The defaults of a namespace's partition.
         self._run_id = f"run-{generate_id()}"
-        self._compactions: builtins.list[datetime] = []
-        self._compacting = False
         for name, asked, stored in (
             ("embedding_dim", size, self._size),
             ("distance_metric", metric, self._metric),
@@ -156,11 +159,8 @@ class Context(RecordStore):
 
     def add_many(self, records: Iterable[Fields]) -> None:
         """Add records in one commit, or none of them. Each is a dict of `add`'s arguments."""
-        store, rows = self._writable(), self._new_rows(records)
-        if any("external_id" in row or "supersedes_id" in row for row in rows):
-            atomically(store, lambda transaction: writes.add(transaction, rows))
-        else:
-            self._table.insert(rows)
+        self._writable()
+        self._add_rows(self._new_rows(records))
 
     def upsert(
         self,
@@ -179,21 +179,8 @@ class Context(RecordStore):
 
     def upsert_many(self, records: Iterable[Fields], *, key: str = "external_id") -> Records:
         """Upsert in one commit. Give each one's `inserted`, `replaced_id`, `version`, `record`."""
-        choice("key", key, ("external_id",))
-        rows = self._new_rows(records)
-        if not all(row.get("external_id") for row in rows):
-            raise InvalidError("every record of an upsert needs an external_id")
-
-        def change(transaction: Store) -> Records:
-            for row in rows:
-                row["supersedes_id"] = writes.holder(transaction, row["external_id"])
-            return self._supersede(transaction, rows)
-
-        written, version = atomically(self._writable(), change)
-        return [
-            {"inserted": record["supersedes_id"] is None, **_outcome(record, version)}
-            for record in written
-        ]
+        results, version = atomically(self._writable(), self._upserting(records, key))
+        return [result | {"version": version} for result in results]
 
     def update(
         self,
@@ -204,28 +191,13 @@ class Context(RecordStore):
         **changes: Unpack[Changes],
     ) -> Record:
         """Supersede a visible record by a copy with other values in the fields given."""
-        check_fields("an update", changes, Changes.__annotations__)
-        columns = to_columns({**changes, "embedding": embedding}, self._size)
-        if not columns:
-            raise InvalidError("an update needs at least one field to change")
-
-        def change(transaction: Store) -> Record | None:
-            old = self._visible_row(transaction, id, external_id)
-            if old is None:
-                return None
-            fresh = {"id": generate_id(), "run_id": self._run_id, "created_at": datetime.now(UTC)}
-            row = old | columns | fresh | {"supersedes_id": old["id"]}
-            return self._supersede(transaction, [row])[0]
-
-        record, version = atomically(self._writable(), change)
-        return {"updated": record is not None, **_outcome(record, version)}
+        change = self._updating(id, external_id, {**changes, "embedding": embedding})
+        result, version = atomically(self._writable(), change)
+        return result | {"version": version}
 
     def delete(self, *, id: str | None = None, external_id: str | None = None) -> bool:
         """Delete a record, and say whether there was one. Earlier versions keep it."""
-        return atomically(
-            self._writable(),
-            lambda transaction: writes.delete(transaction, _id_of(transaction, id, external_id)),
-        )[0]
+        return atomically(self._writable(), self._deleting(id, external_id))[0]
 
     forget = delete
 
@@ -245,14 +217,66 @@ class Context(RecordStore):
         """Add chat messages, each a dict with `role` and `content`."""
         return _ingest.ingest_messages(self, messages, **options)
 
+    def put_payload(self, uri: Location, data: bytes) -> int:
+        """Write an object under `allow_external`, for a `payload_uri`, and count its bytes."""
+        view = memoryview(data)
+        self._writable()._handle.put_external(_object_at(uri), view)
+        return view.nbytes
+
     def _new_rows(self, records: Iterable[Fields]) -> Records:
         rows = [
-            new_row(f"record {index}", fields, self._size, self._run_id)
+            {**self._scope, **new_row(f"record {index}", fields, self._size, self._run_id)}
             for index, fields in enumerate(records)
         ]
         if self._provider is not None:
             embed_missing(self._provider, rows, self._size)
         return rows
+
+    def _add_rows(self, rows: Records) -> int:
+        if any("external_id" in row or "supersedes_id" in row for row in rows):
+            return atomically(self._writable(), lambda transaction: writes.add(transaction, rows))[
+                1
+            ]
+        return self._table.insert(rows).version
+
+    # Each of these checks its arguments, and gives the change to make in a transaction.
+
+    def _upserting(self, records: Iterable[Fields], key: str) -> Callable[[Store], Records]:
+        choice("key", key, ("external_id",))
+        rows = self._new_rows(records)
+        if not all(row.get("external_id") for row in rows):
+            raise InvalidError("every record of an upsert needs an external_id")
+
+        def change(transaction: Store) -> Records:
+            for row in rows:
+                row["supersedes_id"] = writes.holder(transaction, row["external_id"])
+            return [
+                {"inserted": record["supersedes_id"] is None, **_outcome(record)}
+                for record in self._supersede(transaction, rows)
+            ]
+
+        return change
+
+    def _updating(
+        self, id: str | None, external_id: str | None, changes: Fields
+    ) -> Callable[[Store], Record]:
+        check_fields("an update", changes, ("embedding", *Changes.__annotations__))
+        columns = to_columns(changes, self._size)
+        if not columns:
+            raise InvalidError("an update needs at least one field to change")
+
+        def change(transaction: Store) -> Record:
+            old = self._visible_row(transaction, id, external_id)
+            if old is None:
+                return {"updated": False, **_outcome(None)}
+            fresh = {"id": generate_id(), "run_id": self._run_id, "created_at": datetime.now(UTC)}
+            row = old | columns | fresh | {"supersedes_id": old["id"]}
+            return {"updated": True, **_outcome(self._supersede(transaction, [row])[0])}
+
+        return change
+
+    def _deleting(self, id: str | None, external_id: str | None) -> Callable[[Store], bool]:
+        return lambda transaction: writes.delete(transaction, _id_of(transaction, id, external_id))
 
     def _supersede(self, transaction: Store, rows: Records) -> Records:
         writes.replace(transaction, rows)
@@ -273,6 +297,18 @@ class Context(RecordStore):
         text = row.get(TEXT)
         return row.get(BINARY) if text is None else str(text).encode()
 
+    def fetch_payload(self, id: str) -> bytes | None:
+        """Give the object at a visible record's `payload_uri`, or None if there is no record.
+
+        It must lie under one of the locations in `allow_external`.
+        """
+        row = self._table.get(id, ["payload_uri", *LIFECYCLE])
+        if row is None or not is_visible(row):
+            return None
+        if row["payload_uri"] is None:
+            raise InvalidError(f"the record {id!r} has no payload_uri")
+        return self._view._handle.get_external(_object_at(row["payload_uri"]))
+
     def list(
         self,
         limit: int | None = None,
@@ -287,7 +323,7 @@ class Context(RecordStore):
         """Give the records that pass the filters, in the order in which they were added."""
         columns = self._bulk(binary_payload=include_binary, embedding=include_embedding)
         condition = choose(filters, include_expired, include_retired)
-        return self._scan(columns, condition, limit, offset or 0, include_retired)
+        return [*self._scan(columns, condition, limit, offset or 0, include_retired)]
 
     def related(
         self,
@@ -299,9 +335,8 @@ class Context(RecordStore):
         include_retired: bool = False,
     ) -> Records:
         """Give the records that have a relationship to `target_id`."""
-        linked = Condition("? IN links", [link(target_id, relation)])
-        condition = linked.also(choose(None, include_expired, include_retired))
-        return self._scan(self._bulk(), condition, limit, 0, include_retired)
+        condition = linked(target_id, relation).also(choose(None, include_expired, include_retired))
+        return [*self._scan(self._bulk(), condition, limit, 0, include_retired)]
 
     def search(
         self,
@@ -381,6 +416,36 @@ class Context(RecordStore):
         with self._view.at(version) as view:
             return _training.export(view, output_path, _training.Options(**options))
 
+    def evaluate(self, queries: Iterable[Fields], **options: Unpack[_evaluation.Options]) -> Record:
+        """Score searches against labels: recall, precision, MRR, nDCG and hit rate at `k`.
+
+        A query is a dict of `query_id`, `vector` or `text`, and `relevant`, a list of dicts of
+        `external_id` and perhaps `grade`. `mode` is "vector" (`search`) or "hybrid" (`retrieve`).
+        """
+        return self._evaluate_at(None, queries, options)
+
+    def evaluate_versions(
+        self,
+        queries: Iterable[Fields],
+        baseline_version: Ref,
+        candidate_version: Ref,
+        **options: Unpack[_evaluation.Options],
+    ) -> Record:
+        """Evaluate at two refs. Give both reports, and the candidate's gains as `deltas`."""
+        queries = [*queries]
+        return _evaluation.compare(
+            self._evaluate_at(baseline_version, queries, options),
+            self._evaluate_at(candidate_version, queries, options),
+        )
+
+    def _evaluate_at(
+        self, ref: Ref | None, queries: Iterable[Fields], options: _evaluation.Options
+    ) -> Record:
+        with self._view.at(ref) as view:
+            fixed = copy.copy(self)
+            fixed._look_at(view)
+            return _evaluation.evaluate(fixed, queries, **options)
+
     def _visible_row(self, view: Store, id: str | None, external_id: str | None) -> Record | None:
         key = _id_of(view, id, external_id)
         row = None if key is None else view[RECORDS].get(key, self._columns)
@@ -398,17 +463,19 @@ class Context(RecordStore):
         limit: int | None,
         offset: int,
         include_retired: bool,
-    ) -> Records:
+    ) -> Iterator[Record]:
         if min(offset, limit or 0) < 0:
             raise InvalidError("limit and offset cannot be negative")
-        if include_retired:
-            # Marking a record as superseded moves it in scan order, but its id tells its place.
-            table = self._table.snapshot()
-            ids = table.scan(["id"], *condition).to_arrow()
-            rows = table.get_many(ids.sort_by("id").slice(offset, limit)["id"], columns)
-        else:
-            rows = self._table.scan(columns, *condition, limit, offset).to_arrow()
-        return [to_record(row) for row in rows.to_pylist()]
+        if not include_retired:
+            return map(to_record, rows_of(self._table.scan(columns, *condition, limit, offset)))
+        # Marking a record as superseded moves it in scan order, but its id tells its place.
+        table = self._table.snapshot()
+        ids = table.scan(["id"], *condition).to_arrow().sort_by("id").slice(offset, limit)["id"]
+        return (
+            to_record(row)
+            for start in range(0, len(ids), _LOOKUP_ROWS)
+            for row in rows_of(table.get_many(ids.slice(start, _LOOKUP_ROWS), columns).to_batches())
+        )
 
     def _query(self, query: Any) -> Sequence[float]:
         if isinstance(query, str):
@@ -437,7 +504,9 @@ class Context(RecordStore):
 
     def fork(self, branch_name: str) -> Self:
         """Give a context on a new branch, which starts from what reads see and copies nothing."""
-        return type(self)(self._view.fork(branch_name), embedding_provider=self._provider)
+        fork = type(self)(self._view.fork(branch_name), embedding_provider=self._provider)
+        fork._scope = self._scope
+        return fork
 
     def merge(self, branch: Context | str) -> int:
         """Bring in what a fork changed, and give the version.
@@ -448,41 +517,33 @@ class Context(RecordStore):
             self._writable().merge(branch if isinstance(branch, str) else branch.branch()).version
         )
 
+    def migrate_relationships(self) -> bool:
+        """Give False: every context has its column of relationships already."""
+        return False
+
     def compact(
         self, *, target_rows_per_fragment: int | None = None, materialize_deletions: bool = True
     ) -> dict[str, int]:
         """Flush and compact now, instead of in the background. The keywords have no effect."""
-        self._compacting = True
-        try:
-            flushed, compacted = self._head.flush(), self._head.compact()
-        finally:
-            self._compacting = False
-        self._compactions.append(datetime.now(UTC))
-        removed = compacted["segments_removed"]
-        added = flushed["segments_written"] + compacted["segments_written"]
-        return {
-            "fragments_removed": removed,
-            "fragments_added": added,
-            "files_removed": removed,
-            "files_added": added,
-        }
+        return self._compact()
 
     def compaction_stats(self) -> Record:
         """Count the segments and this handle's calls of `compact`, and give any failure."""
-        stats = self._head.stats()
-        return {
-            "total_fragments": stats["segments"],
-            "is_compacting": self._compacting,
-            "last_compaction": time_text(self._compactions[-1]) if self._compactions else None,
-            "last_error": stats["maintenance_error"],
-            "total_compactions": len(self._compactions),
-        }
+        return self._compaction_stats()
 
 
-def _open(uri: Location, storage_options: Fields | None, options: Record) -> Store:
+def open_with_keywords(
+    uri: Location, storage_options: Fields | None = None, **options: Any
+) -> Store:
+    """Open a store, given the keywords of `ramet.open` or those of lance-context."""
     settings = {name: options.pop(keyword, None) or None for keyword, name in _S3_KEYWORDS.items()}
     options = {name: value for name, value in options.items() if name not in _IGNORED_KEYWORDS}
-    return open(uri, storage_options={**present(settings), **(storage_options or {})}, **options)
+    settings = {**present(settings), **(storage_options or {})}
+    return open_store(uri, storage_options=settings, **options)
+
+
+def _object_at(uri: Location) -> bytes:
+    return os.fsencode(spelled(locate(uri)))
 
 
 def _gather(
@@ -504,9 +565,8 @@ def _id_of(view: Store, id: str | None, external_id: str | None) -> str | None:
     return id if external_id is None else writes.holder(view, external_id)
 
 
-def _outcome(record: Record | None, version: int) -> Record:
-    replaced_id = record and record["supersedes_id"]
-    return {"replaced_id": replaced_id, "version": version, "record": record}
+def _outcome(record: Record | None) -> Record:
+    return {"replaced_id": record and record["supersedes_id"], "record": record}
 
 
 def _fuse(

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from .._errors import InvalidError
-from ._context_rows import SCOPES
+from ._context_rows import SCOPES, link
 from ._values import Fields, Record, check_fields, to_json, to_time
 
 _COLUMNS = (*SCOPES, "role", "content_type")
@@ -23,6 +23,8 @@ _BOUND_KEYS = {
     "created_before": "before",
 }
 _CURRENT = ("active", "contradicted")
+LIFECYCLE = ("superseded_by_id", "retired_at", "lifecycle_status", "expires_at")
+"""The columns that `is_visible` looks at."""
 
 
 class Condition(NamedTuple):
@@ -50,6 +52,11 @@ def choose(filters: Fields | None, include_expired: bool, include_retired: bool)
         parts += _conditions(filters)
     where = " AND ".join(part.where for part in parts) or "TRUE"
     return Condition(where, [value for part in parts for value in part.params])
+
+
+def linked(target_id: str, relation: str | None) -> Condition:
+    """Give the condition for the records that have a relationship to a target."""
+    return Condition("? IN links", [link(target_id, relation)])
 
 
 def is_visible(row: Record) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, Protocol, TypedDict, runtime_checkable
+from typing import Any, TypedDict, cast
 
 import pyarrow as pa
 
 from .._arguments import is_instance
 from .._errors import InvalidError
 from ._base import Layout
+from ._providers import EmbeddingProvider, MultiModalEmbeddingProvider, supports_media
 from ._values import (
     RELATIONSHIPS,
     TIME,
@@ -20,6 +21,7 @@ from ._values import (
     check_fields,
     from_json,
     generate_id,
+    present,
     to_json,
     to_relationships,
     to_time,
@@ -32,33 +34,13 @@ CLAIMS = "context_external_ids"
 
 TEXT, BINARY = PAYLOADS = ("text_payload", "binary_payload")
 SCOPES = ("external_id", "run_id", "bot_id", "session_id", "tenant", "source")
-_TIMES = ("created_at", "expires_at", "retired_at")
+TIMES = ("created_at", "expires_at", "retired_at")
 _STATE = {
     "step": pa.int32(),
     "active_plan_id": pa.string(),
     "tokens_used": pa.int32(),
     "custom": pa.string(),
 }
-
-
-@runtime_checkable
-class EmbeddingProvider(Protocol):
-    """Embeds the text of records that come without an embedding, and text queries."""
-
-    @property
-    def dims(self) -> int:
-        """The size of the vectors."""
-
-    def embed_texts(self, texts: list[str]) -> list[list[float]]:
-        """Give one vector for each text."""
-
-
-@runtime_checkable
-class MultiModalEmbeddingProvider(EmbeddingProvider, Protocol):
-    """Also embeds binary content, in the same space as text."""
-
-    def embed_media(self, items: list[tuple[bytes, str]]) -> list[list[float]]:
-        """Give one vector for each pair of bytes and content type."""
 
 
 class Changes(TypedDict, total=False):
@@ -69,6 +51,7 @@ class Changes(TypedDict, total=False):
     tenant: str | None
     source: str | None
     metadata: Fields | None
+    state_metadata: Fields | None
     relationships: Sequence[Fields] | None
     expires_at: datetime | str | None
     retention_policy: str | None
@@ -86,7 +69,6 @@ class RecordFields(Changes, total=False):
     external_id: str | None
     run_id: str | None
     created_at: datetime | str | None
-    state_metadata: Fields | None
     supersedes_id: str | None
     superseded_by_id: str | None
 
@@ -134,8 +116,8 @@ def link(target_id: str, relation: str | None) -> str:
 
 def to_columns(fields: Fields, size: int) -> Record:
     """Convert the fields that are not None to the form in which they are stored."""
-    row = {name: value for name, value in fields.items() if value is not None}
-    for name in _TIMES:
+    row = present(fields)
+    for name in TIMES:
         if name in row:
             row[name] = to_time(name, row[name])
     if "embedding" in row:
@@ -154,17 +136,23 @@ def to_columns(fields: Fields, size: int) -> Record:
     return row
 
 
-def new_row(what: str, fields: Fields, size: int, run_id: str) -> Record:
-    """Check a new record, and give its row."""
+def with_payload(what: str, fields: Fields) -> Record:
+    """Check the names in a new record, and put its content in the column that holds it."""
     check_fields(what, fields, FIELDS, ("role",))
     if "content" not in fields:
         raise InvalidError(f"{what} needs the field 'content'")
-    row = to_columns(fields, size)
-    if "data_type" in row and "content_type" in row:
+    record = present(fields)
+    if "data_type" in record and "content_type" in record:
         raise InvalidError(f"{what} has both content_type and data_type; give only one")
-    column, payload, content_type = _payload(row.pop("content", None))
-    row[column] = payload
-    row.setdefault("content_type", row.pop("data_type", content_type))
+    column, payload, content_type = _payload(record.pop("content", None))
+    record[column] = payload
+    record.setdefault("content_type", record.pop("data_type", content_type))
+    return record
+
+
+def new_row(what: str, fields: Fields, size: int, run_id: str) -> Record:
+    """Check a new record, and give its row."""
+    row = to_columns(with_payload(what, fields), size)
     row.setdefault("run_id", run_id)
     row.setdefault("lifecycle_status", "active")
     row.setdefault("created_at", datetime.now(UTC))
@@ -208,8 +196,9 @@ def embed_missing(provider: EmbeddingProvider, rows: Sequence[Record], size: int
     if texts := [row for row in bare if row.get(TEXT) is not None]:
         fill(texts, provider.embed_texts([row[TEXT] for row in texts]))
     media = [row for row in bare if BINARY in row]
-    if media and isinstance(provider, MultiModalEmbeddingProvider):
-        fill(media, provider.embed_media([(row[BINARY], row["content_type"]) for row in media]))
+    if media and supports_media(provider):
+        items = [(row[BINARY], row["content_type"]) for row in media]
+        fill(media, cast(MultiModalEmbeddingProvider, provider).embed_media(items))
 
 
 def to_record(row: Record) -> Record:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from .._calls import explained
 from .._errors import ExistsError, InvalidError
-from .._store import Store, open
+from .._store import Store
 from .._types import Location
 from . import _datagen_fold as folding
-from ._base import RecordStore, atomically, ensure_tables
+from ._base import RecordStore, atomically, ensure_tables, open_store
 from ._datagen_events import (
     BLOB,
     COLUMNS,
@@ -24,6 +24,7 @@ from ._datagen_events import (
 )
 from ._datagen_ids import DatagenItemId
 from ._datagen_writer import DatagenStreamWriter
+from ._link import Connecting, Link
 from ._values import Fields, Record
 
 _ROOT_LIFECYCLE = "event_type IN ('ITEM_CREATED', 'TERMINAL') AND item_id = root_item_id"
@@ -41,9 +42,30 @@ class DatagenStore(RecordStore):
 
         `options` go to `ramet.open`. `shard_id` has no effect: all writers share one log.
         """
-        store = open(uri, **options)
+        store = open_store(uri, **options)
         ensure_tables(store, LAYOUTS)
         return cls(store)
+
+    @classmethod
+    def connect(cls, base_url: str, name: str, **options: Unpack[Connecting]) -> DatagenStore:
+        """Use a store that `ramet serve --records` has. The keywords are `token` and `timeout`."""
+        from ._remote import RemoteDatagenStore
+
+        return RemoteDatagenStore(Link.connect(base_url, "datagen", name, options))
+
+    @classmethod
+    def connect_or_create(
+        cls,
+        base_url: str,
+        name: str,
+        *,
+        storage_options: Fields | None = None,
+        **options: Unpack[Connecting],
+    ) -> DatagenStore:
+        """Connect, and make the store if need be. The server uses storage options of its own."""
+        from ._remote import RemoteDatagenStore
+
+        return RemoteDatagenStore(Link.connect(base_url, "datagen", name, options, {}))
 
     # Writing
 
@@ -52,11 +74,11 @@ class DatagenStore(RecordStore):
 
         An event id with other content, or a sequence number that is taken, raises `ExistsError`.
         """
-        return self._append(_to_rows([events] if isinstance(events, Mapping) else events))
+        return self._append(to_rows([events] if isinstance(events, Mapping) else events))
 
     def append_checkpoint(self, events: Iterable[Fields]) -> int:
         """Append what `step_completed` gave: one step's field events and its STEP_COMPLETED."""
-        rows = _to_rows(events)
+        rows = to_rows(events)
         check_checkpoint(rows)
         return self._append(rows)
 
@@ -124,8 +146,10 @@ class DatagenStore(RecordStore):
         """Give "running", "completed" or "filtered" for each of the roots that was created."""
         if isinstance(root_item_ids, str):
             raise InvalidError("root_item_ids must be a list of ids, not one id")
-        where = f"item_id IN ? AND {_ROOT_LIFECYCLE}"
-        return _statuses(self._view, where, [list(root_item_ids)])
+        return self._root_statuses(list(root_item_ids))
+
+    def _root_statuses(self, ids: list[str]) -> dict[str, str]:
+        return _statuses(self._view, f"item_id IN ? AND {_ROOT_LIFECYCLE}", [ids])
 
     def overview(self) -> Record:
         """Count the roots by status, the completed steps by name, and the failures."""
@@ -157,7 +181,8 @@ class DatagenStore(RecordStore):
         return [to_event(row) for row in rows]
 
 
-def _to_rows(events: Iterable[Fields]) -> list[Record]:
+def to_rows(events: Iterable[Fields]) -> list[Record]:
+    """Check events, and give their rows."""
     return [to_row(f"event {index}", event) for index, event in enumerate(events)]
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import pyarrow as pa
 
@@ -14,9 +14,10 @@ from .._arguments import choice, positive
 from .._calls import explained
 from .._errors import InvalidError
 from .._hooks import EPOCH_UTC
-from .._store import Store, open
+from .._store import Store
 from .._types import Location
-from ._base import Layout, RecordStore, ensure_tables
+from ._base import Layout, RecordStore, ensure_tables, open_store, rows_of
+from ._link import Connecting, Link
 from ._values import TIME, Fields, Record, check_fields, present, to_time, to_vector
 
 Records = list[Record]
@@ -72,7 +73,7 @@ class GenericStore(RecordStore):
         fields = [pa.field(name, _type(spec), spec["nullable"]) for name, spec in columns.items()]
         blobs = [name for name, spec in columns.items() if spec.get("blob")]
         layout = Layout(pa.schema(fields, {"columns": json.dumps(columns)}), "id", blobs)
-        store = open(uri, **options)
+        store = open_store(uri, **options)
         ensure_tables(store, {cls._TABLE: layout})
         opened = cls(store)
         if opened._columns != columns:
@@ -87,7 +88,35 @@ class GenericStore(RecordStore):
     @classmethod
     def open_existing(cls, uri: Location, *, seal_on_add: bool = False, **options: Any) -> Self:
         """Open a store with the schema that it has."""
-        return cls(open(uri, create=False, **options))
+        return cls(open_store(uri, create=False, **options))
+
+    @classmethod
+    def connect(cls, base_url: str, name: str, **options: Unpack[Connecting]) -> GenericStore:
+        """Use a store that `ramet serve --records` has. The keywords are `token` and `timeout`."""
+        from ._remote import RemoteGenericStore
+
+        return RemoteGenericStore(Link.connect(base_url, "generic", name, options))
+
+    @classmethod
+    def connect_or_create(
+        cls,
+        base_url: str,
+        name: str,
+        schema: Fields,
+        *,
+        storage_options: Fields | None = None,
+        seal_on_add: bool = False,
+        vector_index: bool = False,
+        **options: Unpack[Connecting],
+    ) -> GenericStore:
+        """Connect, and make the store if need be. The server uses storage options of its own."""
+        from ._remote import RemoteGenericStore
+
+        settings = {
+            "schema": {"columns": [*_declare(schema).items()]},
+            "vector_index": vector_index,
+        }
+        return RemoteGenericStore(Link.connect(base_url, "generic", name, options, settings))
 
     def schema(self) -> Record:
         """Give the `columns`, as pairs of a name and a full declaration."""
@@ -95,6 +124,9 @@ class GenericStore(RecordStore):
 
     def add(self, rows: Fields | Iterable[Fields]) -> int:
         """Write rows in one commit, and give the version. Columns that are left out are null."""
+        return self._replace(self._to_rows(rows))
+
+    def _to_rows(self, rows: Fields | Iterable[Fields]) -> Records:
         required = [name for name, spec in self._columns.items() if not spec["nullable"]]
         stored = []
         for index, row in enumerate([rows] if isinstance(rows, Mapping) else rows):
@@ -102,14 +134,17 @@ class GenericStore(RecordStore):
             stored.append(
                 {name: _store(name, spec, row.get(name)) for name, spec in self._columns.items()}
             )
-        return self._replace(stored)
+        return stored
 
     def list(
         self, limit: int | None = None, offset: int | None = None, filter: str | None = None
     ) -> Records:
         """Give the rows that pass an SQL condition, in the order of writing, without blobs."""
+        return [*self._list(limit, offset, filter)]
+
+    def _list(self, limit: int | None, offset: int | None, filter: str | None) -> Iterator[Record]:
         scan = self._table.scan(where=filter, limit=limit, offset=offset or 0)
-        return [self._to_record(row) for row in scan.to_pylist()]
+        return map(self._to_record, rows_of(scan))
 
     def get(self, id: str, columns: Sequence[str] | None = None) -> Record | None:
         """Give one row, or None. Blob columns come only when they are named."""

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import pyarrow as pa
 
 from .._calls import explained
 from .._errors import InvalidError
-from .._store import open
 from .._types import Location
-from ._base import Layout, RecordStore, ensure_tables
+from ._base import Layout, RecordStore, ensure_tables, open_store, rows_of
+from ._link import Connecting, Link
 from ._values import (
     RELATIONSHIPS,
     TIME,
@@ -30,7 +30,7 @@ from ._values import (
 
 Records = list[Record]
 
-_BLOB = "binary_payload"
+BLOB = "binary_payload"
 _LONG_TEXTS = ("model_input_string", "model_output_string", "rationale", "problem_text")
 _COLUMNS = {
     **dict.fromkeys(("id", "rollout_id", "problem_id", "dataset"), pa.string()),
@@ -48,7 +48,7 @@ _COLUMNS = {
     "include_in_training": pa.bool_(),
     **dict.fromkeys(("grader_id", "exclude_reason", "policy_version"), pa.string()),
     "relationships": RELATIONSHIPS,
-    _BLOB: pa.large_binary(),
+    BLOB: pa.large_binary(),
     "payload_size": pa.int64(),
     **dict.fromkeys(("payload_checksum", "artifact_type", "metadata"), pa.string()),
 }
@@ -72,16 +72,34 @@ class RolloutStore(RecordStore):
     @classmethod
     def open(cls, uri: Location, **options: Any) -> Self:
         """Open a store, making it if need be. `options` go to `ramet.open`."""
-        store = open(uri, **options)
-        ensure_tables(store, {cls._TABLE: Layout(pa.schema(_COLUMNS), "id", [_BLOB], _INDEXES)})
+        store = open_store(uri, **options)
+        ensure_tables(store, {cls._TABLE: Layout(pa.schema(_COLUMNS), "id", [BLOB], _INDEXES)})
         return cls(store)
+
+    @classmethod
+    def connect(cls, base_url: str, name: str, **options: Unpack[Connecting]) -> RolloutStore:
+        """Use a store that `ramet serve --records` has. The keywords are `token` and `timeout`."""
+        from ._remote import RemoteRolloutStore
+
+        return RemoteRolloutStore(Link.connect(base_url, "rollouts", name, options))
+
+    @classmethod
+    def connect_or_create(
+        cls,
+        base_url: str,
+        name: str,
+        *,
+        storage_options: Fields | None = None,
+        **options: Unpack[Connecting],
+    ) -> RolloutStore:
+        """Connect, and make the store if need be. The server uses storage options of its own."""
+        from ._remote import RemoteRolloutStore
+
+        return RemoteRolloutStore(Link.connect(base_url, "rollouts", name, options, {}))
 
     def add(self, records: Fields | Iterable[Fields]) -> Record:
         """Write one dict, or many in one commit. Give the `version`, the `ids` and the `count`."""
-        batch = [records] if isinstance(records, Mapping) else records
-        rows = [_to_row(f"record {index}", record) for index, record in enumerate(batch)]
-        if not rows:
-            raise InvalidError("there are no records to add")
+        rows = to_rows(records)
         version = self._replace(rows)
         return {"version": version, "ids": [row["id"] for row in rows], "count": len(rows)}
 
@@ -93,6 +111,11 @@ class RolloutStore(RecordStore):
         self, limit: int | None = None, offset: int | None = None, filters: Fields | None = None
     ) -> Records:
         """Give the rows that equal every filter, in the order of writing, without artifacts."""
+        return [*self._list(limit, offset, filters)]
+
+    def _list(
+        self, limit: int | None, offset: int | None, filters: Fields | None
+    ) -> Iterator[Record]:
         filters = {} if filters is None else filters
         check_fields("filters", filters, _FILTERS)
         for name, value in filters.items():
@@ -101,7 +124,7 @@ class RolloutStore(RecordStore):
                 raise InvalidError(f"the filter {name!r} must be a {kind}, not {value!r}")
         where = " AND ".join(f"{name} = ?" for name in filters) or None
         scan = self._table.scan(None, where, [*filters.values()] or None, limit, offset or 0)
-        return [_to_record(row) for row in scan.to_pylist()]
+        return map(_to_record, rows_of(scan))
 
     def get_trajectory(self, rollout_id: str) -> Records:
         """Give one rollout's rows, ordered by `sequence_order` and then by id."""
@@ -117,7 +140,16 @@ class RolloutStore(RecordStore):
 
     def get_blob(self, id: str) -> bytes | None:
         """Give one row's artifact, or None."""
-        return self._blob(id, _BLOB)
+        return self._blob(id, BLOB)
+
+
+def to_rows(records: Fields | Iterable[Fields]) -> Records:
+    """Check one record or many, and give their rows."""
+    batch = [records] if isinstance(records, Mapping) else records
+    rows = [_to_row(f"record {index}", record) for index, record in enumerate(batch)]
+    if not rows:
+        raise InvalidError("there are no records to add")
+    return rows
 
 
 def _to_row(what: str, record: Fields) -> Record:
