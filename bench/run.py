@@ -18,6 +18,7 @@ GROUPS = [
     "vectors",
     "text",
     "remote",
+    "rollouts",
     "scale",
     "exchange",
     "growth",

@@ -854,6 +854,15 @@ RAMET_API ramet_status ramet_blob_read_many(ramet_blob *const *blobs, void *cons
                                             size_t count, ramet_error *err);
 RAMET_API void ramet_blob_close(ramet_blob *blob);
 
+/* A whole object outside the store, at a path or URI under `allow_external`. It is reached with the
+ * store's options, and never cached. `write` is called once, with all of it. */
+RAMET_API ramet_status ramet_store_get_external(ramet_store *store, const char *location,
+                                                ramet_write_fn write, void *context,
+                                                ramet_error *err);
+/* Makes such an object appear whole and durable, in place of any that is there. */
+RAMET_API ramet_status ramet_store_put_external(ramet_store *store, const char *location,
+                                                const void *src, size_t len, ramet_error *err);
+
 /* ---- Publishing a table as Iceberg. The library chooses, writes and pins the files of a snapshot;
  * the caller describes them in Iceberg's manifests and metadata. See docs/format/iceberg.md. ----
  */

@@ -24,6 +24,10 @@ PyObject *rt_py_build_batch(PyObject *module, PyObject *args);
 PyObject *rt_py_source_open(PyObject *module, PyObject *args);
 PyObject *rt_py_store_import(PyObject *self, PyObject *args);
 PyObject *rt_py_table_export(PyObject *self, PyObject *args);
+/* From external.c. */
+PyObject *rt_py_store_get_external(PyObject *self, PyObject *args);
+PyObject *rt_py_store_put_external(PyObject *self, PyObject *args);
+
 /* From remote.c. */
 PyObject *rt_py_store_add_remote(PyObject *self, PyObject *args);
 PyObject *rt_py_store_fetch(PyObject *self, PyObject *args);

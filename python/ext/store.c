@@ -331,6 +331,8 @@ PyMethodDef rt_py_store_methods[] = {
     {"tag", store_tag, METH_VARARGS, NULL},
     {"merge", store_merge, METH_VARARGS, NULL},
     {"merge_base", rt_py_store_merge_base, METH_VARARGS, NULL},
+    {"get_external", rt_py_store_get_external, METH_VARARGS, NULL},
+    {"put_external", rt_py_store_put_external, METH_VARARGS, NULL},
     {"unpublish", rt_py_store_unpublish, METH_VARARGS, NULL},
     {"add_remote", rt_py_store_add_remote, METH_VARARGS, NULL},
     {"remove_remote", store_remove_remote, METH_VARARGS, NULL},

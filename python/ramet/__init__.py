@@ -35,17 +35,28 @@ from ._types import Blob, Commit, External
 
 if TYPE_CHECKING:
     from .records import (
+        AlreadyExistsError,
         AsyncContext,
+        AsyncRolloutStore,
+        CompactionInProgressError,
         Context,
+        ContextNamespace,
+        ContextStoreError,
         DatagenItemId,
         DatagenStore,
         DatagenStreamWriter,
         EmbeddingProvider,
         GenericStore,
+        InternalError,
+        InvalidRequestError,
         MultiModalEmbeddingProvider,
+        OpenAIProvider,
+        RemoteContext,
         RolloutStore,
+        SentenceTransformersProvider,
         datagen_event_id,
         generate_id,
+        supports_media,
     )
 else:
 
@@ -61,11 +72,16 @@ else:
 __version__ = VERSION
 
 __all__ = [
+    "AlreadyExistsError",
     "AsyncContext",
+    "AsyncRolloutStore",
     "Blob",
     "Commit",
+    "CompactionInProgressError",
     "ConflictError",
     "Context",
+    "ContextNamespace",
+    "ContextStoreError",
     "CorruptError",
     "DatagenItemId",
     "DatagenStore",
@@ -77,12 +93,17 @@ __all__ = [
     "External",
     "GenericStore",
     "InDoubtError",
+    "InternalError",
     "InvalidError",
+    "InvalidRequestError",
     "MultiModalEmbeddingProvider",
     "NotFoundError",
+    "OpenAIProvider",
     "Publication",
+    "RemoteContext",
     "RolloutStore",
     "Scan",
+    "SentenceTransformersProvider",
     "Source",
     "StorageError",
     "Store",
@@ -101,5 +122,6 @@ __all__ = [
     "read_file",
     "remove_memory_store",
     "set_cache_size",
+    "supports_media",
     "write_file",
 ]

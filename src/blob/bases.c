@@ -148,7 +148,8 @@ ramet_status rt_bases_borrow(const rt_bases *bases, const char *location, ramet_
     return location && !bases->reach->lender ? rt_no_memory(err) : RAMET_OK;
 }
 
-static bool is_allowed(rt_reach *reach, const char *location) {
+bool rt_bases_allows(const rt_bases *bases, const char *location) {
+    rt_reach *reach = bases->reach;
     rt_bytes whole = rt_str(location);
     bool allowed = false;
     rt_lock_take(&reach->lock);
@@ -180,6 +181,14 @@ static ramet_status storage_at(rt_reach *reach, const char *location, rt_storage
     rt_lock_drop(&reach->lock);
     rt_unref(opened);
     return slot ? RAMET_OK : rt_no_memory(err);
+}
+
+ramet_status rt_bases_storage(const rt_bases *bases, const char *location, rt_storage **out,
+                              ramet_error *err) {
+    rt_storage *storage = NULL;
+    ramet_status status = storage_at(bases->reach, location, &storage, err);
+    if (status == RAMET_OK) *out = rt_ref(storage);
+    return status;
 }
 
 uint64_t rt_bases_origin(const rt_bases *bases, rt_id base) {
@@ -264,7 +273,7 @@ static ramet_status check_permission(const target *object, ramet_error *err) {
         rt_bases_locate(object->bases, object->base, object->path, &location, err);
     if (status == RAMET_OK) status = rt_location_resolve(rt_buf_text(&location), &resolved, err);
     if (status != RAMET_OK) goto done;
-    bool allowed = is_allowed(object->bases->reach, resolved);
+    bool allowed = rt_bases_allows(object->bases, resolved);
     if (!allowed && !object->external) {
         const char *suffix = strrchr(resolved, '.');
         allowed = suffix && strcmp(suffix, ".blob") == 0;

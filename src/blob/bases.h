@@ -56,6 +56,11 @@ ramet_status rt_bases_locate(const rt_bases *bases, rt_id base, rt_bytes path, r
 bool rt_bases_is_remote(const rt_bases *bases, rt_id base);
 /* Lets all that share the reach follow references to a resolved location, and to all under it. */
 ramet_status rt_bases_allow(const rt_bases *bases, const char *location, ramet_error *err);
+/* Whether references to that resolved location may be followed. */
+bool rt_bases_allows(const rt_bases *bases, const char *location);
+/* A new reference to the storage at a location, which all that share the reach keep open. */
+ramet_status rt_bases_storage(const rt_bases *bases, const char *location, rt_storage **out,
+                              ramet_error *err);
 /* Has the payload objects that the store lacks read from the store at `location`, or with NULL from
  * nowhere. Only for bases that nobody else has yet. */
 ramet_status rt_bases_borrow(const rt_bases *bases, const char *location, ramet_error *err);
