@@ -1,10 +1,12 @@
 /* Keeps a handle's state of the catalog in step with the store's log. Readers never wait for I/O of
  * another thread: each catches up by itself, and the newest state wins. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/assert.h"
 #include "base/env.h"
 #include "log/catalog_commit.h"
+#include "log/erasing.h"
 #include "log/expire.h"
 #include "log/inspect.h"
 #include "log/summary.h"
@@ -12,12 +14,18 @@
 
 enum { MAX_ATTEMPTS = 10000 };
 
+#define OUTDATED UINT64_MAX
+#define ERA_FOLDER "branches/era-"
+
 struct rt_catalog {
     rt_object object;
     rt_log *log;
     rt_identity identity;
     bool read_only;
-    _Atomic int64_t seen_us; /* When `refs` was last known to be the newest. Kept only on S3. */
+    bool is_eraser;
+    uint64_t era;
+    _Atomic uint64_t position; /* Of `refs`. */
+    _Atomic int64_t seen_us;   /* When `refs` was last known to be the newest. Kept only on S3. */
     rt_lock lock;
     rt_refs *refs;
 };
@@ -35,6 +43,7 @@ static void install(rt_catalog *catalog, rt_refs *refs) {
     if (refs->position > catalog->refs->position) {
         older = catalog->refs;
         catalog->refs = rt_ref(refs);
+        catalog->position = refs->era == catalog->era ? refs->position : OUTDATED;
     }
     rt_lock_drop(&catalog->lock);
     rt_unref(older);
@@ -119,6 +128,10 @@ ramet_status rt_catalog_open(rt_storage *storage, bool create, bool read_only, r
     }
     rt_refs *refs = rt_ref(catalog->refs);
     if (status == RAMET_OK) status = catch_up(catalog, &job.listing, &refs, err);
+    if (status == RAMET_OK) {
+        catalog->era = refs->era;
+        catalog->position = refs->position;
+    }
     rt_unref(refs);
     rt_buffer_release(&job.summary);
     rt_log_listing_release(&job.listing);
@@ -146,16 +159,26 @@ ramet_status rt_catalog_unpublished(rt_storage *storage, const rt_identity *iden
 
 rt_id rt_catalog_store_id(const rt_catalog *catalog) { return catalog->identity.id; }
 
+uint64_t rt_catalog_era(const rt_catalog *catalog) { return catalog->era; }
+
+void rt_catalog_mark_eraser(rt_catalog *catalog) { catalog->is_eraser = true; }
+
 ramet_status rt_catalog_read(rt_catalog *catalog, bool fresh, rt_refs **out, ramet_error *err) {
     rt_lock_take(&catalog->lock);
     rt_refs *refs = rt_ref(catalog->refs);
     rt_lock_drop(&catalog->lock);
-    if (fresh && rt_log_may_have_more(catalog->log, rt_refs_cursor(refs))) {
-        ramet_status status = catch_up(catalog, &(rt_log_listing){0}, &refs, err);
-        if (status != RAMET_OK) {
-            rt_unref(refs);
-            return status;
-        }
+    ramet_status status = RAMET_OK;
+    if (fresh && rt_log_may_have_more(catalog->log, rt_refs_cursor(refs)))
+        status = catch_up(catalog, &(rt_log_listing){0}, &refs, err);
+    if (status == RAMET_OK && refs->era != catalog->era) {
+        status = rt_fail(err, RAMET_IO,
+                         "rows were erased from %s after this handle was opened; open the store "
+                         "again",
+                         catalog->log->storage->uri);
+    }
+    if (status != RAMET_OK) {
+        rt_unref(refs);
+        return status;
     }
     *out = refs;
     return RAMET_OK;
@@ -167,16 +190,47 @@ ramet_status rt_catalog_read_recent(rt_catalog *catalog, rt_refs **out, ramet_er
     return rt_catalog_read(catalog, stale, out, err);
 }
 
-rt_branch_path rt_branch_folder(rt_id branch) {
+ramet_status rt_catalog_check_era(rt_catalog *catalog, bool fresh, bool leased, ramet_error *err) {
+    uint64_t position = catalog->position;
+    bool on_disk = catalog->log->storage->disk;
+    bool moved = on_disk && rt_log_committed(catalog->log) > position;
+    if (position != OUTDATED && !moved && !fresh && (on_disk || !leased)) return RAMET_OK;
+    rt_refs *refs = NULL;
+    ramet_status status = fresh ? rt_catalog_read(catalog, true, &refs, err)
+                                : rt_catalog_read_recent(catalog, &refs, err);
+    rt_unref(refs);
+    return status;
+}
+
+bool rt_catalog_is_outdated(rt_catalog *catalog) {
+    return rt_catalog_check_era(catalog, true, false, NULL) != RAMET_OK &&
+           catalog->position == OUTDATED;
+}
+
+rt_branch_path rt_branch_folder(uint64_t era, rt_id branch) {
     rt_branch_path path;
-    (void)snprintf(path.text, sizeof path.text, "branches/%s/", rt_id_format(branch).text);
+    if (era) {
+        (void)snprintf(path.text, sizeof path.text, ERA_FOLDER "%016" PRIx64 "/%s/", era,
+                       rt_id_format(branch).text);
+    } else {
+        (void)snprintf(path.text, sizeof path.text, "branches/%s/", rt_id_format(branch).text);
+    }
     return path;
+}
+
+const char *rt_branch_folder_parse(const char *key, uint64_t *era, rt_id *branch) {
+    bool later = strncmp(key, ERA_FOLDER, strlen(ERA_FOLDER)) == 0;
+    *era = later ? strtoull(key + strlen(ERA_FOLDER), NULL, 16) : 0;
+    size_t len = strlen(rt_branch_folder(*era, (rt_id){{0}}).text);
+    if (strnlen(key, len) < len || !rt_id_parse(key + len - sizeof(rt_id_text), branch))
+        return NULL;
+    return strncmp(key, rt_branch_folder(*era, *branch).text, len) == 0 ? key + len : NULL;
 }
 
 ramet_status rt_catalog_branch_log(rt_catalog *catalog, rt_id branch, rt_log **out,
                                    ramet_error *err) {
     char folder[RT_LOG_FOLDER_BYTES];
-    snprintf(folder, sizeof folder, "%slog/", rt_branch_folder(branch).text);
+    snprintf(folder, sizeof folder, "%slog/", rt_branch_folder(catalog->era, branch).text);
     rt_refs *refs = NULL;
     ramet_status status = rt_catalog_read(catalog, false, &refs, err);
     const rt_branch_info *info = refs ? rt_refs_branch_by_id(refs, branch) : NULL;
@@ -223,7 +277,9 @@ static ramet_status commit_locked(rt_catalog *catalog, rt_catalog_plan_fn plan, 
         ramet_status status = rt_catalog_read(catalog, fresh, &base, err);
         if (status != RAMET_OK) return status;
         rt_buf record = {0};
-        status = plan(request, base, &record, err);
+        if (!catalog->is_eraser)
+            status = rt_erasing_dismiss(catalog->log->storage, base, &record, err);
+        if (status == RAMET_OK) status = plan(request, base, &record, err);
         bool again = (status != RAMET_OK || record.len == 0) && !fresh;
         if (status == RAMET_OK) status = rt_buf_status(&record, err);
         if (status == RAMET_OK && record.len > 0) {

@@ -91,6 +91,7 @@ typedef struct {
     unsigned format; /* The version that its records need. */
     rt_schedule schedule;
     rt_sharing sharing;
+    uint64_t era; /* Names the folder of all branches. It is 0 until an erasure replaces that. */
     size_t branch_count;
     const rt_branch_info *const *branches; /* Oldest first. */
     size_t tag_count;
@@ -101,6 +102,11 @@ typedef struct {
     const rt_point
         *kept; /* States that the newest expiry spared although they precede a horizon. */
 } rt_refs;
+
+/* Whether the store has a remote, or has taken part in a transfer. */
+static inline bool rt_refs_are_shared(const rt_refs *refs) {
+    return refs->format == RT_FORMAT_SHARED || refs->sharing.transfers > 0;
+}
 
 /* Each gives NULL if there is none. By name, only a living branch is found. */
 const rt_branch_info *rt_refs_branch(const rt_refs *refs, const char *name);
@@ -123,6 +129,14 @@ ramet_status rt_catalog_open(rt_storage *storage, bool create, bool read_only, r
 ramet_status rt_catalog_unpublished(rt_storage *storage, const rt_identity *identity,
                                     rt_catalog **out, ramet_error *err);
 rt_id rt_catalog_store_id(const rt_catalog *catalog);
+/* A handle belongs to the era in which it was opened. Once it has seen another, every call fails.
+ */
+uint64_t rt_catalog_era(const rt_catalog *catalog);
+/* Looks for that: on a disk with a load from shared memory, and elsewhere only if `fresh`, or with
+ * `leased` once its lease is over. */
+ramet_status rt_catalog_check_era(rt_catalog *catalog, bool fresh, bool leased, ramet_error *err);
+/* Whether a fresh look finds it so. */
+bool rt_catalog_is_outdated(rt_catalog *catalog);
 /* The newest state, or unless `fresh` the newest that this handle has seen. */
 ramet_status rt_catalog_read(rt_catalog *catalog, bool fresh, rt_refs **out, ramet_error *err);
 
@@ -134,11 +148,13 @@ ramet_status rt_catalog_read(rt_catalog *catalog, bool fresh, rt_refs **out, ram
 ramet_status rt_catalog_read_recent(rt_catalog *catalog, rt_refs **out, ramet_error *err);
 
 typedef struct {
-    char text[sizeof "branches//" + 2 * sizeof(rt_id)];
+    char text[sizeof "branches/era-//" + 2 * sizeof(uint64_t) + 2 * sizeof(rt_id)];
 } rt_branch_path;
 
 /* The folder of a branch's log and checkpoints, with its slash. */
-rt_branch_path rt_branch_folder(rt_id branch);
+rt_branch_path rt_branch_folder(uint64_t era, rt_id branch);
+/* The rest of `key` after such a folder, or NULL if it lies in none. */
+const char *rt_branch_folder_parse(const char *key, uint64_t *era, rt_id *branch);
 /* Opens the log of a branch. */
 ramet_status rt_catalog_branch_log(rt_catalog *catalog, rt_id branch, rt_log **out,
                                    ramet_error *err);
@@ -163,6 +179,8 @@ typedef enum {
     RT_LABEL_TRACK,
     RT_LABEL_LEASE,
     RT_LABEL_SWEEP,
+    RT_LABEL_ERASING,
+    RT_LABEL_ERASURE,
     RT_LABEL_KINDS
 } rt_label_kind;
 /* What the name of a lazy clone's pin starts with. */

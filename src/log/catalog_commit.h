@@ -13,4 +13,7 @@ typedef ramet_status (*rt_catalog_plan_fn)(const void *request, const rt_refs *r
 ramet_status rt_catalog_commit(rt_catalog *catalog, rt_catalog_plan_fn plan, const void *request,
                                rt_refs **out, ramet_error *err);
 
+/* While an erasure runs, only a handle that was marked with this commits. */
+void rt_catalog_mark_eraser(rt_catalog *catalog);
+
 #endif

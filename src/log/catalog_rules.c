@@ -221,7 +221,7 @@ static ramet_status plan_forget(const void *request, const rt_refs *refs, rt_buf
     for (size_t i = 0; i < wanted->count; i++) {
         if (rt_refs_branch_by_id(refs, wanted->branches[i])) known[count++] = wanted->branches[i];
     }
-    if (count > 0 && refs->format < RT_FORMAT_SHARED) {
+    if (count > 0 && !rt_refs_are_shared(refs)) {
         rt_change_format(record, refs, RT_FORMAT_BOUNDED);
         rt_change_forget(record, known, count);
     }

@@ -20,7 +20,7 @@ uint64_t rt_log_floor_of(const char *name) {
 
 /* The highest floors of a log, from the highest down. Cleanups that race may leave several. */
 typedef struct {
-    const rt_log *log;
+    rt_log *log;
     uint64_t positions[LOOK_AT_FLOORS];
     size_t count;
 } floors;
@@ -40,10 +40,14 @@ static rt_log_key floor_key(const rt_log *log, uint64_t position) {
     return key;
 }
 
+ramet_status rt_log_put_floor(rt_log *log, uint64_t position, ramet_error *err) {
+    return log->storage->ops->put(log->storage, floor_key(log, position).text, rt_str(""),
+                                  RT_PUT_REPLACE, err);
+}
+
 static ramet_status raise_floor(const floors *old, uint64_t position, ramet_error *err) {
     rt_storage *storage = old->log->storage;
-    ramet_status status = storage->ops->put(storage, floor_key(old->log, position).text, rt_str(""),
-                                            RT_PUT_REPLACE, err);
+    ramet_status status = rt_log_put_floor(old->log, position, err);
     for (size_t i = 0; i < old->count && status == RAMET_OK; i++) {
         rt_log_key key = floor_key(old->log, old->positions[i]);
         status = storage->ops->remove(storage, &(const char *){key.text}, 1, err);

@@ -16,5 +16,7 @@ ramet_status rt_log_expire(rt_log *log, rt_log_needed_fn needed, void *context, 
  * file that sorts before them says where they end, and whoever lists the folder goes on from there.
  * This gives the position in such a file's `name`, or 0 for any other name. */
 uint64_t rt_log_floor_of(const char *name);
+/* Writes one, and removes no other. */
+ramet_status rt_log_put_floor(rt_log *log, uint64_t position, ramet_error *err);
 
 #endif

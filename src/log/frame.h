@@ -31,6 +31,14 @@ _Static_assert(sizeof(rt_frame) == RT_FRAME_BYTES, "a frame header has no paddin
  * `record` is NULL for a seal. */
 void rt_frame_put(rt_buf *out, rt_log_cursor *cursor, rt_frame_kind kind, uint64_t synced,
                   const rt_log_record *record);
+/* A seal's id is zero, or else says which checksum the next file names in place of that of the
+ * record before it. So an erasure rewrites one file, and keeps those after it. */
+static inline rt_id rt_seal_relink(uint64_t checksum) {
+    rt_id id = {.bytes[15] = 1};
+    rt_store64(id.bytes, checksum);
+    return id;
+}
+
 /* Whether the RT_FRAME_BYTES at `src` are an intact header that was written at `offset`. */
 bool rt_frame_parse(const uint8_t *src, uint64_t offset, rt_frame *out);
 

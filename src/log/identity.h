@@ -9,7 +9,8 @@ enum {
     RT_FORMAT_FIRST = 1,
     RT_FORMAT_BOUNDED = 2, /* Retention, trails, forgotten branches, and a catalog that expires. */
     RT_FORMAT_SHARED = 3,  /* Remotes and mirrors. */
-    RT_FORMAT_NEWEST = RT_FORMAT_SHARED
+    RT_FORMAT_ERASED = 4,  /* Eras, and what else an erasure leaves. */
+    RT_FORMAT_NEWEST = RT_FORMAT_ERASED
 };
 
 typedef struct {

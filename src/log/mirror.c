@@ -23,7 +23,7 @@ bool rt_branch_has_anchor(const rt_branch_info *branch, uint64_t position) {
     return false;
 }
 
-static const rt_piece *piece_with(const rt_branch_info *branch, uint64_t position) {
+const rt_piece *rt_branch_piece_with(const rt_branch_info *branch, uint64_t position) {
     for (size_t i = branch->piece_count; i-- > 0;) {
         const rt_piece *piece = &branch->pieces[i];
         if (!piece->is_anchor && piece->first <= position && position <= piece->last) return piece;
@@ -60,7 +60,7 @@ static ramet_status visit_piece(reading *job, const rt_piece *piece, const rt_bu
 static ramet_status read_piece(rt_storage *storage, const rt_branch_info *branch, reading *job,
                                ramet_error *err) {
     uint64_t next = job->cursor->position + 1;
-    const rt_piece *piece = piece_with(branch, next);
+    const rt_piece *piece = rt_branch_piece_with(branch, next);
     rt_buffer bytes = {0};
     ramet_status status = piece ? rt_piece_get(storage, piece, &bytes, err) : RAMET_NOT_FOUND;
     if (status == RAMET_NOT_FOUND) {

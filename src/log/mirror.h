@@ -15,6 +15,8 @@ void rt_piece_add(rt_buf *bytes, const rt_log_record *record);
 /* The checked bytes of a piece of records. */
 ramet_status rt_piece_get(rt_storage *storage, const rt_piece *piece, rt_buffer *out,
                           ramet_error *err);
+/* The piece that the record at `position` is read from, or NULL. */
+const rt_piece *rt_branch_piece_with(const rt_branch_info *branch, uint64_t position);
 /* Whether the branch has the state at `position` as a piece. */
 bool rt_branch_has_anchor(const rt_branch_info *branch, uint64_t position);
 

@@ -76,6 +76,7 @@ static ramet_status look(reader *self, const rt_log_cursor *at, rt_log_step *ste
         *found = FOUND_NOTHING;
     } else if (frame.kind == RT_FRAME_SEAL) {
         *found = FOUND_SEAL;
+        step->frame.id = frame.id;
     } else {
         *found = FOUND_FRAME;
         step->frame = frame;
@@ -95,6 +96,7 @@ static ramet_status find_frame(reader *self, const rt_log_cursor *cursor, rt_log
         if (status != RAMET_OK || here == FOUND_FRAME) return status;
     }
     rt_log_cursor next = rt_log_next_file(cursor);
+    if (!rt_id_is_zero(step->frame.id)) next.checksum = rt_load64(step->frame.id.bytes);
     finding there;
     ramet_status status = look(self, &next, step, &there, err);
     if (status != RAMET_OK || there == FOUND_FRAME) return status;

@@ -18,7 +18,8 @@ enum {
     CHANGE_FORGET,
     CHANGE_SCHEDULE,
     CHANGE_SHARED_BRANCH,
-    CHANGE_SHARING
+    CHANGE_SHARING,
+    CHANGE_ERA
 };
 
 typedef RT_VEC(const rt_label *) label_list; /* Sorted by name. */
@@ -189,11 +190,16 @@ void rt_change_relabel(rt_buf *record, const rt_refs *refs, rt_label_kind kind, 
 }
 
 void rt_change_sharing(rt_buf *record, const rt_refs *refs, rt_sharing sharing) {
-    rt_change_format(record, refs, RT_FORMAT_SHARED);
+    rt_change_format(record, refs, sharing.generation ? RT_FORMAT_ERASED : RT_FORMAT_SHARED);
     rt_put_u8(record, CHANGE_SHARING);
     rt_put_varint(record, sharing.generation);
     rt_put_varint(record, sharing.cleanups);
     rt_put_varint(record, sharing.transfers);
+}
+
+void rt_change_era(rt_buf *record, uint64_t era) {
+    rt_put_u8(record, CHANGE_ERA);
+    rt_put_u64(record, era);
 }
 
 void rt_change_kept(rt_buf *record, const rt_point *points, size_t count) {
@@ -226,6 +232,7 @@ void rt_change_all(rt_buf *record, const rt_refs *refs) {
     if (refs->schedule.on) rt_change_schedule(record, refs->schedule);
     for (size_t i = 0; i < refs->branch_count; i++) rt_change_branch(record, refs->branches[i]);
     if (refs->format >= RT_FORMAT_SHARED) rt_change_sharing(record, refs, refs->sharing);
+    if (refs->era) rt_change_era(record, refs->era);
     for (rt_label_kind kind = 0; kind < RT_LABEL_KINDS; kind++) {
         rt_labels labels = rt_refs_labels(refs, kind);
         for (size_t i = 0; i < labels.count; i++) rt_change_label(record, kind, labels.items[i]);
@@ -340,6 +347,11 @@ static bool apply_sharing(state *self, rt_in *in) {
     self->refs.sharing.generation = rt_get_varint(in);
     self->refs.sharing.cleanups = rt_get_varint(in);
     self->refs.sharing.transfers = rt_get_varint(in);
+    return true;
+}
+
+static bool apply_era(state *self, rt_in *in) {
+    self->refs.era = rt_get_u64(in);
     return true;
 }
 
@@ -485,7 +497,8 @@ static bool (*const APPLY[])(state *self,
                                            [CHANGE_FORGET] = apply_forget,
                                            [CHANGE_SCHEDULE] = apply_schedule,
                                            [CHANGE_SHARED_BRANCH] = apply_shared_branch,
-                                           [CHANGE_SHARING] = apply_sharing};
+                                           [CHANGE_SHARING] = apply_sharing,
+                                           [CHANGE_ERA] = apply_era};
 
 static void expose(state *self, const rt_log_cursor *cursor) {
     self->cursor = *cursor;

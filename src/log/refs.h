@@ -34,6 +34,7 @@ void rt_change_unlabel(rt_buf *record, rt_label_kind kind, const char *name);
 void rt_change_relabel(rt_buf *record, const rt_refs *refs, rt_label_kind kind, rt_label label);
 /* It raises the format, if need be. */
 void rt_change_sharing(rt_buf *record, const rt_refs *refs, rt_sharing sharing);
+void rt_change_era(rt_buf *record, uint64_t era);
 void rt_change_kept(rt_buf *record, const rt_point *points, size_t count);
 void rt_change_forget(rt_buf *record, const rt_id *branches, size_t count);
 void rt_change_schedule(rt_buf *record, rt_schedule schedule);

@@ -23,12 +23,14 @@ static ramet_status splice(rt_table *table, size_t first, size_t count, rt_run *
 }
 
 /* The same for the runs of an operation, which get the next serials. */
-static ramet_status splice_new(rt_table *table, size_t first, size_t count,
-                               const rt_run_list *added, ramet_error *err) {
+static ramet_status splice_new(rt_table *table, size_t first, size_t count, const rt_op *op,
+                               ramet_error *err) {
+    const rt_run_list *added = &op->runs;
     ramet_status status = splice(table, first, count, added->items, added->count, err);
     for (size_t i = 0; i < added->count && status == RAMET_OK; i++) {
         rt_run **slot = &table->runs.items[first + i];
         const rt_run *given = *slot;
+        table->next_serial += rt_op_gap(op, i);
         if (given->serial != table->next_serial) {
             status = rt_run_new(given, slot, err);
             if (status != RAMET_OK) break;
@@ -37,6 +39,7 @@ static ramet_status splice_new(rt_table *table, size_t first, size_t count,
         }
         table->next_serial += (*slot)->rows;
     }
+    table->next_serial += rt_op_gap(op, added->count);
     return status;
 }
 
@@ -129,6 +132,8 @@ static ramet_status cut_at(rt_table *table, uint64_t serial, ramet_error *err) {
 }
 
 static ramet_status apply_replace(rt_table *table, const rt_op *op, ramet_error *err) {
+    bool all_erased = op->spans.count == 0 && op->runs.count == 0 && op->gaps.count > 0;
+    if (all_erased) return splice_new(table, 0, 0, op, err);
     ramet_status status = op->spans.count ? RAMET_OK : misfit(table, err);
     for (size_t i = 0; i < op->spans.count && status == RAMET_OK; i++) {
         const rt_serials *span = &op->spans.items[i];
@@ -148,7 +153,7 @@ static ramet_status apply_replace(rt_table *table, const rt_op *op, ramet_error 
             left = (rt_serials){left.serial + run->rows, left.count - run->rows};
         }
     }
-    return splice_new(table, first, end - first, &op->runs, err);
+    return splice_new(table, first, end - first, op, err);
 }
 
 static ramet_status check_name_is_free(const rt_snapshot *snapshot, const rt_schema *schema,
@@ -188,7 +193,7 @@ static ramet_status apply_to_table(rt_snapshot *snapshot, const rt_op *op, ramet
     table->changes++;
     if (op->kind == RT_OP_ALTER) return apply_alter(snapshot, table, op->schema, err);
     if (op->kind == RT_OP_DELETE) return apply_delete(table, op, err);
-    status = splice_new(table, table->runs.count, 0, &op->runs, err);
+    status = splice_new(table, table->runs.count, 0, op, err);
     return status == RAMET_OK ? join_tail(table, err) : status;
 }
 

@@ -7,34 +7,36 @@
 #include "log/mirror.h"
 #include "state/checkpoint_format.h"
 
-#define FOLDER_FORMAT "branches/%s/checkpoints/"
+#define FOLDER_FORMAT "%scheckpoints/"
 #define NAME_FORMAT "%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64
 
-rt_checkpoint_path rt_checkpoint_path_of(const rt_checkpoint *checkpoint) {
+rt_checkpoint_path rt_checkpoint_path_of(uint64_t era, const rt_checkpoint *checkpoint) {
     rt_checkpoint_path path;
     if (!rt_id_is_zero(checkpoint->anchor)) {
         stpcpy(path.text, rt_piece_path(&(rt_piece){.id = checkpoint->anchor}).text);
         return path;
     }
     (void)snprintf(path.text, sizeof path.text, FOLDER_FORMAT NAME_FORMAT,
-                   rt_id_format(checkpoint->branch).text, ~checkpoint->position,
+                   rt_branch_folder(era, checkpoint->branch).text, ~checkpoint->position,
                    checkpoint->version, (uint64_t)checkpoint->time_us);
     return path;
 }
 
 bool rt_checkpoint_parse(const char *key, rt_checkpoint *out) {
     rt_checkpoint found = {0};
+    uint64_t era;
     size_t len = strlen(key);
-    if (len != strlen(rt_checkpoint_path_of(&found).text)) return false;
+    if (!rt_branch_folder_parse(key, &era, &found.branch) ||
+        len != strlen(rt_checkpoint_path_of(era, &found).text))
+        return false;
     uint64_t numbers[3];
     for (size_t i = 0; i < 3; i++) {
         if (!rt_hex_decode(key + len - 16 - 17 * (2 - i), &numbers[i], sizeof *numbers))
             return false;
         numbers[i] = __builtin_bswap64(numbers[i]);
     }
-    if (!rt_id_parse(key + strlen("branches/"), &found.branch)) return false;
     *out = (rt_checkpoint){found.branch, ~numbers[0], numbers[1], .time_us = (int64_t)numbers[2]};
-    return out->position > 0 && strcmp(key, rt_checkpoint_path_of(out).text) == 0;
+    return out->position > 0 && strcmp(key, rt_checkpoint_path_of(era, out).text) == 0;
 }
 
 typedef struct {
@@ -89,10 +91,11 @@ static ramet_status find_stored(rt_repo *repo, rt_log *log, rt_id branch, rt_tar
     if (*found) return RAMET_OK;
     rt_checkpoint_path folder;
     rt_checkpoint_path after;
-    (void)snprintf(folder.text, sizeof folder.text, FOLDER_FORMAT, rt_id_format(branch).text);
+    rt_branch_path own = rt_branch_folder(rt_repo_era(repo), branch);
+    (void)snprintf(folder.text, sizeof folder.text, FOLDER_FORMAT, own.text);
     /* The names of temporary files sort before this, whatever the target. */
-    (void)snprintf(after.text, sizeof after.text, FOLDER_FORMAT "%016" PRIx64,
-                   rt_id_format(branch).text, ~RT_MIN(target.position, UINT64_MAX >> 4));
+    (void)snprintf(after.text, sizeof after.text, FOLDER_FORMAT "%016" PRIx64, own.text,
+                   ~RT_MIN(target.position, UINT64_MAX >> 4));
     rt_storage *storage = repo->storage;
     search job = {target, out, found, 0};
     ramet_status status =
@@ -150,7 +153,7 @@ static ramet_status decode_preamble(rt_checkpoint_file *file, ramet_error *err) 
 
 ramet_status rt_checkpoint_open(rt_repo *repo, const rt_checkpoint *checkpoint,
                                 rt_checkpoint_file *out, ramet_error *err) {
-    rt_checkpoint_path path = rt_checkpoint_path_of(checkpoint);
+    rt_checkpoint_path path = rt_checkpoint_path_of(rt_repo_era(repo), checkpoint);
     *out = (rt_checkpoint_file){0};
     ramet_status status = repo->storage->ops->get(repo->storage, path.text, &out->bytes, err);
     if (status != RAMET_OK) return status;
@@ -309,7 +312,8 @@ ramet_status rt_checkpoint_read(rt_repo *repo, const rt_checkpoint *checkpoint, 
     }
     if (status == RAMET_OK) *out = rt_ref(snapshot);
     if (status == RAMET_CORRUPT) {
-        rt_error_prefix(err, "checkpoint %s", rt_checkpoint_path_of(checkpoint).text);
+        rt_error_prefix(err, "checkpoint %s",
+                        rt_checkpoint_path_of(rt_repo_era(repo), checkpoint).text);
     }
 done:
     for (size_t i = 0; job.parts && i < parts; i++) rt_buffer_release(&job.parts[i]);

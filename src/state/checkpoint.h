@@ -22,8 +22,8 @@ typedef struct {
     char text[128];
 } rt_checkpoint_path;
 
-rt_checkpoint_path rt_checkpoint_path_of(const rt_checkpoint *checkpoint);
-/* False if `key` is not a checkpoint's. */
+rt_checkpoint_path rt_checkpoint_path_of(uint64_t era, const rt_checkpoint *checkpoint);
+/* False if `key` is not a checkpoint's, of any era. */
 bool rt_checkpoint_parse(const char *key, rt_checkpoint *out);
 
 /* The newest checkpoint of the branch itself that is not past `target`. `log` may be NULL;

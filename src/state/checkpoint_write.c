@@ -164,9 +164,9 @@ ramet_status rt_checkpoint_write(rt_repo *repo, const rt_snapshot *snapshot, boo
     if (status == RAMET_OK) status = encode_file(&job, snapshot, &file, err);
     if (status == RAMET_OK) {
         /* One with parts must never take the place of a self-contained one. */
-        status = repo->storage->ops->put(repo->storage, rt_checkpoint_path_of(&checkpoint).text,
-                                         rt_buf_bytes(&file),
-                                         job.parts.count ? RT_PUT_NEW : RT_PUT_REPLACE, err);
+        status = rt_repo_put_state(repo, rt_checkpoint_path_of(rt_repo_era(repo), &checkpoint).text,
+                                   rt_buf_bytes(&file),
+                                   job.parts.count ? RT_PUT_NEW : RT_PUT_REPLACE, err);
     }
     if (status == RAMET_OK || status == RAMET_EXISTS || status == RAMET_IN_DOUBT) {
         rt_staging_release(&job.staging);

@@ -2,6 +2,7 @@
 #include "state/operation.h"
 
 enum { IS_VERSION = 1, IS_MERGE = 2 };
+enum { HAS_GAPS = 0x80 }; /* In an operation's kind. */
 
 void rt_record_header_encode(const rt_record_header *header, rt_buf *out) {
     bool is_merge = !rt_id_is_zero(header->merged);
@@ -47,6 +48,7 @@ void rt_op_release(rt_op *op) {
     rt_unref(op->schema);
     rt_free(op->spans.items);
     rt_run_list_release(&op->runs);
+    rt_free(op->gaps.items);
     rt_free(op->location);
     *op = (rt_op){0};
 }
@@ -80,7 +82,7 @@ static const unsigned MEMBERS[RT_OP_KIND_COUNT] = {
 ramet_status rt_op_encode(const rt_op *op, const rt_snapshot *snapshot, rt_buf *out,
                           ramet_error *err) {
     unsigned members = MEMBERS[op->kind];
-    rt_put_u8(out, (uint8_t)op->kind);
+    rt_put_u8(out, (uint8_t)(op->kind | (op->gaps.count ? HAS_GAPS : 0)));
     if (members & TABLE) rt_put_u64(out, op->table);
     if (members & NUMBER) rt_put_u64(out, op->number);
     if (members & SCHEMA) rt_schema_encode(op->schema, out);
@@ -97,6 +99,7 @@ ramet_status rt_op_encode(const rt_op *op, const rt_snapshot *snapshot, rt_buf *
         const rt_table *table;
         status = rt_snapshot_get(snapshot, op->table, &table, err);
         rt_put_varint(out, op->runs.count);
+        for (size_t i = 0; i < op->gaps.count; i++) rt_put_varint(out, op->gaps.items[i]);
         for (size_t i = 0; i < op->runs.count && status == RAMET_OK; i++) {
             status = rt_run_encode(op->runs.items[i], table->schema, out, err);
         }
@@ -122,14 +125,21 @@ static ramet_status decode_spans(rt_in *in, rt_op *op, ramet_error *err) {
     return RAMET_OK;
 }
 
-static ramet_status decode_runs(rt_in *in, const rt_snapshot *snapshot, rt_op *op,
+static ramet_status decode_runs(rt_in *in, const rt_snapshot *snapshot, bool has_gaps, rt_op *op,
                                 ramet_error *err) {
     const rt_table *table = snapshot ? rt_snapshot_table(snapshot, op->table) : NULL;
     if (snapshot && !table) rt_in_fail(in);
     uint64_t serial = table ? table->next_serial : 0;
+    size_t count = rt_get_count(in, sizeof(uint64_t));
+    for (uint64_t end = serial; has_gaps && op->gaps.count <= count;) {
+        uint64_t gap = rt_get_varint(in);
+        if (gap > INT64_MAX || (end += gap) > INT64_MAX) rt_in_fail(in);
+        if (!rt_vec_push(&op->gaps, gap)) return rt_no_memory(err);
+    }
     ramet_status status = RAMET_OK;
-    for (size_t left = rt_get_count(in, sizeof(uint64_t)); left > 0 && status == RAMET_OK; left--) {
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
         rt_run *run = NULL;
+        serial += rt_op_gap(op, i);
         status = rt_run_decode(in, table ? table->schema : NULL, serial, &run, err);
         if (!run) continue;
         serial += run->rows;
@@ -139,9 +149,10 @@ static ramet_status decode_runs(rt_in *in, const rt_snapshot *snapshot, rt_op *o
 }
 
 ramet_status rt_op_decode(rt_in *in, const rt_snapshot *snapshot, rt_op *out, ramet_error *err) {
-    rt_op op = {.kind = rt_get_u8(in)};
-    if (op.kind >= RT_OP_KIND_COUNT) {
-        return rt_fail(err, RAMET_CORRUPT, "an operation is of the unknown kind %d", op.kind);
+    uint8_t kind = rt_get_u8(in);
+    rt_op op = {.kind = kind & ~HAS_GAPS};
+    if (op.kind >= RT_OP_KIND_COUNT || (kind & HAS_GAPS && !(MEMBERS[op.kind] & RUNS))) {
+        return rt_fail(err, RAMET_CORRUPT, "an operation is of the unknown kind %d", kind);
     }
     unsigned members = MEMBERS[op.kind];
     ramet_status status = RAMET_OK;
@@ -150,7 +161,8 @@ ramet_status rt_op_decode(rt_in *in, const rt_snapshot *snapshot, rt_op *out, ra
     if (members & SCHEMA) status = rt_schema_decode(in, (rt_schema **)&op.schema, err);
     if (op.schema) op.table = op.schema->table_id;
     if (members & SPANS) status = decode_spans(in, &op, err);
-    if (members & RUNS && status == RAMET_OK) status = decode_runs(in, snapshot, &op, err);
+    if (members & RUNS && status == RAMET_OK)
+        status = decode_runs(in, snapshot, kind & HAS_GAPS, &op, err);
     if (members & POINT) {
         op.point.branch = rt_get_id(in);
         op.point.position = rt_get_varint(in);

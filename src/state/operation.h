@@ -51,9 +51,15 @@ typedef struct {
     const rt_schema *schema;
     RT_VEC(rt_serials) spans;
     rt_run_list runs;
+    /* Empty, or the serials of erased rows to leave out before each run, and after the last. */
+    RT_VEC(uint64_t) gaps;
     rt_point point;
     char *location;
 } rt_op;
+
+static inline uint64_t rt_op_gap(const rt_op *op, size_t index) {
+    return index < op->gaps.count ? op->gaps.items[index] : 0;
+}
 
 void rt_op_release(rt_op *op);
 /* Adds serials, joining them to the last span where they continue it. */

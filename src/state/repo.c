@@ -68,6 +68,36 @@ ramet_status rt_repo_open_as(const char *uri, const rt_identity *unpublished,
     return status;
 }
 
+ramet_status rt_repo_reopen(const rt_repo *repo, rt_repo **out, ramet_error *err) {
+    rt_repo *copy = rt_object_new(sizeof *copy, destroy_repo);
+    if (!copy) return rt_no_memory(err);
+    copy->storage = rt_ref(repo->storage);
+    copy->bases = rt_ref(repo->bases);
+    copy->recent = rt_recent_new();
+    copy->read_only = repo->read_only;
+    copy->sync = repo->sync;
+    copy->auto_maintain = repo->auto_maintain;
+    copy->memory_bytes = repo->memory_bytes;
+    ramet_status status =
+        copy->recent ? rt_catalog_open(copy->storage, false, copy->read_only, &copy->catalog, err)
+                     : rt_no_memory(err);
+    if (status == RAMET_OK && !rt_id_equal(rt_catalog_store_id(copy->catalog), repo->bases->own))
+        status = rt_storage_replaced(repo->storage->uri, err);
+    if (status == RAMET_OK) *out = rt_ref(copy);
+    rt_unref(copy);
+    return status;
+}
+
+ramet_status rt_repo_put_state(rt_repo *repo, const char *key, rt_bytes bytes, rt_put_mode mode,
+                               ramet_error *err) {
+    rt_storage *storage = repo->storage;
+    ramet_status status = storage->ops->put(storage, key, bytes, mode, err);
+    if (status != RAMET_OK && status != RAMET_IN_DOUBT) return status;
+    if (!rt_catalog_is_outdated(repo->catalog)) return status;
+    (void)storage->ops->remove(storage, &key, 1, NULL);
+    return rt_catalog_check_era(repo->catalog, false, false, err);
+}
+
 rt_log_cursor rt_snapshot_cursor(const rt_snapshot *snapshot, rt_id branch) {
     bool own = rt_id_equal(snapshot->point.branch, branch);
     return own ? snapshot->cursor : rt_log_start(snapshot->point.position);
@@ -268,7 +298,11 @@ ramet_status rt_repo_load(rt_repo *repo, rt_id branch, rt_target target, rt_snap
     if (status == RAMET_OK) status = rt_catalog_branch_log(repo->catalog, branch, &log, err);
     rt_snapshot *state = NULL;
     if (status == RAMET_OK) status = load_through(repo, info, log, target, &state, &began, err);
-    if (!state || state->point.position < target.position)
+    /* An erasure leaves only markers of the logs that it replaces. */
+    if ((status == RAMET_EXPIRED || status == RAMET_CORRUPT) &&
+        rt_catalog_is_outdated(repo->catalog)) {
+        status = rt_catalog_check_era(repo->catalog, false, false, err);
+    } else if (!state || state->point.position < target.position)
         status = unless_removed(repo, branch, target, status, err);
     if (status == RAMET_OK && checkpoint) *checkpoint = RT_MAX(began, info->fork.position);
     if (status == RAMET_OK) *out = rt_ref(state);

@@ -28,6 +28,16 @@ ramet_status rt_repo_open_as(const char *uri, const rt_identity *unpublished,
                              const ramet_open_options *options, const rt_storage_config *config,
                              rt_repo **out, ramet_error *err);
 
+/* Another on the same storage, in the era that the store is in now. */
+ramet_status rt_repo_reopen(const rt_repo *repo, rt_repo **out, ramet_error *err);
+
+static inline uint64_t rt_repo_era(const rt_repo *repo) { return rt_catalog_era(repo->catalog); }
+
+/* Writes a checkpoint or a trail. If an erasure has come between, it may hold erased rows, and is
+ * removed again. */
+ramet_status rt_repo_put_state(rt_repo *repo, const char *key, rt_bytes bytes, rt_put_mode mode,
+                               ramet_error *err);
+
 /* Asks for the newest state of a branch, or of its ancestors, that is past none of these. */
 typedef struct {
     uint64_t position;

@@ -5,7 +5,7 @@
 enum {
     CAN_ALL = RT_CAN_MANAGED | RT_CAN_EXTERNAL | RT_CAN_BASES | RT_CAN_INDEX_RECORDS |
               RT_CAN_SPANS | RT_CAN_BLOB_LEAVES | RT_CAN_RANGED_FILES | RT_CAN_DERIVED |
-              RT_CAN_GROWN_STRUCTS
+              RT_CAN_GROWN_STRUCTS | RT_CAN_PASS_FENCE
 };
 
 ramet_status rt_capabilities_check(rt_capabilities needs, bool to_write, ramet_error *err) {

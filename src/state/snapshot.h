@@ -25,6 +25,8 @@ enum {
     RT_CAN_RANGED_FILES = 1 << 6,  /* Files that hold some of their segment's rows. */
     RT_CAN_DERIVED = 1 << 7,       /* Derived columns. */
     RT_CAN_GROWN_STRUCTS = 1 << 8, /* Structs with more fields than stored rows have. */
+    /* Only for writers, and the next one clears it: an erasure has begun, and may have ended. */
+    RT_CAN_PASS_FENCE = 1 << 13,
 };
 
 typedef struct {

@@ -11,23 +11,24 @@
 
 enum { DIGITS = 16 };
 
-rt_checkpoint_path rt_trail_path_of(const rt_trail *trail) {
+rt_checkpoint_path rt_trail_path_of(uint64_t era, const rt_trail *trail) {
     rt_checkpoint_path path;
     (void)snprintf(path.text, sizeof path.text, FOLDER_FORMAT "%016" PRIx64 "-%016" PRIx64,
-                   rt_branch_folder(trail->branch).text, trail->last, trail->first);
+                   rt_branch_folder(era, trail->branch).text, trail->last, trail->first);
     return path;
 }
 
 bool rt_trail_parse(const char *key, rt_trail *out) {
     *out = (rt_trail){0};
     size_t len = strlen(key);
-    if (len != strlen(rt_trail_path_of(out).text) ||
-        !rt_id_parse(key + strlen("branches/"), &out->branch))
+    uint64_t era;
+    if (!rt_branch_folder_parse(key, &era, &out->branch) ||
+        len != strlen(rt_trail_path_of(era, out).text))
         return false;
     out->last = strtoull(key + len - DIGITS - 1 - DIGITS, NULL, 16);
     out->first = strtoull(key + len - DIGITS, NULL, 16);
     return out->first > 0 && out->first <= out->last &&
-           strcmp(key, rt_trail_path_of(out).text) == 0;
+           strcmp(key, rt_trail_path_of(era, out).text) == 0;
 }
 
 ramet_status rt_trail_begin(rt_repo *repo, const rt_snapshot *first, rt_buf *out,
@@ -70,8 +71,9 @@ typedef struct {
 
 static void destroy_file(void *object) { rt_buffer_release(&((trail_file *)object)->bytes); }
 
-static ramet_status damaged(const rt_trail *trail, ramet_error *err) {
-    return rt_fail(err, RAMET_CORRUPT, "%s is damaged", rt_trail_path_of(trail).text);
+static ramet_status damaged(const rt_repo *repo, const rt_trail *trail, ramet_error *err) {
+    return rt_fail(err, RAMET_CORRUPT, "%s is damaged",
+                   rt_trail_path_of(rt_repo_era(repo), trail).text);
 }
 
 static ramet_status read_file(rt_repo *repo, const rt_trail *trail, trail_file **out,
@@ -79,8 +81,8 @@ static ramet_status read_file(rt_repo *repo, const rt_trail *trail, trail_file *
     trail_file *file = rt_object_new(sizeof *file, destroy_file);
     if (!file) return rt_no_memory(err);
     file->trail = *trail;
-    ramet_status status =
-        repo->storage->ops->get(repo->storage, rt_trail_path_of(trail).text, &file->bytes, err);
+    ramet_status status = repo->storage->ops->get(
+        repo->storage, rt_trail_path_of(rt_repo_era(repo), trail).text, &file->bytes, err);
     rt_in in = {file->bytes.data, file->bytes.len, false};
     rt_bytes body = rt_get(&in, in.len - RT_MIN(in.len, sizeof(rt_digest)));
     rt_digest stored;
@@ -89,7 +91,7 @@ static ramet_status read_file(rt_repo *repo, const rt_trail *trail, trail_file *
     bool intact = rt_digest_equal(stored, rt_hash128(body.data, body.len)) &&
                   rt_bytes_equal(rt_get(&file->records, strlen(MAGIC)), rt_str(MAGIC));
     file->checkpoint = rt_get_bytes(&file->records);
-    if (status == RAMET_OK && !intact) status = damaged(trail, err);
+    if (status == RAMET_OK && !intact) status = damaged(repo, trail, err);
     if (status == RAMET_OK) *out = rt_ref(file);
     rt_unref(file);
     return status;
@@ -112,7 +114,7 @@ ramet_status rt_trail_shorten(rt_repo *repo, const rt_trail *trail, uint64_t las
     rt_in rest = records_after(file, last);
     rt_put(out, file->bytes.data, (size_t)(rest.data - file->bytes.data));
     rt_unref(file);
-    return rest.failed ? damaged(trail, err) : rt_trail_end(out, err);
+    return rest.failed ? damaged(repo, trail, err) : rt_trail_end(out, err);
 }
 
 /* An unshared state of the trail that is not past `position`. */
@@ -149,7 +151,7 @@ static ramet_status load_from(rt_repo *repo, const trail_file *file, uint64_t po
         *out = rt_ref(state);
     }
     rt_unref(state);
-    return status == RAMET_CORRUPT ? damaged(&file->trail, err) : status;
+    return status == RAMET_CORRUPT ? damaged(repo, &file->trail, err) : status;
 }
 
 static bool holds(const rt_trail *trail, rt_point point) {
@@ -176,8 +178,9 @@ static ramet_status consider(void *context, const rt_entry *entry, ramet_error *
 static ramet_status find_file(rt_repo *repo, rt_point point, trail_file **out, ramet_error *err) {
     rt_checkpoint_path folder;
     (void)snprintf(folder.text, sizeof folder.text, FOLDER_FORMAT,
-                   rt_branch_folder(point.branch).text);
-    rt_checkpoint_path after = rt_trail_path_of(&(rt_trail){point.branch, 0, point.position});
+                   rt_branch_folder(rt_repo_era(repo), point.branch).text);
+    rt_checkpoint_path after =
+        rt_trail_path_of(rt_repo_era(repo), &(rt_trail){point.branch, 0, point.position});
     for (uint64_t missed = 0;;) {
         searching job = {.point = point};
         ramet_status status = repo->storage->ops->list(repo->storage, folder.text, after.text, 0,

@@ -14,8 +14,8 @@ typedef struct {
     uint64_t last;
 } rt_trail;
 
-rt_checkpoint_path rt_trail_path_of(const rt_trail *trail);
-/* False if `key` is not a trail's. */
+rt_checkpoint_path rt_trail_path_of(uint64_t era, const rt_trail *trail);
+/* False if `key` is not a trail's, of any era. */
 bool rt_trail_parse(const char *key, rt_trail *out);
 
 /* These make a trail's bytes, in this order. */

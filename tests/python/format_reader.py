@@ -88,15 +88,19 @@ def read_log(folder, cursor):
     """Yields the frame and the body of each record after `cursor`."""
     files = {int(path.stem): path.read_bytes() for path in folder.glob(f"{'[0-9]' * 20}.log")}
 
-    def look(file, offset):
+    def look(file, offset, previous):
         frame, body = read_frame(files.get(file, b""), offset)
-        follows = body is not None and frame[1:3] == (cursor.position + 1, cursor.checksum)
+        follows = body is not None and frame[1:3] == (cursor.position + 1, previous)
         return (file, offset, frame, body) if follows else None
 
     while True:
-        found = cursor.file and not cursor.last and look(cursor.file, cursor.offset)
+        found = (
+            cursor.file and not cursor.last and look(cursor.file, cursor.offset, cursor.checksum)
+        )
         if (not found or found[2].kind == 3) and cursor.position + 1 in files:
-            found = look(cursor.position + 1, 0)
+            relinks = found and any(found[2].id)
+            previous = Input(found[2].id).u64() if relinks else cursor.checksum
+            found = look(cursor.position + 1, 0, previous)
             require(found, "the first frame of a log file does not count")
         if not found or found[2].kind > 2:
             break
@@ -221,7 +225,7 @@ class Reader:
         self.root, self.seen, self.files = Path(root), Counter(), {}
         identity = json.loads((self.root / "ramet.json").read_text())
         self.format = identity["format_version"]
-        require(self.format in (1, 2, 3), "the format's version")
+        require(self.format in (1, 2, 3, 4), "the format's version")
         self.id, created = identity["store_id"], identity["created_us"]
         checksum = xxh3(bytes.fromhex(self.id) + struct.pack("<q", created), self.format)
         require(identity["checksum"] == f"{checksum:016x}", "the checksum of ramet.json")
@@ -229,7 +233,8 @@ class Reader:
         none = "0" * 32
         self.branches = {self.id: Branch(self.id, "main", Point(none, 0), none, 0, created, 0, 0)}
         self.tags, self.pins, self.kept, self.retention = {}, {}, [], None
-        self.labels = [self.tags, self.pins, {}, {}, {}, {}]
+        self.labels = [self.tags, self.pins, {}, {}, {}, {}, {}, {}]
+        self.folder = self.root / "branches"
         for _, body in read_log(self.root / "refs", self.read_summary()):
             self.change_catalog(body)
 
@@ -273,6 +278,8 @@ class Reader:
                 self.forget(source.list(source.id))
             elif kind == 10:
                 self.generation, _cleanups, _transfers = (source.varint() for _ in range(3))
+            elif kind == 11:
+                self.folder = self.root / "branches" / f"era-{source.u64():016x}"
             else:
                 require(kind == 8, "an unknown change of the catalog")
                 on, age, _begun = source.u8(), source.i64(), source.i64()
@@ -296,7 +303,7 @@ class Reader:
         return self.state_at(self.living()[name].id, 2**64 - 1)
 
     def state_at(self, id, position):
-        folder = self.root / "branches" / id
+        folder = self.folder / id
         for path in folder.glob(f"trails/{'[0-9a-f]' * 16}-*"):
             last, first = (int(number, 16) for number in path.name.split("-"))
             if first <= position <= last:
@@ -329,7 +336,7 @@ class Reader:
         return state
 
     def starting_state(self, id, position):
-        for path in sorted((self.root / "branches" / id).glob(f"checkpoints/{CHECKPOINT}")):
+        for path in sorted((self.folder / id).glob(f"checkpoints/{CHECKPOINT}")):
             if int(path.name[:16], 16) ^ (2**64 - 1) <= position:
                 try:
                     return self.read_checkpoint(path.read_bytes(), id)
@@ -399,16 +406,19 @@ class Reader:
                     columns[0] = pa.chunked_array([read_packed(packed, pa.uint64())])
         return Run(first, range(first, first + rows), columns, files)
 
-    def read_new_runs(self, source, table):
-        def run():
-            run = self.read_run(source, table, table.next_serial)
-            table.next_serial = run.serials.stop
-            return run
-
-        return source.list(run)
+    def read_new_runs(self, source, table, has_gaps):
+        count, runs = source.varint(), []
+        self.seen["gaps"] += has_gaps
+        *gaps, last = (source.varint() if has_gaps else 0 for _ in range(count + 1))
+        for gap in gaps:
+            runs.append(self.read_run(source, table, table.next_serial + gap))
+            table.next_serial = runs[-1].serials.stop
+        table.next_serial += last
+        return runs
 
     def apply(self, state, source):
-        operation = OPERATIONS[source.u8()]
+        has_gaps, kind = divmod(source.u8(), 128)
+        operation = OPERATIONS[kind]
         self.seen[operation] += 1
         match operation:
             case "create":
@@ -422,12 +432,12 @@ class Reader:
                 del state.tables[source.u64()]
             case "append":
                 table = state.tables[source.u64()]
-                table.runs += self.read_new_runs(source, table)
+                table.runs += self.read_new_runs(source, table, has_gaps)
             case "delete":
                 state.tables[source.u64()].deleted.update(*read_spans(source))
             case "replace":
                 table, spans = state.tables[source.u64()], read_spans(source)
-                replace(table, spans, self.read_new_runs(source, table))
+                replace(table, spans, self.read_new_runs(source, table, has_gaps))
             case "bind":
                 base, _zero = source.id(), source.varint()
                 state.bindings[base] = source.string()
@@ -542,7 +552,8 @@ def take(column, rows):
 def replace(table, spans, runs):
     """Cuts the table's runs around `spans`, and puts `runs` where those rows were."""
     order, gone = list(chain(*(run.serials for run in table.runs))), list(chain(*spans))
-    start = order.index(gone[0])
+    require(gone or not runs, "runs replace nothing")
+    start = order.index(gone[0]) if gone else 0
     end = start + len(gone)
     require(order[start:end] == gone, "replaced rows are not adjacent")
     before, after, at = [], [], 0

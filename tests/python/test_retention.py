@@ -1,18 +1,14 @@
 """Cleanups that run by themselves, and the advice that the docs give about files."""
 
 import json
-import re
 import time
 from datetime import timedelta
-from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from test_cleanup import NOW, create, files, overwrite, read, rows
+from test_cleanup import NOW, create, overwrite, read, rows
 
 import ramet
-
-MAINTENANCE = Path(__file__).parents[2] / "docs" / "maintenance.md"
 
 
 def versions(store):
@@ -92,31 +88,3 @@ def test_other_engines_get_a_table_from_an_export_and_not_from_its_files(tmp_pat
     assert pq.read_table(segment)["a"].to_pylist() == ["was a"]
     run_command("export", tmp_path / "store", "t", tmp_path / "t.parquet")
     assert pq.read_table(tmp_path / "t.parquet")["a"].to_pylist() == ["was b"]
-
-
-HOLDERS = {
-    "nothing": lambda store: None,
-    "a branch": lambda store: store.fork("forgotten"),
-    "a tag": lambda store: store.tag("forgotten"),
-    "a clone": lambda store: store.clone(f"{store.uri}-clone").close(),
-}
-
-
-@pytest.mark.parametrize("size", [100, 60_000], ids=["inline", "packed"])
-@pytest.mark.parametrize("holder", HOLDERS)
-def test_the_erasing_recipe_passes_only_if_the_bytes_are_gone(tmp_path, holder, size):
-    recipe = re.findall(r"```python\n(.*?)```", MAINTENANCE.read_text(), re.S)[-1]
-    (secret,) = rows([17], 0, size)
-    with ramet.open(tmp_path / "store") as db:
-        db.create_table("photos", [secret, *rows([1], 0, size)], key="id", blobs=["v"])
-        db.fork("old")["photos"].update({"x": 1}, keys=[17])
-        db.merge("old")
-        db.delete_branch("old")
-        HOLDERS[holder](db)
-        try:
-            exec(recipe, {"db": db, "timedelta": timedelta})
-            passed = True
-        except AssertionError:
-            passed = False
-    there = any(secret["v"][20:60] in path.read_bytes() for path in files(tmp_path / "store"))
-    assert (passed, there) == (holder == "nothing", holder != "nothing")

@@ -70,8 +70,8 @@ static ramet_status remove_entry(void *context, const rt_entry *entry, ramet_err
 static void abandon(rt_clone *job) {
     rt_storage *storage = job->dest->storage;
     rt_clone_unpin(job);
-    ramet_status status = storage->ops->list(storage, rt_branch_folder(job->identity.id).text, NULL,
-                                             0, remove_entry, storage, NULL);
+    ramet_status status = storage->ops->list(storage, rt_branch_folder(0, job->identity.id).text,
+                                             NULL, 0, remove_entry, storage, NULL);
     if (status == RAMET_OK) status = rt_clone_remove_copies(job, NULL);
     if (status == RAMET_OK) (void)storage->ops->remove(storage, &CLAIM_KEY, 1, NULL);
 }

@@ -39,8 +39,9 @@ static ramet_status blame(rt_verify *job, rt_point point, bool goes_on, bool *ex
     *expired = !rt_refs_retains(job->refs, point) ||
                (goes_on && point.position < rt_refs_branch_by_id(job->refs, point.branch)->horizon);
     if (*expired) return RAMET_OK;
-    char folder[64];
-    (void)snprintf(folder, sizeof folder, "branches/%s/log/", rt_id_format(point.branch).text);
+    char folder[128];
+    (void)snprintf(folder, sizeof folder, "%slog/",
+                   rt_branch_folder(rt_repo_era(job->repo), point.branch).text);
     return rt_verify_history_problem(job, folder, cause.message, err);
 }
 
@@ -59,14 +60,15 @@ static ramet_status check_checkpoint(rt_verify *job, const rt_checkpoint *checkp
     rt_unref(state);
     job->counts.checkpoints++;
     if (status != RAMET_CORRUPT) return status == RAMET_NOT_FOUND ? RAMET_OK : status;
-    return rt_verify_history_problem(job, rt_checkpoint_path_of(checkpoint).text, err->message,
-                                     err);
+    return rt_verify_history_problem(
+        job, rt_checkpoint_path_of(rt_repo_era(job->repo), checkpoint).text, err->message, err);
 }
 
 static ramet_status find_checkpoints(walk *self, ramet_error *err) {
     rt_storage *storage = self->job->repo->storage;
-    char folder[64];
-    (void)snprintf(folder, sizeof folder, "branches/%s/checkpoints/", rt_id_format(self->id).text);
+    char folder[128];
+    (void)snprintf(folder, sizeof folder, "%scheckpoints/",
+                   rt_branch_folder(rt_repo_era(self->job->repo), self->id).text);
     ramet_status status = storage->ops->list(storage, folder, NULL, 0, add_checkpoint, self, err);
     for (size_t i = 0; self->first && i < self->checkpoints.count && status == RAMET_OK; i++) {
         status = check_checkpoint(self->job, &self->checkpoints.items[i], err);
