@@ -410,7 +410,7 @@ RAMET_API ramet_status ramet_store_compact(ramet_store *store, char **report, ra
 /* Rewrites the packs of payloads that are mostly dead, or tiny. {packs_rewritten,
  * segments_updated, bytes_moved, bytes_released} */
 RAMET_API ramet_status ramet_store_repack(ramet_store *store, char **report, ramet_error *err);
-/* Also rewrites every pack with any dead byte, as erasing a payload for good requires. */
+/* Also rewrites every pack with any dead byte. */
 RAMET_API ramet_status ramet_store_repack_full(ramet_store *store, char **report, ramet_error *err);
 /* Checks every checksum, digest and reference, of all branches. The report is also set on
  * RAMET_CORRUPT. {records, checkpoints, files, payloads, external, unchecked, bytes,
@@ -681,6 +681,28 @@ typedef struct {
     const ramet_value *keys;
     size_t key_count;
 } ramet_selection;
+
+typedef struct {
+    size_t size;
+    const char *message; /* Recorded in the store, so it should not name what is erased. */
+    bool dry_run;
+    bool break_clones; /* Goes on although a shallow or lazy clone reads a file that is to go. */
+} ramet_erase_options;
+
+/* Removes every version of some keys from all branches, tags, pins and files, and keeps the rest of
+ * history. A filter selects a key if any retained version of its row matches. After a failure the
+ * store is whole, with or without those rows, and the same call finishes the work.
+ * `store` and its tables go on working, but no other call may use them meanwhile. Every other
+ * handle fails with RAMET_IO from then on. docs/erasing.md describes the report. {dry_run, table,
+ * keys, ambiguous_keys, branches, tags, broken_clones, publications_withdrawn, files, bytes,
+ * bytes_written, unreachable: {shared_payloads, external, clones, remotes, files, tables, notes}}
+ */
+RAMET_API ramet_status ramet_store_erase(ramet_store *store, const char *table,
+                                         const ramet_selection *selection,
+                                         const ramet_erase_options *options, char **report,
+                                         ramet_error *err);
+/* The erasures so far, oldest first: [{time, message, finished}] */
+RAMET_API ramet_status ramet_store_erasures(ramet_store *store, char **report, ramet_error *err);
 
 /* Sets the columns, or fields such as "doc.body", that the struct `values` names. */
 RAMET_API ramet_status ramet_table_update(ramet_table *table, const ramet_value *values,

@@ -28,6 +28,7 @@ LAYERS = [
     "maintain/verify",
     "maintain/clone",
     "remote",
+    "erase",
     "api",
     "exchange",
 ]

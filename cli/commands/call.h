@@ -66,6 +66,8 @@ ramet_status cli_describe_table(cli_call *call, ramet_error *err);
 bool cli_is_blob(const cli_call *call, const char *column);
 /* The key that starts at operand `first`, in the call's arena. */
 ramet_status cli_parse_key(cli_call *call, size_t first, ramet_value *out, ramet_error *err);
+/* The keys that are the operands after the open table. */
+ramet_status cli_select_keys(cli_call *call, ramet_selection *selection, ramet_error *err);
 ramet_read_options cli_read_options(const cli_call *call);
 ramet_write_options cli_write_options(const cli_call *call);
 
@@ -95,7 +97,7 @@ cli_action cli_import, cli_export, cli_alter, cli_drop, cli_history, cli_update;
 cli_action cli_scan, cli_get, cli_cat, cli_delete, cli_search, cli_diff, cli_index, cli_info;
 cli_action cli_log, cli_branch, cli_tag, cli_pin, cli_merge, cli_restore;
 cli_action cli_du, cli_flush, cli_compact, cli_repack, cli_cleanup, cli_clone, cli_verify;
-cli_action cli_remote, cli_fetch, cli_pull, cli_push;
+cli_action cli_erase, cli_remote, cli_fetch, cli_pull, cli_push;
 cli_action cli_help, cli_manual, cli_completion;
 
 /* Becomes the program "ramet-NAME"; or runs it, and prints the Arrow stream that it writes. */

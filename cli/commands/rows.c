@@ -124,7 +124,7 @@ ramet_status cli_cat(cli_call *call, ramet_error *err) {
     return cli_fail(err, RAMET_NOT_FOUND, "column \"%s\" is null in that row", column);
 }
 
-static ramet_status select_keys(cli_call *call, ramet_selection *selection, ramet_error *err) {
+ramet_status cli_select_keys(cli_call *call, ramet_selection *selection, ramet_error *err) {
     ramet_status status = cli_describe_table(call, err);
     if (status != RAMET_OK) return status;
     size_t words = call->operands.count - 2;
@@ -144,7 +144,7 @@ static ramet_status select_rows(cli_call *call, ramet_selection *out, ramet_erro
     if ((call->operands.count > 2) == (out->where != NULL))
         return cli_fail(err, CLI_USAGE, "%s takes either keys or --where", call->command->name);
     ramet_status status = cli_open_table(call, CLI_WRITE, err);
-    return status == RAMET_OK && !out->where ? select_keys(call, out, err) : status;
+    return status == RAMET_OK && !out->where ? cli_select_keys(call, out, err) : status;
 }
 
 ramet_status cli_delete(cli_call *call, ramet_error *err) {

@@ -80,6 +80,8 @@ const cli_option cli_options[OPT_END] = {
                   "Keep versions this long, and from now on clean up unasked; or off"},
     [OPT_GRACE] = {"grace", 0, "AGE", "Keep uncommitted files this long (default 1d)"},
     [OPT_DRY_RUN] = {"dry-run", 0, NULL, "Report, and change nothing"},
+    [OPT_YES] = {"yes", 'y', NULL, "Do not ask first"},
+    [OPT_BREAK_CLONES] = {"break-clones", 0, NULL, "Go on although clones read files that will go"},
     [OPT_FULL] = {"full", 0, NULL, "Rewrite every pack that has any dead byte"},
     [OPT_DEEP] = {"deep", 0, NULL, "Copy everything, so that the clone stands alone"},
     [OPT_TRACK] = {"track", 0, NULL, "Take all branches, tags and history, to pull and push"},
@@ -250,6 +252,14 @@ const cli_command cli_commands[] = {
      "Branch heads, tags and pins are always kept. An AGE is a number with s, m, h, d or w, or 0.",
      "ramet cleanup pets.ramet --older-than 30d --dry-run",
      REPORTS | WITH(OLDER_THAN) | WITH(GRACE) | WITH(KEEP) | WITH(DRY_RUN), .run = cli_cleanup},
+    {"erase", "STORE [TABLE] [KEY...]", "Remove rows from all of history, for good",
+     "Give either keys or --where, which selects a key if any version of its row matches. Every "
+     "branch, tag and version stays, without those rows. It asks first, unless --yes is given. "
+     "Without a TABLE, it lists the erasures so far.",
+     "ramet erase pets.ramet owners --where \"name = 'Ada'\" --dry-run\n"
+     "ramet erase pets.ramet owners 7 --yes -m 'Request 112'",
+     REPORTS | WITH(WHERE) | WITH(DRY_RUN) | WITH(YES) | WITH(BREAK_CLONES) | WITH(MESSAGE),
+     .run = cli_erase},
     {"clone", "STORE DEST", "Make a new store from this one",
      "Without --deep or --track, the clone refers to the files of its source, and pins them there.",
      "ramet clone pets.ramet backup.ramet --deep\nramet clone pets.ramet mine.ramet --track",

@@ -68,6 +68,8 @@ typedef enum {
     OPT_GRACE,
     OPT_KEEP,
     OPT_DRY_RUN,
+    OPT_YES,
+    OPT_BREAK_CLONES,
     OPT_FULL,
     OPT_DEEP,
     OPT_TRACK,

@@ -20,6 +20,8 @@ bool rt_py_to_table_options(rt_py_call *call, PyObject *tuple, ramet_table_optio
 bool rt_py_to_selection(rt_py_call *call, PyObject *tuple, bool required, ramet_selection *out);
 /* From builder.c. */
 PyObject *rt_py_build_batch(PyObject *module, PyObject *args);
+/* From erase.c. */
+PyObject *rt_py_store_erase(PyObject *self, PyObject *args);
 /* From exchange.c. */
 PyObject *rt_py_source_open(PyObject *module, PyObject *args);
 PyObject *rt_py_store_import(PyObject *self, PyObject *args);

@@ -32,19 +32,13 @@ static PyObject *store_report(PyObject *self, PyObject *args) {
         const char *name;
         ramet_status (*run)(ramet_store *store, char **report, ramet_error *err);
     } calls[] = {
-        {"ref", ramet_store_ref},
-        {"stats", ramet_store_stats},
-        {"tables", ramet_store_tables},
-        {"branches", ramet_store_branches},
-        {"tags", ramet_store_tags},
-        {"pins", ramet_store_pins},
-        {"flush", ramet_store_flush},
-        {"compact", ramet_store_compact},
-        {"repack", ramet_store_repack},
-        {"verify", ramet_store_verify},
-        {"du", ramet_store_du},
-        {"remotes", ramet_store_remotes},
-        {"repack_full", ramet_store_repack_full},
+        {"ref", ramet_store_ref},         {"stats", ramet_store_stats},
+        {"tables", ramet_store_tables},   {"branches", ramet_store_branches},
+        {"tags", ramet_store_tags},       {"pins", ramet_store_pins},
+        {"flush", ramet_store_flush},     {"compact", ramet_store_compact},
+        {"repack", ramet_store_repack},   {"verify", ramet_store_verify},
+        {"du", ramet_store_du},           {"erasures", ramet_store_erasures},
+        {"remotes", ramet_store_remotes}, {"repack_full", ramet_store_repack_full},
     };
     const char *name = NULL;
     if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
@@ -340,6 +334,7 @@ PyMethodDef rt_py_store_methods[] = {
     {"pull", rt_py_store_pull, METH_VARARGS, NULL},
     {"push", rt_py_store_push, METH_VARARGS, NULL},
     {"cleanup", store_cleanup, METH_VARARGS, NULL},
+    {"erase", rt_py_store_erase, METH_VARARGS, NULL},
     {"set_retention", store_set_retention, METH_VARARGS, NULL},
     {"retention", store_retention, METH_NOARGS, NULL},
     {"clone", store_clone, METH_VARARGS, NULL},

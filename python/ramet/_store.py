@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from . import _input, _publish
+from . import _carry, _input, _publish
 from ._arguments import (
     FORMATS,
     blob_column,
@@ -370,6 +370,29 @@ class Store:
         options = (microseconds("older_than", older_than), microseconds("grace", grace), dry_run)
         return dict(json.loads(self._handle.cleanup(options)))
 
+    def erase(
+        self,
+        table: str,
+        *,
+        where: str | None = None,
+        params: Params = None,
+        keys: Iterable[Any] | None = None,
+        dry_run: bool = False,
+        break_clones: bool = False,
+        message: str | None = None,
+    ) -> Report:
+        """Remove every version of some keys from all branches, tags and files, and keep the rest.
+
+        Give exactly one of `where` and `keys`. A filter selects a key if any retained version of
+        its row matches. This handle goes on working; every other must be opened again.
+        """
+        report = self._handle.erase(table, (where, params, keys), message, dry_run, break_clones)
+        return dict(json.loads(report))
+
+    def erasures(self) -> list[Report]:
+        """List when rows were erased, with each erasure's message and whether it finished."""
+        return _entries(self._handle.report("erasures"))
+
     def set_retention(self, older_than: timedelta | None) -> None:
         """Have handles that commit run `cleanup(older_than)` by themselves. None turns that off."""
         self._handle.set_retention(microseconds("older_than", older_than))
@@ -448,6 +471,23 @@ class Store:
     ) -> Report:
         """Send this branch, or `all`. `ConflictError` means that the remote has commits to pull."""
         return dict(json.loads(self._handle.push(remote, 0, all, write_options(**write))))
+
+    def carry(
+        self,
+        old: Store,
+        remote: str = "origin",
+        *,
+        onto: Ref | None = None,
+        on_conflict: Literal["error", "ours", "theirs"] = "error",
+    ) -> Commit:
+        """Merge in the rows that `old`, a copy that can no longer push to `remote`, has changed.
+
+        They are applied to the commit that they were made on, or to `onto`. Changes to rows that
+        were erased there are left out.
+        """
+        if not isinstance(old, Store):
+            raise TypeError(f"old must be an open store, not {type(old).__name__}")
+        return _carry.carry(self, old, remote, onto, on_conflict)
 
     def _report(self, name: str) -> Report:
         return dict(json.loads(self._handle.report(name)))

@@ -35,6 +35,7 @@ static void destroy_store(void *object) {
         rt_free(store->transaction);
     }
     rt_unref(store->fixed);
+    rt_unref(store->retired);
     rt_unref(store->maintainer);
     rt_unref(store->branch);
 }
@@ -66,6 +67,10 @@ ramet_status rt_store_snapshot(ramet_store *store, bool fresh, rt_snapshot **out
     if (status == RAMET_OK && !snapshot)
         status = rt_branch_head(store->branch, fresh, &snapshot, err);
     if (status == RAMET_OK) status = rt_capabilities_check(snapshot->needs, false, err);
+    if (status == RAMET_OK) {
+        bool fenced = fresh && !store->fixed && snapshot->needs.writer & RT_CAN_PASS_FENCE;
+        status = rt_catalog_check_era(store->branch->repo->catalog, fenced, store->fixed, err);
+    }
     if (status == RAMET_OK) {
         *out = snapshot;
     } else {

@@ -23,6 +23,7 @@ struct ramet_store {
     const rt_snapshot *fixed;
     bool uncommitted; /* `fixed` has writes of a transaction, so no ref names it. */
     rt_transaction *transaction;
+    rt_maintainer *retired; /* From before its last erasure, for calls that were under way. */
 };
 
 struct ramet_table {

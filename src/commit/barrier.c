@@ -16,6 +16,7 @@
 #include "commit/barrier.h"
 
 #include "base/assert.h"
+#include "log/erasing.h"
 #include "state/payloads.h"
 
 /* The value of each borrowed object in `wanted` becomes 1 once the head is seen to refer to it. */
@@ -105,10 +106,16 @@ ramet_status rt_draft_check_barrier(rt_repo *repo, const rt_draft *draft, ramet_
     rt_assert(draft->borrowed_at <= head->point.position);
     rt_assert(draft->staging.created.count == 0 || draft->staging.oldest_us < INT64_MAX);
     rt_assert(draft->snapshot->grace_cutoff_us >= head->grace_cutoff_us);
+    if (head->needs.writer & RT_CAN_PASS_FENCE) {
+        ramet_status passed = rt_erasing_pass(repo->catalog, err);
+        if (passed != RAMET_OK) return passed;
+    }
+    draft->snapshot->needs.writer &= ~(uint64_t)RT_CAN_PASS_FENCE;
     if (draft->staging.oldest_us < head->grace_cutoff_us) {
-        return rt_fail(err, RAMET_EXPIRED,
-                       "this write began before the grace period of a cleanup, which may have "
-                       "removed its files; write again");
+        return rt_fail(
+            err, RAMET_EXPIRED,
+            "this write began before the grace period of a cleanup, or before an erasure, "
+            "which may have removed its files; write again");
     }
     ramet_status status = check_tickets(repo, draft, err);
     if (status == RAMET_OK && head->barrier > draft->borrowed_at) {

@@ -73,7 +73,7 @@ ramet_status rt_each_shared_commit(rt_repo *repo, const rt_snapshot *state, uint
                                    rt_commit_fn visit, void *context, ramet_error *err) {
     rt_refs *refs = NULL;
     ramet_status status = rt_catalog_read(repo->catalog, false, &refs, err);
-    bool shared = refs && refs->format >= RT_FORMAT_SHARED;
+    bool shared = refs && rt_refs_are_shared(refs);
     joining job = {.refs = refs, .own = true, .left = limit};
     if (status == RAMET_OK) {
         status = rt_repo_each_commit(repo, state->point, shared ? collect : visit,

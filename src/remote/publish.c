@@ -26,7 +26,7 @@ static void count_transfer(const rt_refs *refs, rt_buf *record) {
 static ramet_status plan_admit(const void *request, const rt_refs *refs, rt_buf *record,
                                ramet_error *err) {
     (void)err;
-    if (refs->format < RT_FORMAT_SHARED) count_transfer(refs, record);
+    if (!rt_refs_are_shared(refs)) count_transfer(refs, record);
     if (!request || *(const uint64_t *)request != refs->sharing.cleanups) return RAMET_OK;
     rt_labels sweeps = rt_refs_labels(refs, RT_LABEL_SWEEP);
     for (size_t i = 0; i < sweeps.count; i++)
@@ -46,7 +46,7 @@ ramet_status rt_transfer_admit(rt_transfer *job, ramet_error *err) {
         job->held = NULL;
         status = rt_catalog_read(catalog, fresh, &job->held, err);
         if (status != RAMET_OK) break;
-        bool shared = job->held->format >= RT_FORMAT_SHARED;
+        bool shared = rt_refs_are_shared(job->held);
         if (shared && rt_refs_labels(job->held, RT_LABEL_SWEEP).count == 0) break;
         if (seen != job->held->sharing.cleanups) seen_us = rt_env.steady_us();
         seen = job->held->sharing.cleanups;

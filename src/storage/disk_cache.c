@@ -313,3 +313,14 @@ ramet_status rt_disk_cache_open(const char *folder, uint64_t budget, rt_disk_cac
     *out = cache;
     return RAMET_OK;
 }
+
+/* It leaves the ledger too high, which the next eviction sets right. */
+ramet_status rt_disk_cache_clear(const char *folder, ramet_error *err) {
+    rt_disk_cache *cache = NULL;
+    uint64_t used = 0;
+    ramet_status status = rt_disk_cache_open(folder, 0, &cache, err);
+    if (cache && (!evict(cache, 0, &used) || used > 0))
+        status = rt_local_fail("empty the disk cache", folder, err);
+    rt_unref(cache);
+    return status;
+}

@@ -20,6 +20,9 @@ typedef struct rt_disk_cache rt_disk_cache;
 ramet_status rt_disk_cache_open(const char *folder, uint64_t budget, rt_disk_cache **out,
                                 ramet_error *err);
 
+/* Deletes every block in a cache's folder. */
+ramet_status rt_disk_cache_clear(const char *folder, ramet_error *err);
+
 /* Fills as much of `range`, which is not empty, as the object has, and gives the object's size. If
  * the range starts past the end, any size up to its offset will do. */
 typedef ramet_status (*rt_fetch_fn)(void *context, rt_range range, uint64_t *size,

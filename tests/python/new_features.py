@@ -124,3 +124,9 @@ def forgotten_branches(store):
 @feature("format version 3")
 def remote(store):
     store.add_remote("origin", store.uri + "-hub")
+
+
+@feature("format version 4")
+def erasure(store):
+    store.create_table("t", [{"id": 0}, {"id": 1}], key="id")
+    store.erase("t", keys=[0])

@@ -57,6 +57,7 @@ class AsyncContext(Threaded[Context]):
     update = in_thread(Context.update)
     delete = in_thread(Context.delete)
     forget = in_thread(Context.forget)
+    erase = in_thread(Context.erase)
     ingest_records = in_thread(Context.ingest_records)
     ingest_jsonl = in_thread(Context.ingest_jsonl)
     ingest_messages = in_thread(Context.ingest_messages)

@@ -16,6 +16,7 @@ from .._errors import InvalidError, UnsupportedError
 from .._options import spelled
 from .._store import Store
 from .._types import Location, Ref
+from . import _context_erasure as erasure
 from . import _context_writes as writes
 from . import _evaluation, _ingest, _training
 from ._base import RecordStore, atomically, ensure_tables, locate, open_store, rows_of
@@ -200,6 +201,16 @@ class Context(RecordStore):
         return atomically(self._writable(), self._deleting(id, external_id))[0]
 
     forget = delete
+
+    def erase(
+        self, *, id: str | None = None, external_id: str | None = None, message: str | None = None
+    ) -> builtins.list[str]:
+        """Remove a record, those it superseded and its external id from all of history.
+
+        Give the ids of those records. No other thread may use this context meanwhile, and every
+        other handle must be opened again.
+        """
+        return erasure.erase(self._writable(), id, external_id, message)
 
     def ingest_records(
         self, records: Iterable[Fields], **options: Unpack[_ingest.Options]

@@ -267,7 +267,7 @@ static ramet_status find_staying(const rt_roots *roots, bool *stays, ramet_error
 
 ramet_status rt_ancestors_forgettable(const rt_roots *roots, rt_id_list *out, ramet_error *err) {
     /* Another copy may have absorbed any branch, by a way that this one cannot see. */
-    if (roots->refs->format >= RT_FORMAT_SHARED) return RAMET_OK;
+    if (rt_refs_are_shared(roots->refs)) return RAMET_OK;
     bool *stays = rt_calloc(roots->plans.count, sizeof *stays);
     ramet_status status = stays ? find_staying(roots, stays, err) : rt_no_memory(err);
     for (size_t i = 0; i < roots->plans.count && status == RAMET_OK; i++) {

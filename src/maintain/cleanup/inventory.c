@@ -32,8 +32,8 @@ static void classify_minted(rt_stored_file *file) {
 }
 
 bool rt_stored_branch(const rt_stored_file *file, rt_id *branch) {
-    const char *rest = after_prefix(file->key, "branches/");
-    return rest && parse_id(rest, branch) && rest[ID_DIGITS] == '/';
+    uint64_t era;
+    return rt_branch_folder_parse(file->key, &era, branch);
 }
 
 /* The first position of the log file with that name, or 0 for any other name. */
@@ -43,12 +43,10 @@ static uint64_t log_position(const char *name) {
     return is_log ? strtoull(name, NULL, 10) : 0;
 }
 
-static void classify_history(rt_stored_file *file, const char *in_branches) {
+static void classify_history(rt_stored_file *file, const char *in_branch) {
     rt_checkpoint checkpoint;
     rt_trail trail;
-    rt_id branch;
-    const char *name =
-        parse_id(in_branches, &branch) ? after_prefix(in_branches + ID_DIGITS, "/log/") : NULL;
+    const char *name = after_prefix(in_branch, "log/");
     if (name) {
         file->position = log_position(name);
         if (file->position) file->kind = RT_STORED_LOG;
@@ -62,23 +60,24 @@ static void classify_history(rt_stored_file *file, const char *in_branches) {
     }
 }
 
-static void classify(rt_stored_file *file) {
-    const char *in_branches = after_prefix(file->key, "branches/");
+static void classify(rt_stored_file *file, uint64_t own_era) {
+    uint64_t era;
+    rt_id id;
+    const char *in_branch = rt_branch_folder_parse(file->key, &era, &id);
     if (after_prefix(file->key, "_blobs/")) {
         file->kind = RT_STORED_PAYLOAD;
     } else if (after_prefix(file->key, "data/")) {
         file->kind = RT_STORED_SEGMENT;
     } else if (after_prefix(file->key, "index/")) {
         file->kind = RT_STORED_SIDECAR;
-    } else if (!in_branches) {
+    } else if (!in_branch || era != own_era) {
         return;
     }
-    rt_id id;
     if (rt_storage_is_temporary(file->key, &id)) {
         file->kind = RT_STORED_TEMPORARY;
         file->named_us = rt_id_time_us(id);
-    } else if (in_branches) {
-        classify_history(file, in_branches);
+    } else if (in_branch) {
+        classify_history(file, in_branch);
     } else {
         classify_minted(file);
     }
@@ -90,7 +89,7 @@ static ramet_status add_file(rt_inventory *inventory, const rt_entry *entry, ram
                            .kind = RT_STORED_OTHER,
                            .named_us = INT64_MAX};
     if (!file.key) return rt_no_memory(err);
-    classify(&file);
+    classify(&file, inventory->era);
     if (!rt_vec_push(&inventory->files, file)) return rt_no_memory(err);
     size_t count = inventory->files.count;
     return count % PROGRESS_FILES ? RAMET_OK : rt_progress("list", count, 0, err);
@@ -193,7 +192,7 @@ rt_stored_file *rt_inventory_find(const rt_inventory *inventory, const char *key
 }
 
 rt_stored_files rt_inventory_branch(const rt_inventory *inventory, rt_id branch) {
-    rt_branch_path folder = rt_branch_folder(branch);
+    rt_branch_path folder = rt_branch_folder(inventory->era, branch);
     size_t first = count_before(inventory, folder.text);
     size_t end = first;
     while (end < count_listed(inventory) &&

@@ -49,6 +49,7 @@ typedef struct {
     rt_map late;                  /* From their keys to their indices. */
     size_t catalog_files;         /* Of the store's own log, without its markers. */
     rt_arena arena;
+    uint64_t era; /* Set before it is taken. The folders of other eras are left to erasures. */
 } rt_inventory;
 
 typedef struct {

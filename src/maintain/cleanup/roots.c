@@ -229,6 +229,7 @@ static ramet_status protect_all(rt_roots *roots, bool may_expire, ramet_error *e
 
 ramet_status rt_roots_find(rt_roots *roots, ramet_error *err) {
     rt_repo *repo = roots->repo;
+    roots->inventory.era = rt_repo_era(repo);
     /* The catalog is read second, so that it knows every branch whose folder was listed. */
     ramet_status status = rt_inventory_take(&roots->inventory, repo->storage, err);
     if (status == RAMET_OK) status = rt_catalog_read(repo->catalog, true, &roots->refs, err);

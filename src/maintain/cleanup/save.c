@@ -22,15 +22,15 @@ static ramet_status tally(ramet_status status, const rt_buf *bytes, rt_file_coun
 
 static ramet_status store(const rt_roots *roots, const char *key, const rt_buf *bytes,
                           rt_file_count *written, ramet_error *err) {
-    rt_storage *storage = roots->repo->storage;
-    return tally(roots->dry_run
-                     ? RAMET_OK
-                     : storage->ops->put(storage, key, rt_buf_bytes(bytes), RT_PUT_REPLACE, err),
+    return tally(roots->dry_run ? RAMET_OK
+                                : rt_repo_put_state(roots->repo, key, rt_buf_bytes(bytes),
+                                                    RT_PUT_REPLACE, err),
                  bytes, written);
 }
 
-static rt_checkpoint_path checkpoint_path(const rt_snapshot *state) {
-    return rt_checkpoint_path_of(&(rt_checkpoint){state->point.branch, state->point.position,
+static rt_checkpoint_path checkpoint_path(const rt_roots *roots, const rt_snapshot *state) {
+    return rt_checkpoint_path_of(roots->inventory.era,
+                                 &(rt_checkpoint){state->point.branch, state->point.position,
                                                   state->version, .time_us = state->time_us});
 }
 
@@ -110,9 +110,9 @@ static ramet_status store_trail(const rt_roots *roots, laying *job, rt_file_coun
         if (status == RAMET_OK)
             status = rt_catalog_require(roots->repo->catalog, RT_FORMAT_BOUNDED, err);
     }
-    return status == RAMET_OK
-               ? store(roots, rt_trail_path_of(&trail).text, &job->bytes, written, err)
-               : status;
+    return status == RAMET_OK ? store(roots, rt_trail_path_of(roots->inventory.era, &trail).text,
+                                      &job->bytes, written, err)
+                              : status;
 }
 
 /* How many of the sorted `wanted` one trail could reach. */
@@ -128,7 +128,7 @@ static size_t within_reach(rt_root *const *wanted, size_t count) {
 static bool needs_own_checkpoint(const rt_roots *roots, const rt_root *root) {
     size_t branch = rt_refs_branch_index(roots->refs, root->point.branch);
     return root->point.position == roots->plans.items[branch].horizon ||
-           rt_inventory_find(&roots->inventory, checkpoint_path(root->state).text);
+           rt_inventory_find(&roots->inventory, checkpoint_path(roots, root->state).text);
 }
 
 /* Stores some of the first of `wanted`, and says how many. */
@@ -182,7 +182,8 @@ static ramet_status save_start(const rt_roots *roots, const rt_trail *trail, rt_
     rt_buf bytes = {0};
     ramet_status status = rt_trail_shorten(roots->repo, trail, start.last, &bytes, err);
     if (status == RAMET_OK)
-        status = store(roots, rt_trail_path_of(&start).text, &bytes, written, err);
+        status =
+            store(roots, rt_trail_path_of(roots->inventory.era, &start).text, &bytes, written, err);
     rt_buf_release(&bytes);
     /* Another cleanup has cut it back, and kept all that is still retained. */
     return status == RAMET_NOT_FOUND ? RAMET_OK : status;

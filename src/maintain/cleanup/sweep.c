@@ -179,7 +179,8 @@ static ramet_status mark_parts(rt_roots *roots, ramet_error *err) {
     for (size_t i = 0; any && i < inventory->files.count && status == RAMET_OK; i++) {
         const rt_stored_file *file = &inventory->files.items[i];
         rt_checkpoint checkpoint;
-        if (!rt_checkpoint_parse(file->key, &checkpoint)) continue;
+        if (file->kind != RT_STORED_CHECKPOINT || !rt_checkpoint_parse(file->key, &checkpoint))
+            continue;
         bool stays = !rt_id_equal(roots->refs->branches[file->branch]->id, checkpoint.branch) ||
                      checkpoint.position > roots->plans.items[file->branch].horizon;
         roots->marker.use = stays ? RT_USE_RETAINED : RT_USE_EXPIRED;
@@ -264,13 +265,14 @@ static ramet_status expire_logs(const rt_roots *roots, rt_file_count *count, ram
     return status;
 }
 
-static ramet_status remove_folder(rt_storage *storage, rt_id branch, ramet_error *err) {
+static ramet_status remove_folder(const rt_repo *repo, rt_id branch, ramet_error *err) {
+    rt_storage *storage = repo->storage;
     static const char *const FOLDERS[] = {"log/", "checkpoints/", "trails/", ""};
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < RT_COUNT(FOLDERS) && status == RAMET_OK; i++) {
         rt_checkpoint_path key;
-        (void)snprintf(key.text, sizeof key.text, "%s%s", rt_branch_folder(branch).text,
-                       FOLDERS[i]);
+        (void)snprintf(key.text, sizeof key.text, "%s%s",
+                       rt_branch_folder(rt_repo_era(repo), branch).text, FOLDERS[i]);
         status = storage->ops->remove(storage, &(const char *){key.text}, 1, err);
     }
     return status;
@@ -284,7 +286,7 @@ static ramet_status remove_folders(const rt_roots *roots, ramet_error *err) {
         rt_id branch;
         if (!file->with_folder || !rt_stored_branch(file, &branch) || rt_id_equal(branch, removed))
             continue;
-        status = remove_folder(roots->repo->storage, branch, err);
+        status = remove_folder(roots->repo, branch, err);
         removed = branch;
     }
     return status;
