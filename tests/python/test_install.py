@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import ramet
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(ramet._native.__file__).parents[2]
+STAMPS = Path("/usr/share/tuxpaint/stamps")
 CLEAN = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 
@@ -19,15 +21,56 @@ def run(*command, cwd, **variables):
     return subprocess.check_output(command, cwd=cwd, env=CLEAN | variables, text=True)
 
 
+@pytest.fixture(scope="module")
+def wheel():
+    run(ROOT / "scripts" / "wheel.sh", cwd=ROOT)
+    (path,) = (ROOT / "dist").glob("*.whl")
+    return path
+
+
+@pytest.mark.install
+@pytest.mark.timeout(1200)
+def test_the_wheel_is_small_and_needs_only_an_old_glibc(wheel):
+    verdict = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel, cwd=ROOT).split())
+    assert 'is consistent with the following platform tag: "manylinux_2_28_' in verdict
+    assert wheel.stat().st_size < 20_000_000
+
+
+def check_curation(python, folder, **variables):
+    shutil.copy(ROOT / "examples" / "curate.py", folder)
+    lines = run(python, "curate.py", STAMPS, "work", cwd=folder, **variables).splitlines()
+    paths = {str(path.relative_to(STAMPS)) for path in STAMPS.rglob("*.png")}
+    dropped = {line.split()[1] for line in lines if line.startswith("delete ")}
+    erased = {path for path in paths if "/fireman" in path}
+    assert "people/fireman240a.png" in dropped and len(dropped) < 10
+    assert "update animals/birds/cartoon/tux.png cartoon -> birds" in lines
+    released = len(paths - dropped)
+    assert lines[-4:-2] == [f"{released} pictures in an epoch", f"{released} rows in Iceberg"]
+    assert set(lines[-2].split()[1:]) == erased
+    for name in ("mine", "hub"):
+        table = ramet.open(folder / "work" / name).at("v1")["pictures"]
+        assert {row["path"] for row in table.scan(["path"]).to_pylist()} == paths - dropped - erased
+
+
+@pytest.mark.torch
+def test_the_whole_job(tmp_path):
+    check_curation(sys.executable, tmp_path, PYTHONPATH=str(BUILD / "python"))
+
+
+@pytest.mark.install
+@pytest.mark.timeout(1800)
+def test_the_whole_job_from_the_wheel(tmp_path, wheel):
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    run("env/bin/pip", "install", "--no-compile", f"{wheel}[iceberg,torch]", "pillow", cwd=tmp_path)
+    check_curation("env/bin/python", tmp_path)
+    shutil.rmtree(tmp_path / "env")
+
+
 @pytest.mark.install
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_pip_gives_the_package_and_the_command(tmp_path, source):
-    if source == "wheel":
-        run(ROOT / "scripts" / "wheel.sh", cwd=ROOT)
-        (package,) = (ROOT / "dist").glob("*manylinux*.whl")
-    else:
-        package = f"git+{ROOT.as_uri()}"
+def test_pip_gives_the_package_and_the_command(request, tmp_path, source):
+    package = request.getfixturevalue("wheel") if source == "wheel" else f"git+{ROOT.as_uri()}"
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     run("env/bin/pip", "install", package, cwd=tmp_path)
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
