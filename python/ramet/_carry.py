@@ -6,7 +6,7 @@ import uuid
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._errors import ExpiredError, InvalidError, NotFoundError
-from ._types import Commit, Ref
+from ._types import Commit
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -53,7 +53,7 @@ def carry(
     store: Store,
     old: Store,
     remote: str,
-    onto: Ref | None,
+    onto: str | None,
     on_conflict: Literal["error", "ours", "theirs"],
 ) -> Commit:
     try:

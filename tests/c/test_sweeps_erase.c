@@ -1,6 +1,7 @@
 /* An erasure that fails, dies or is raced at each of its steps. */
 #include <stdlib.h>
 
+#include "base/cache.h"
 #include "base/env.h"
 #include "log/erasing.h"
 #include "support/sample.h"
@@ -93,11 +94,11 @@ static uint64_t count_rows(const char *uri, const char *ref, const char *where) 
 static void finish(sim_storage *sim, const char *uri) {
     sample_session session;
     CHECK_OK(sample_open(&session, uri, false));
-    if (says_finished(session.store)) assert_false(holds_marker(sim, uri));
     CHECK_OK(erase(session.store));
     assert_true(says_finished(session.store));
     if (session.uri[0] == '/') sim_power_cut(sim);
     sample_close(&session);
+    sample_clear_caches();
     assert_false(holds_marker(sim, uri));
     CHECK_OK(sample_open(&session, uri, true));
     CHECK_OK(ramet_store_verify(session.store, NULL, &test_err));
@@ -136,7 +137,9 @@ static bool strike(outcomes *seen, sim_fault fault, uint64_t step) {
 
     uint64_t state = digest_of(uri, NULL);
     CHECK(state == seen->new || (state == seen->old && status != RAMET_OK));
-    if (status == RAMET_OK) assert_false(holds_marker(sim, uri));
+    CHECK_OK(sample_open(&session, uri, true));
+    if (status == RAMET_OK || says_finished(session.store)) assert_false(holds_marker(sim, uri));
+    sample_close(&session);
     seen->left_old += state == seen->old;
     seen->left_new += state == seen->new &&status != RAMET_OK;
     if (step % 2) {
@@ -216,7 +219,11 @@ static sim_fault come_between(void *context, sim_op op, const char *path) {
     if (job->acted || job->steps_left-- > 0) return SIM_NO_FAULT;
     job->acted = true;
     rt_watcher watcher = rt_progress_set(NULL, NULL);
+    rt_caches *own = rt_caches_new();
+    rt_caches_use(own);
     job->status = act(job);
+    rt_caches_use(NULL);
+    rt_caches_free(own);
     rt_progress_set(watcher.report, watcher.context);
     return SIM_NO_FAULT;
 }

@@ -204,7 +204,7 @@ def test_other_handles_must_be_opened_again_and_this_one_goes_on(open_store):
     calls += [lambda t=t: t.upsert(person(0, 2)) for t in tables]
     calls += [lambda t=t: t.get(key(0)) for t in tables]
     for call in calls:
-        with pytest.raises(ramet.StorageError, match="rows were erased .* open the store again"):
+        with pytest.raises(ramet.StorageError, match=r"rows were erased .* open the store again"):
             call()
     table.insert(person(2))
     assert ids(table) == ids(open_store()["people"]) == [key(1), key(2)]
@@ -229,7 +229,7 @@ def test_tickets_from_before_are_gone_and_refused(store):
     ticket = table.stage(pa.Table.from_pylist([person(0, size=5000)], SCHEMA))
     store.erase("people", keys=[key(0)])
     assert traces(store.uri, [0]) == []
-    with pytest.raises(ramet.ExpiredError, match="stage the rows again|erasure"):
+    with pytest.raises(ramet.ExpiredError, match=r"stage the rows again|erasure"):
         table.commit_staged([ticket])
     table.commit_staged([table.stage(pa.Table.from_pylist([person(1)], SCHEMA))])
 
@@ -310,7 +310,7 @@ def test_a_clone_that_reads_a_file_stands_in_the_way(store, tmp_path, kind):
     with store.clone(tmp_path / "clone", **kind):
         pass
     files = files_of(store.uri)
-    with pytest.raises(ramet.ConflictError, match="clone.*break_clones"):
+    with pytest.raises(ramet.ConflictError, match=r"clone.*break_clones"):
         erase_owner(store, 0)
     assert files_of(store.uri) == files
     report = erase_owner(store, 0, break_clones=True)

@@ -111,7 +111,7 @@ def test_changes_to_schemas_are_made_by_hand_before_they_are_carried(copies, tmp
     for store in (hub, old):
         store.erase("people", keys=[key(0)])
     fresh = hub.clone(tmp_path / "fresh", track=True)
-    with pytest.raises(ramet.InvalidError, match='"people".*onto='):
+    with pytest.raises(ramet.InvalidError, match=r'"people".*onto='):
         fresh.carry(old)
     change(fresh)
     fresh.carry(old, onto="main")
