@@ -485,9 +485,13 @@ class Store:
         They are applied to the commit that they were made on, or to `onto`. Changes to rows that
         were erased there are left out.
         """
+        choice("on_conflict", on_conflict, ("error", "ours", "theirs"))
+        start = None if onto is None else ref_text(onto)
+        if not isinstance(remote, str):
+            raise InvalidError(f"remote must be a remote's name, not {remote!r}")
         if not isinstance(old, Store):
             raise TypeError(f"old must be an open store, not {type(old).__name__}")
-        return _carry.carry(self, old, remote, onto, on_conflict)
+        return _carry.carry(self, old, remote, start, on_conflict)
 
     def _report(self, name: str) -> Report:
         return dict(json.loads(self._handle.report(name)))
