@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import pyarrow as pa
@@ -12,10 +12,14 @@ import pyarrow.fs
 
 from . import _native, _plain, _pushdown
 from ._pushdown import Call, Field
+from ._scan import Scan
 from ._table import Table
 
 if TYPE_CHECKING:
     from ._store import Store
+
+_NARROW = hasattr(pa, "decimal64")
+"""From pyarrow 19 on."""
 
 _OPERATORS = {
     "and_kleene": "AND",
@@ -77,7 +81,7 @@ class Request(NamedTuple):
 
         def batches() -> Iterator[pa.RecordBatch]:
             for part in parts:
-                rows = _plain.table(part, _plain.for_sql)
+                rows = _with_scales(_plain.table(part, _plain.for_sql), self.schema)
                 kept = rows if self.filter is None else rows.filter(self.filter)
                 yield from kept.select(self.schema.names).to_batches()
 
@@ -102,11 +106,54 @@ class DatasetTable(Table, ds.FileSystemDataset):  # type: ignore[misc]
     def scanner(self, columns: list[str] | None = None, filter: Any = None) -> Scanner:
         """Scan `columns`, by default all of them, in the rows that a pyarrow expression keeps."""
         table = self.snapshot()
-        asked = Request.of(sql_schema(table), columns, filter)
+        return _scanner(table, Request.of(sql_schema(table), columns, filter))
+
+
+def _scanner(table: Table, asked: Request, compact: Container[str] = ()) -> Scanner:
+    scan = _pushdown.exact_scan(table, asked.schema.names, asked.tree, nan_is_greatest=False)
+    if scan is None:
         scan = _pushdown.scan(table, asked.columns, asked.tree, nan_is_greatest=False)
-        if filter is None and scan.schema == asked.schema:
-            return Scanner(scan.to_reader())
-        return asked.answer(map(pa.table, scan))
+    else:
+        asked = asked._replace(filter=None)
+    names = [name for name in asked.columns if name in compact]
+    scan = Scan(scan._table, scan._query._replace(compact=names))
+    if asked.filter is None and scan.schema == asked.schema:
+        return Scanner(scan.to_reader())
+    return asked.answer(map(pa.table, scan))
+
+
+def compact_source(table: Table, spared: Callable[[str], bool], *, codes: bool) -> Source:
+    """Give a fixed table with decimals in 64 bits, and with `codes` its text as dictionaries.
+
+    To DuckDB those are the same types, and less work. But it keeps filters on them to itself, so
+    the columns that are `spared` stay as they are.
+    """
+    schema, compact = sql_schema(table), set()
+    blobs = _pushdown.blob_columns(table)
+    for index, field in enumerate(table.schema):
+        kind = field.type
+        extension = b"ARROW:extension:name" in (field.metadata or {})
+        if extension or field.name in blobs or spared(field.name):
+            continue
+        if codes and kind in (pa.string(), pa.large_string()):
+            kind = pa.dictionary(pa.int32(), kind)
+        elif _NARROW and pa.types.is_decimal128(kind) and 0 <= kind.scale <= kind.precision <= 18:
+            kind = pa.decimal64(kind.precision, kind.scale)
+        else:
+            continue
+        schema = schema.set(index, field.with_type(kind))
+        compact.add(field.name)
+    return Source(schema, lambda asked: _scanner(table, asked, compact))
+
+
+def _with_scales(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Make decimals of the unscaled integers that a compact scan gives."""
+    for field in schema:
+        if pa.types.is_decimal(field.type) and field.type.bit_width == 64:
+            chunks = [chunk.view(field.type) for chunk in rows[field.name].chunks]
+            values = pa.chunked_array(chunks, field.type)
+            rows = rows.set_column(rows.schema.get_field_index(field.name), field, values)
+    return rows
 
 
 class Source(ds.FileSystemDataset):  # type: ignore[misc]

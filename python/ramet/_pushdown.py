@@ -1,7 +1,7 @@
 """Other engines' filters as Ramet's.
 
-A translation keeps every row that the filter keeps, and perhaps more; the engine's own filter is
-applied afterwards. So whatever is not understood, or might differ, is simply left out.
+A translation keeps every row that the filter keeps, and perhaps more. Unless it is exact, the
+engine's own filter is applied afterwards. So whatever is not understood, or might differ, is simply left out.
 """
 
 from __future__ import annotations
@@ -56,6 +56,17 @@ def scan(table: Table, columns: list[str], tree: object, *, nan_is_greatest: boo
         if condition := _Translator(table.schema, nan_is_greatest).translate(tree):
             return table.scan(columns, condition.sql, condition.params)
     return table.scan(columns)
+
+
+def exact_scan(
+    table: Table, columns: list[str], tree: object, *, nan_is_greatest: bool
+) -> Scan | None:
+    """Scan just the rows that `tree` keeps, if Ramet's filter can say the same."""
+    with contextlib.suppress(InvalidError, UnsupportedError, RecursionError):
+        condition = _Translator(table.schema, nan_is_greatest).translate(tree)
+        if condition and condition.exact:
+            return table.scan(columns, condition.sql, condition.params)
+    return None
 
 
 def blob_columns(table: Table) -> set[str]:

@@ -8,6 +8,7 @@ rows. The SELECT keeps its clauses, so the choice has only to include the rows o
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 import uuid
@@ -18,7 +19,7 @@ import duckdb
 import pyarrow as pa
 
 from . import _plain, _pushdown, _sql_tree
-from ._duckdb import Request, Scanner, Source, sql_schema
+from ._duckdb import Request, Scanner, Source, compact_source, sql_schema
 from ._errors import InvalidError
 from ._sql_tree import Node
 
@@ -32,6 +33,12 @@ _OURS = f"ramet {uuid.uuid4()}"
 _CATALOG = re.compile(r"\b(show|pragma|information_schema|query|duckdb_|sqlite_|pg_)", re.I)
 """Words by which a query may reach tables that it does not name."""
 
+_CONDITIONS = re.compile(
+    r"\b(?:where|on|using|having|qualify)\b(.*?)(?=\b(?:group|order)\s+by\b|$)", re.I | re.S
+)
+_GROUPS = re.compile(r"\b(group\s+by|distinct)\b", re.I)
+"""These two only choose the forms in which columns are read, which changes no answer."""
+
 
 def sql(store: Store, query: str, params: Any) -> duckdb.DuckDBPyRelation:
     """Run a query over the tables of one version, in a connection of its own."""
@@ -39,6 +46,8 @@ def sql(store: Store, query: str, params: Any) -> duckdb.DuckDBPyRelation:
     connection = duckdb.connect(config=settings)
     snapshot = store.at()
     tables: dict[bytes, Table] = {}
+    tested = _words(" ".join(_CONDITIONS.findall(query)))
+    groups = bool(_GROUPS.search(query))
     for name in _within_reach(query, snapshot.tables()):
         table = snapshot[name]
         other = tables.setdefault(_sql_tree.folded(name), table)._label
@@ -46,7 +55,8 @@ def sql(store: Store, query: str, params: Any) -> duckdb.DuckDBPyRelation:
             raise InvalidError(
                 f"DuckDB cannot tell the tables {other!r} and {name!r} apart; rename one"
             )
-        connection.register(name, table)
+        source = compact_source(table, functools.partial(_may_name, tested), codes=groups)
+        connection.register(name, source)
     relation = connection.sql(query, params=params)
     if relation is not None and any(map(_pushdown.blob_columns, tables.values())):
         # Anything but one SELECT stays as it is, as does a tree of an unexpected shape.
@@ -61,8 +71,16 @@ def _within_reach(query: str, tables: list[str]) -> list[str]:
     """Give at least the tables that a query may read, so that no other can slow it or fail it."""
     if _CATALOG.search(query):
         return tables
-    words = set(re.findall(r"\w+", query.lower()))
-    return [name for name in tables if words.issuperset(re.findall(r"\w+", name.lower()))]
+    words = _words(query)
+    return [name for name in tables if _may_name(words, name)]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _may_name(words: set[str], name: str) -> bool:
+    return words >= _words(name)
 
 
 def _with_stand_ins(

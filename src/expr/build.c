@@ -246,7 +246,8 @@ static rt_node *column_at(rt_build *build, size_t at, const rt_field_path *path)
         rt_build_keep(build, rt_ref(type));
         rt_field_release(&lists);
     }
-    if (!rt_vec_push(&filter->inputs, (rt_expr_input){*path, true})) rt_build_out_of_memory(build);
+    if (!rt_vec_push(&filter->inputs, (rt_expr_input){.path = *path, .nulls_only = true}))
+        rt_build_out_of_memory(build);
     rt_node *node = rt_build_node(build, at, RT_OP_COLUMN, RT_KIND_NULL, NULL, 0);
     if (!node) return NULL;
     rt_node_set_type(node, type);

@@ -3,6 +3,7 @@
  * mask, and the costly steps look only at the rows that are still in it. */
 #include "expr/blocks.h"
 #include "expr/kernels.h"
+#include "expr/sieve.h"
 
 typedef struct {
     rt_row row;
@@ -18,7 +19,7 @@ static uint64_t *new_mask(evaluation *run, size_t words, const uint64_t *content
     return mask;
 }
 
-static void fill_mask(uint64_t *mask, size_t length) {
+void rt_mask_fill(uint64_t *mask, size_t length) {
     memset(mask, 0xff, length / 64 * 8);
     if (length % 64) mask[length / 64] = (UINT64_C(1) << length % 64) - 1;
 }
@@ -94,12 +95,28 @@ static bool keep_by_kernel(evaluation *run, const rt_node *node, const rt_column
     return tested;
 }
 
+/* Tests only the rows that the sieve leaves in doubt. */
+static void keep_by_sieve(evaluation *run, const rt_node *node, rt_row each, bool truth,
+                          uint64_t *mask) {
+    size_t words = rt_mask_words(each.stand_in->length);
+    uint64_t *hits = new_mask(run, words, mask);
+    if (!hits) return;
+    rt_sieve(node, each.stand_in, hits);
+    keep_rows(node, each, true, hits, words);
+    for (size_t i = 0; i < words; i++) mask[i] &= truth ? hits[i] : ~hits[i];
+    rt_free(hits);
+}
+
 /* Narrows a mask over valid rows of `values`, which stand for the node's source. */
 static void keep_values(evaluation *run, const rt_node *node, const rt_column *values, bool truth,
                         uint64_t *mask) {
     size_t words = rt_mask_words(values->length);
     if (is_empty(mask, words) || keep_by_kernel(run, node, values, truth, mask)) return;
     const rt_row each = {.source = node->source, .stand_in = values, .session = run->row.session};
+    if (values->type->layout == RT_LAYOUT_BYTES && rt_sieve_supports(node)) {
+        keep_by_sieve(run, node, each, truth, mask);
+        return;
+    }
     if (values->type->id != RT_DICTIONARY || values->children[0]->length > values->length ||
         each.session->status != RAMET_OK) {
         keep_rows(node, each, truth, mask, words);
@@ -108,7 +125,7 @@ static void keep_values(evaluation *run, const rt_node *node, const rt_column *v
     const rt_column *entries = values->children[0];
     uint64_t *kept = new_mask(run, rt_mask_words(entries->length), NULL);
     if (!kept) return;
-    fill_mask(kept, entries->length);
+    rt_mask_fill(kept, entries->length);
     drop_nulls(entries, kept);
     keep_values(run, node, entries, truth, kept);
     if (each.session->status == RAMET_INVALID) { /* Perhaps on an entry that no row uses. */
@@ -117,20 +134,11 @@ static void keep_values(evaluation *run, const rt_node *node, const rt_column *v
         keep_rows(node, each, truth, mask, words);
         return;
     }
-    const uint8_t *indices = values->values.data;
-    size_t width = values->type->width;
-    for (size_t i = 0; i < words; i++) {
-        uint64_t word = 0;
-        for (uint64_t rest = mask[i]; rest; rest &= rest - 1) {
-            size_t bit = (size_t)__builtin_ctzll(rest);
-            size_t row = 64 * i + bit;
-            size_t entry = width == 1   ? indices[row]
-                           : width == 4 ? rt_load32(indices + 4 * row)
-                                        : rt_column_index(values, row);
-            word |= (kept[entry / 64] >> entry % 64 & 1) << bit;
-        }
-        mask[i] = word;
-    }
+    uint8_t *flags = rt_malloc(entries->length);
+    for (size_t i = 0; flags && i < entries->length; i++) flags[i] = kept[i / 64] >> i % 64 & 1;
+    if (flags) rt_kernel_entries(values, flags, mask);
+    run->failed |= !flags;
+    rt_free(flags);
     rt_free(kept);
 }
 
@@ -189,21 +197,27 @@ static void keep(evaluation *run, const rt_node *node, bool truth, uint64_t *mas
     }
 }
 
-ramet_status rt_expr_evaluate(const rt_expr *expr, rt_column *const *columns, size_t length,
-                              uint8_t *mask, ramet_error *err) {
+ramet_status rt_expr_narrow(const rt_expr *expr, size_t first, size_t end,
+                            rt_column *const *columns, size_t length, uint64_t *mask,
+                            ramet_error *err) {
     const rt_compiled *filter = (const rt_compiled *)expr;
     rt_session session;
     evaluation run = {.row = {.columns = columns, .session = &session},
                       .words = rt_mask_words(length)};
     run.failed = rt_session_start(&session, filter->scratch_count, false, err) != RAMET_OK;
-    /* The caller's mask need not be aligned. */
-    uint64_t *words = new_mask(&run, run.words, NULL);
-    if (words) {
-        fill_mask(words, length);
-        keep(&run, filter->root, true, words);
-        rt_copy(mask, words, run.words * 8);
-    }
-    rt_free(words);
+    for (size_t i = first; i < end; i++) keep(&run, filter->terms.items[i], true, mask);
     ramet_status status = rt_session_end(&session);
     return run.failed ? rt_no_memory(err) : status;
+}
+
+ramet_status rt_expr_evaluate(const rt_expr *expr, rt_column *const *columns, size_t length,
+                              uint8_t *mask, ramet_error *err) {
+    /* The caller's mask need not be aligned. */
+    uint64_t *words = rt_malloc_array(rt_mask_words(length), sizeof *words);
+    if (!words) return rt_no_memory(err);
+    rt_mask_fill(words, length);
+    ramet_status status = rt_expr_narrow(expr, 0, expr->term_count, columns, length, words, err);
+    rt_copy(mask, words, rt_mask_words(length) * sizeof *words);
+    rt_free(words);
+    return status;
 }

@@ -12,6 +12,8 @@ typedef struct {
     /* Only its validity is looked at, and the lengths of its lists, so descriptors may stand for
      * its payloads. */
     bool nulls_only;
+    size_t first_term; /* The first of a filter's terms that reads it. */
+    bool mixed;        /* An operation has it and another input, so a dictionary of it is slow. */
 } rt_expr_input;
 
 /* Immutable and shared. The implementation embeds this first. */
@@ -20,6 +22,7 @@ typedef struct {
     size_t input_count;
     const rt_expr_input *inputs; /* Each column or field that it reads, once. */
     size_t param_count;          /* How many it took. */
+    size_t term_count;           /* A filter is the AND of these, in the order of its text. */
 } rt_expr;
 
 /* Parses and type-checks against the struct type `schema`, copying `params`. An error gives its
@@ -44,6 +47,14 @@ ramet_status rt_expr_compute(const rt_expr *expr, rt_column *const *columns, siz
  * has room for a whole number of 64-bit words, and the spare bits of the last are cleared. */
 ramet_status rt_expr_evaluate(const rt_expr *expr, rt_column *const *columns, size_t length,
                               uint8_t *mask, ramet_error *err);
+
+/* Clears the bits of such a mask where one of the terms from `first` up to `end` is not true. Their
+ * inputs may be dictionaries of their types, and the others may be NULL. */
+ramet_status rt_expr_narrow(const rt_expr *expr, size_t first, size_t end,
+                            rt_column *const *columns, size_t length, uint64_t *mask,
+                            ramet_error *err);
+/* Sets the first `length` bits of such a mask. */
+void rt_mask_fill(uint64_t *mask, size_t length);
 
 /* False only if no row within these zones, which follow `inputs`, can match. A NULL zone is
  * unknown. A zone may cover more rows than the others, and may be of a narrower type than its

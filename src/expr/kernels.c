@@ -124,15 +124,38 @@ INLINE int compare_bytes(rt_bytes a, rt_bytes b) {
     return shared <= 8 ? (a.len > b.len) - (a.len < b.len) : rt_bytes_compare(a, b);
 }
 
+/* Most rows differ in their length or in their last eight bytes, which is found without a branch.
+ * Ids and paths share their beginnings far more often than their ends. */
+INLINE void test_equal(const rt_column *column, size_t width, rt_bytes wanted, uint64_t *hits) {
+    const uint8_t *offsets = column->offsets.data;
+    const size_t known = RT_MIN(wanted.len, 8);
+    const uint64_t counted = known ? UINT64_MAX << (64 - 8 * known) : 0;
+    uint64_t tail = 0;
+    if (known) memcpy((uint8_t *)&tail + 8 - known, wanted.data + wanted.len - known, known);
+    for (size_t first = 0; first < column->length; first += 64) {
+        const size_t count = RT_MIN(column->length - first, 64);
+        const bool sifts = rt_uint_at(offsets, width, first) >= 8;
+        uint64_t word = sifts ? 0 : UINT64_MAX >> (64 - count);
+        for (size_t i = count; sifts && i-- > 0;) {
+            size_t end = rt_uint_at(offsets, width, first + i + 1);
+            size_t len = end - rt_uint_at(offsets, width, first + i);
+            uint64_t differing = (rt_load64(column->values.data + end - 8) ^ tail) & counted;
+            word = 2 * word + !(differing | (len ^ wanted.len));
+        }
+        for (uint64_t rest = sifts && wanted.len <= 8 ? 0 : word; rest; rest &= rest - 1) {
+            rt_bytes item = rt_column_item(column, first + (size_t)__builtin_ctzll(rest));
+            word ^= rt_bytes_equal(item, wanted) ? 0 : rest & -rest;
+        }
+        hits[first / 64] |= word;
+    }
+}
+
 static void test_bytes(const rt_column *column, const rt_span *span, uint64_t *hits) {
     if (rt_span_is_point(span)) {
-        rt_bytes wanted = span->low.bytes;
-        for (size_t row = 0; row < column->length; row++) {
-            rt_bytes item = rt_column_item(column, row);
-            /* Ids and paths share their beginnings far more often than their ends. */
-            if (item.len != wanted.len) continue;
-            if (item.len && item.data[item.len - 1] != wanted.data[item.len - 1]) continue;
-            hits[row / 64] |= (uint64_t)(compare_bytes(item, wanted) == 0) << row % 64;
+        if (column->type->width == 4) {
+            test_equal(column, 4, span->low.bytes, hits);
+        } else {
+            test_equal(column, 8, span->low.bytes, hits);
         }
         return;
     }
@@ -183,4 +206,35 @@ bool rt_kernel_within(const rt_node *node, const rt_column *column, uint64_t *hi
         if (!test_span(column, &node->spans.items[i], hits)) return false;
     }
     return true;
+}
+
+INLINE void keep_entries(const rt_column *column, size_t width, const uint8_t *kept,
+                         uint64_t *mask) {
+    const uint8_t *indices = column->values.data;
+    for (size_t i = 0; i < rt_mask_words(column->length); i++) {
+        uint64_t word = 0;
+        /* The index of a null may be anything. */
+        if (mask[i] && column->null_count == 0 && 64 * i + 64 <= column->length) {
+            for (size_t first = 0; first < 64; first += 8) {
+                uint64_t byte = 0;
+                for (size_t k = 8; k-- > 0;)
+                    byte = 2 * byte + kept[rt_uint_at(indices, width, 64 * i + first + k)];
+                word |= byte << first;
+            }
+        } else {
+            for (uint64_t rest = mask[i]; rest; rest &= rest - 1) {
+                size_t bit = (size_t)__builtin_ctzll(rest);
+                word |= (uint64_t)kept[rt_uint_at(indices, width, 64 * i + bit)] << bit;
+            }
+        }
+        mask[i] &= word;
+    }
+}
+
+void rt_kernel_entries(const rt_column *column, const uint8_t *kept, uint64_t *mask) {
+    switch (column->type->width) {
+    case 1: keep_entries(column, 1, kept, mask); break;
+    case 4: keep_entries(column, 4, kept, mask); break;
+    default: keep_entries(column, column->type->width, kept, mask);
+    }
 }

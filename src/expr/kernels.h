@@ -20,5 +20,8 @@ static inline uint64_t rt_mask_word(const uint8_t *bitmap, size_t bits, size_t i
  * nulls, and the spare ones, are unspecified. False, with `hits` in any state, if there is no
  * kernel for the column. */
 bool rt_kernel_within(const rt_node *node, const rt_column *column, uint64_t *hits);
+/* Narrows a mask over valid rows of a dictionary column to those whose entry has 1 in `kept`, which
+ * has a byte for each. */
+void rt_kernel_entries(const rt_column *column, const uint8_t *kept, uint64_t *mask);
 
 #endif

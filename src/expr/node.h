@@ -110,6 +110,7 @@ typedef struct {
     rt_expr head;
     const rt_type *schema;
     const rt_node *root;
+    RT_VEC(const rt_node *) terms;
     rt_arena arena;
     RT_VEC(rt_expr_input) inputs;
     const rt_type **input_types;
@@ -117,6 +118,9 @@ typedef struct {
     RT_VEC(const void *) objects; /* Types and patterns that its nodes borrow. */
     size_t scratch_count;
 } rt_compiled;
+
+/* Completes a filter that has its root and its inputs. False if memory ran out. */
+bool rt_find_terms(rt_compiled *filter);
 
 /* What one thread needs to evaluate nodes. */
 typedef struct {

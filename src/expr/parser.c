@@ -508,6 +508,7 @@ static void destroy_filter(void *object) {
     rt_free(filter->maps.items);
     rt_unref_array(filter->objects.items, filter->objects.count);
     rt_free(filter->inputs.items);
+    rt_free(filter->terms.items);
     rt_arena_release(&filter->arena);
     rt_unref(filter->schema);
 }
@@ -547,6 +548,9 @@ static ramet_status compile(const char *text, const ramet_value *params, size_t 
     if (!target && in.params_used < param_count) {
         rt_build_fail(&in.build, bytes.len, "%zu parameters were given for %zu ? marks",
                       param_count, in.params_used);
+    }
+    if (in.build.status == RAMET_OK && !target && !rt_find_terms(filter)) {
+        in.build.status = rt_no_memory(err);
     }
     if (in.build.status != RAMET_OK) {
         rt_unref(filter);

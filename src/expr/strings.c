@@ -75,6 +75,14 @@ rt_bytes rt_change_case(rt_bytes text, bool upper, rt_buf *scratch) {
     return (rt_bytes){dst, len};
 }
 
+/* The first place from `at` on where a part of a pattern that begins with `symbol` may match. */
+static size_t next_start(rt_bytes text, size_t at, uint8_t symbol, int escape) {
+    if (symbol == escape || symbol == '%' || symbol == '_' || continues_character(symbol))
+        return at;
+    const uint8_t *found = memchr(text.data + at, symbol, text.len - at);
+    return found ? (size_t)(found - text.data) : text.len;
+}
+
 /* Only the latest % is ever retried, so the time is at most the product of the two lengths. */
 bool rt_like(rt_bytes text, rt_bytes pattern, int escape) {
     size_t at = 0;
@@ -88,7 +96,7 @@ bool rt_like(rt_bytes text, rt_bytes pattern, int escape) {
         } else if (symbol == '%') {
             if (next == pattern.len) return true;
             retry_next = next;
-            retry_at = at;
+            at = retry_at = next_start(text, at, pattern.data[next], escape);
             continue;
         } else if (symbol == '_') {
             at = next_character(text, at);
@@ -96,7 +104,8 @@ bool rt_like(rt_bytes text, rt_bytes pattern, int escape) {
         }
         if (symbol == text.data[at++]) continue;
         if (retry_next == 0) return false;
-        at = retry_at = next_character(text, retry_at);
+        at = retry_at =
+            next_start(text, next_character(text, retry_at), pattern.data[retry_next], escape);
         next = retry_next;
     }
     while (next < pattern.len && pattern.data[next] == '%' && escape != '%') next++;

@@ -27,7 +27,8 @@ static bool has_origin(const entry *shared, uint64_t origin) {
 static rt_cache_key key_of(const rt_decode *wanted) {
     const rt_format_reader *file = wanted->file;
     size_t chunk = wanted->chunk.group * file->schema.type->child_count + wanted->chunk.column;
-    return (rt_cache_key){file->digests[chunk], wanted->first, wanted->count};
+    return (rt_cache_key){file->digests[chunk], wanted->first,
+                          wanted->count | (uint64_t)wanted->chunk.coded << 63};
 }
 
 static ramet_status decode(const rt_decode *wanted, rt_column **out, ramet_error *err) {
@@ -90,6 +91,32 @@ rt_column *rt_decode_find(const rt_decode *wanted, bool again) {
         shared && has_origin(shared, wanted->origin) ? rt_ref(shared->column) : NULL;
     rt_unref(shared);
     return column;
+}
+
+void rt_decode_find_many(const rt_decode *wanted, size_t count, rt_column **out) {
+    rt_cache_key keys[RT_DECODES_AT_ONCE];
+    size_t places[RT_DECODES_AT_ONCE];
+    size_t missing = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (out[i] || !wanted[i].file) continue;
+        keys[missing] = key_of(&wanted[i]);
+        places[missing++] = i;
+    }
+    if (missing == 0) return;
+    void *found[RT_DECODES_AT_ONCE];
+    rt_cache_find_many(rt_content_cache(), keys, missing, found);
+    for (size_t i = 0; i < missing; i++) {
+        const entry *shared = found[i];
+        if (!shared) continue;
+        __builtin_prefetch(shared->column, 1);
+        __builtin_prefetch(&shared->column->values);
+    }
+    for (size_t i = 0; i < missing; i++) {
+        entry *shared = found[i];
+        if (shared && has_origin(shared, wanted[places[i]].origin))
+            out[places[i]] = rt_ref(shared->column);
+        rt_unref(shared);
+    }
 }
 
 bool rt_decode_is_cached(const rt_decode *wanted) {

@@ -24,4 +24,8 @@ ramet_status rt_decode_get(const rt_decode *wanted, rt_column **out, ramet_error
 rt_column *rt_decode_find(const rt_decode *wanted, bool again);
 bool rt_decode_is_cached(const rt_decode *wanted);
 
+enum { RT_DECODES_AT_ONCE = 16 };
+/* Finds each of at most that many whose place in `out` is NULL, and whose `file` is not. */
+void rt_decode_find_many(const rt_decode *wanted, size_t count, rt_column **out);
+
 #endif

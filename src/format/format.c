@@ -74,3 +74,10 @@ ramet_status rt_format_import(rt_file *file, rt_stream **out, ramet_error *err) 
     }
     return parquet ? rt_parquet_import(file, out, err) : rt_ipc_import(file, out, err);
 }
+
+ramet_status rt_coded_type(const rt_type *values, const rt_type **out, ramet_error *err) {
+    const rt_field entries = {.name = "", .type = values, .nullable = true};
+    const rt_type description = {
+        .id = RT_DICTIONARY, .index = RT_INT32, .child_count = 1, .children = &entries};
+    return rt_type_new(&description, out, err);
+}

@@ -43,6 +43,7 @@ typedef struct {
     size_t group;
     size_t column;
     rt_file *preloaded; /* If set, it is read in place of the reader's file. */
+    bool coded;         /* Give a dictionary of the column's type. Only if has_codes() says so. */
 } rt_chunk;
 
 /* Rows count from the start of the group. Results have the column's type in `schema`. A remote file
@@ -65,7 +66,13 @@ struct rt_format_reader_ops {
     ramet_status (*check)(rt_format_reader *reader, ramet_error *err);
     /* What a read of the whole chunk would fetch. A range may be empty. */
     void (*ranges)(rt_format_reader *reader, rt_chunk chunk, rt_range out[2]);
+    /* Whether the chunk has a dictionary, whose indices take less work than its values. May be
+     * NULL. */
+    bool (*has_codes)(rt_format_reader *reader, rt_chunk chunk);
 };
+
+/* The type that a chunk of `values` has if it is read coded. */
+ramet_status rt_coded_type(const rt_type *values, const rt_type **out, ramet_error *err);
 
 /* Makes one read. */
 ramet_status rt_format_reader_open(ramet_format format, rt_file *file,

@@ -68,6 +68,14 @@ static void release_stretch(stretch *rows) {
     rt_buf_release(&rows->probe);
 }
 
+/* Or each step of a binary search would wait for memory in turn. It is inlined, or gcc drops
+ * the call as one without effect. */
+static inline __attribute__((always_inline)) void prefetch_block(const rt_column *keys) {
+    const rt_buffer *items = keys->offsets.data ? &keys->offsets : &keys->values;
+    for (size_t at = 0; at < RT_MIN(items->len, 8 * (size_t)RT_KEY_FENCE_ROWS); at += 64)
+        __builtin_prefetch(items->data + at);
+}
+
 /* The second stage: `row` goes from the first of a block to that of the key. */
 static ramet_status search_block(stretch *rows, rt_bytes key, uint32_t *row, ramet_error *err) {
     uint64_t low = *row;
@@ -102,6 +110,7 @@ ramet_status rt_keys_find_one(const rt_key_source *source, rt_bytes key, uint32_
     if (status == RAMET_OK && index->order == RT_KEYS_ASCENDING && found != RT_NO_ROW) {
         stretch rows;
         status = read_stretch(&rows, source, found, found, err);
+        if (status == RAMET_OK) prefetch_block(rows.columns[0]);
         if (status == RAMET_OK) status = search_block(&rows, key, &found, err);
         release_stretch(&rows);
     }

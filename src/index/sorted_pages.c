@@ -40,12 +40,13 @@ ramet_status rt_sorted_pages(const rt_sorted *sorted, const uint32_t *indices, s
                              rt_page **out, ramet_error *err) {
     enum { AT_ONCE = 64 };
     for (size_t done = 0; done < count; done += AT_ONCE) {
-        uint64_t offsets[AT_ONCE];
+        rt_cache_key keys[AT_ONCE];
         size_t some = RT_MIN(count - done, AT_ONCE);
-        for (size_t i = 0; i < some; i++)
-            offsets[i] = sorted->offset + sorted->footer->pages[indices[done + i]].offset;
-        rt_cache_find_many(rt_content_cache(), rt_sorted_page_key(sorted, 0), offsets, some,
-                           (void **)out + done);
+        for (size_t i = 0; i < some; i++) {
+            keys[i] = rt_sorted_page_key(sorted, 0);
+            keys[i].first = sorted->offset + sorted->footer->pages[indices[done + i]].offset;
+        }
+        rt_cache_find_many(rt_content_cache(), keys, some, (void **)out + done);
     }
     rt_buffer read = {0};
     bool remote = rt_bases_is_remote(sorted->bases, sorted->file->base);

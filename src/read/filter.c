@@ -1,12 +1,7 @@
 /* Applying a filter to a stretch: statistics first, then the values. */
 #include "read/filter.h"
 
-#include "blob/read.h"
-
-enum {
-    MAX_INTERVALS = 16,             /* More are read as one, as any number is from a remote file. */
-    FILTER_PAYLOAD_BYTES = 64 << 20 /* Of blob columns, per evaluation. */
-};
+enum { MAX_INTERVALS = 16 }; /* More are read as one, as any number is from a remote file. */
 
 typedef struct {
     uint32_t first;
@@ -58,60 +53,17 @@ static ramet_status prune(filtering *job, interval rows, bool per_page, ramet_er
     return status;
 }
 
-static bool wants_payloads(const rt_filter *filter, size_t input) {
-    return filter->columns.items[input]->blob && !filter->expr->inputs[input].nulls_only;
-}
-
-/* Evaluates rows `first` to `first + count` of `stored`, with the payloads of its blob columns. */
-static ramet_status evaluate(const rt_filter *filter, rt_column *const *stored, size_t first,
-                             size_t count, uint64_t *mask, ramet_error *err) {
-    size_t width = filter->columns.count;
-    rt_column **inputs = rt_calloc(width, sizeof *inputs);
-    ramet_status status = inputs ? RAMET_OK : rt_no_memory(err);
-    for (size_t i = 0; i < width && status == RAMET_OK; i++) {
-        status = rt_column_slice(stored[i], first, count, &inputs[i], err);
-        if (status != RAMET_OK || !wants_payloads(filter, i)) continue;
-        rt_column *descriptors = inputs[i];
-        inputs[i] = NULL;
-        status = rt_blob_resolve(filter->bases, descriptors, filter->columns.items[i]->field.type,
-                                 &inputs[i], err);
-        status = rt_expired_if_gone(status, err);
-        rt_unref(descriptors);
-    }
-    if (status == RAMET_OK)
-        status = rt_expr_evaluate(filter->expr, inputs, count, (uint8_t *)mask, err);
-    rt_unref_array(inputs, width);
-    return status;
-}
-
 /* Adds the live rows among `rows` that pass. */
 static ramet_status test_all(filtering *job, const rt_stretch *rows, ramet_error *err) {
-    const rt_filter *filter = job->filter;
-    size_t width = filter->columns.count;
-    rt_column **stored = rt_calloc(width, sizeof *stored);
-    uint64_t *mask = rt_malloc_array((rows->count + 63) / 64, sizeof *mask);
-    ramet_status status = stored && mask ? RAMET_OK : rt_no_memory(err);
-    for (size_t i = 0; i < width && status == RAMET_OK; i++) {
-        status = rt_stretch_read(rows, job->reader, filter->columns.items[i], &stored[i], err);
+    uint32_t *passed = job->passed + job->count;
+    size_t count = 0;
+    ramet_status status = rt_filter_test(job->filter, job->reader, rows, passed, &count, err);
+    const rt_bitmap *deleted = job->reader->run->deleted;
+    if (!deleted) job->count += count;
+    for (size_t i = 0; deleted && i < count; i++) {
+        job->passed[job->count] = passed[i];
+        job->count += !rt_bitmap_has(deleted, passed[i]);
     }
-    for (size_t first = 0, count; first < rows->count && status == RAMET_OK; first += count) {
-        count = rows->count - first;
-        for (size_t i = 0; i < width; i++) {
-            if (!wants_payloads(filter, i)) continue;
-            size_t fitting = rt_blob_rows_within(stored[i], first, FILTER_PAYLOAD_BYTES);
-            count = RT_MIN(count, fitting);
-        }
-        status = evaluate(filter, stored, first, count, mask, err);
-        for (size_t w = 0; w < (count + 63) / 64 && status == RAMET_OK; w++) {
-            for (uint64_t bits = mask[w]; bits; bits &= bits - 1) {
-                uint32_t row = rt_stretch_row(rows, first + w * 64 + (size_t)__builtin_ctzll(bits));
-                job->passed[job->count] = row;
-                job->count += !rt_bitmap_has(job->reader->run->deleted, row);
-            }
-        }
-    }
-    rt_free(mask);
-    rt_unref_array(stored, width);
     return status;
 }
 

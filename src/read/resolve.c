@@ -82,6 +82,7 @@ static ramet_status declared_schema(const rt_field *stored, const rt_columns *co
     rt_field *fields = rt_memdup(stored->type->children, count * sizeof *fields);
     if (!fields) return rt_no_memory(err);
     for (size_t i = 0; i < columns->count; i++) {
+        if (!columns->items[i]->blob) continue;
         fields[i].type = columns->items[i]->field.type;
         fields[i].metadata = columns->items[i]->field.metadata;
     }

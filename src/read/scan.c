@@ -2,6 +2,7 @@
 #include "read/scan.h"
 
 #include "base/env.h"
+#include "read/compact.h"
 #include "read/selector.h"
 
 enum {
@@ -46,9 +47,17 @@ static ramet_status read_column(void *context, size_t index, ramet_error *err) {
         rt_run_reader_of(scan->bases, scan->table->runs.items[work->stretch.run]);
     reader.preloaded = work->preloaded;
     reader.again = rt_selector_reads(scan->selector, scan->columns.items[index]);
-    ramet_status status = rt_stretch_read(&work->stretch, &reader, scan->columns.items[index],
-                                          &work->batch->children[index], err);
+    const rt_type *type = scan->stream.schema.type->children[index].type;
+    reader.coded = !rt_type_equal(type, rt_stored_field(scan->columns.items[index]).type);
+    rt_column **out = &work->batch->children[index];
+    ramet_status status =
+        rt_stretch_read(&work->stretch, &reader, scan->columns.items[index], out, err);
     rt_run_reader_release(&reader);
+    if (status != RAMET_OK || !reader.coded) return status;
+    rt_column *values = *out;
+    *out = NULL;
+    status = rt_compact(values, type, out, err);
+    rt_unref(values);
     return status;
 }
 
@@ -180,6 +189,9 @@ ramet_status rt_table_scan(const rt_bases *bases, const rt_table *table, const r
     ramet_status status = rt_columns_add(&scan->columns, columns, err);
     if (status == RAMET_OK) {
         status = rt_columns_field(columns, table->schema, true, &scan->stream.schema, err);
+    }
+    if (status == RAMET_OK && options->compact_count) {
+        status = rt_compact_schema(columns, options, &scan->stream.schema, err);
     }
     if (status == RAMET_OK)
         status = rt_selector_new(bases, table, options, columns, &scan->selector, err);

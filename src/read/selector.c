@@ -80,6 +80,7 @@ ramet_status rt_selector_new(const rt_bases *bases, const rt_table *table,
     if (status == RAMET_OK) status = rt_columns_add(&selector->columns, columns, err);
     if (status == RAMET_OK)
         status = rt_columns_add(&selector->columns, &selector->filter.columns, err);
+    selector->filter.kept = (rt_columns){selector->columns.items, columns->count, columns->count};
     if (status == RAMET_OK && (options->parts || options->part)) {
         status = choose_part(selector, options->part, options->parts, err);
     }

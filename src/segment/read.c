@@ -74,6 +74,7 @@ typedef struct {
     rt_chunk chunk;
     uint32_t start; /* Its first row in the run. */
     uint32_t rows;
+    bool coded;       /* All its rows are read as a dictionary. */
     size_t footprint; /* Of the open file, before it was used. */
 } place;
 
@@ -100,6 +101,10 @@ static ramet_status locate(rt_run_reader *reader, const rt_column_def *column, u
     out->rows = (uint32_t)(opened->group_starts[group + 1] - opened->group_starts[group]);
     out->end = RT_MIN(out->end, out->start + out->rows);
     out->footprint = opened->footprint;
+    out->coded =
+        reader->coded && !column->whole && opened->ops->has_codes &&
+        opened->ops->has_codes(reader->reader, out->chunk) &&
+        rt_type_equal(opened->schema.type->children[out->chunk.column].type, column->field.type);
     return RAMET_OK;
 }
 
@@ -146,7 +151,9 @@ ramet_status rt_run_row_bytes(rt_run_reader *reader, const rt_column_def *column
 }
 
 static rt_decode rows_of(const place *at, size_t first, size_t count) {
-    return (rt_decode){at->from->reader, at->chunk, first, count, at->from->origin};
+    rt_decode rows = {at->from->reader, at->chunk, first, count, at->from->origin};
+    rows.chunk.coded = at->coded && count == at->rows;
+    return rows;
 }
 
 static bool caching(const place *at) {
@@ -187,6 +194,10 @@ static ramet_status shape(const place *at, const rt_column_def *column, rt_colum
         rt_unref(whole);
         return status;
     }
+    if (stored && at->coded) {
+        *out = stored;
+        return RAMET_OK;
+    }
     rt_field field = rt_stored_field(column);
     status = rt_shape(stored, count, &field, column->fallback, out, err);
     rt_unref(stored);
@@ -196,8 +207,11 @@ static ramet_status shape(const place *at, const rt_column_def *column, rt_colum
 /* A reference to all the rows of a column that are in memory already, or NULL. */
 static rt_column *at_hand(const rt_run *run, const rt_column_def *column, const place *at) {
     if (at->from) {
-        const rt_decode whole = rows_of(at, 0, at->rows);
-        return rt_decode_find(&whole, at->from->again || at->from->once);
+        rt_decode whole = rows_of(at, 0, at->rows);
+        bool again = at->from->again || at->from->once;
+        rt_column *found = rt_decode_find(&whole, again);
+        whole.chunk.coded = false;
+        return found || !at->coded ? found : rt_decode_find(&whole, again);
     }
     if (!run->logged || at->stamp) return NULL;
     return rt_ref(rt_log_rows_find(run->logged, column->id));
@@ -367,6 +381,77 @@ ramet_status rt_run_cell(rt_run_reader *reader, const rt_column_def *column, uin
     rt_unref(stored);
     *index = 0;
     return rt_run_take(reader, column, &row, 1, holder, err);
+}
+
+/* Finds the cached cells among those that the segment's first file holds as they are declared. */
+static ramet_status find_cells(rt_run_reader *reader, const rt_column_def *const *columns,
+                               size_t count, uint32_t row, rt_column **holders, size_t *indices,
+                               ramet_error *err) {
+    const rt_segment_file *first = reader->run->segment->files;
+    rt_decode wanted[RT_DECODES_AT_ONCE];
+    place last = {0};
+    rt_format_reader *file = NULL;
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        place at;
+        wanted[i].file = NULL;
+        status = locate(reader, columns[i], row, &at, err);
+        if (!at.from || reader->file != first || columns[i]->whole) continue;
+        if (!file) file = rt_ref(reader->reader);
+        const rt_type *stored = file->schema.type->children[at.chunk.column].type;
+        if (file != reader->reader || !rt_type_equal(stored, rt_stored_field(columns[i]).type))
+            continue;
+        wanted[i] = rows_of(&at, 0, at.rows);
+        last = at;
+    }
+    if (status == RAMET_OK && last.from) {
+        rt_decode_find_many(wanted, count, holders);
+        for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+            if (!wanted[i].file) continue;
+            if (!holders[i])
+                status = file->ops->page(file, wanted[i].chunk, row - last.start, &wanted[i].first,
+                                         &wanted[i].count, err);
+            indices[i] = row - last.start - wanted[i].first;
+        }
+        if (status == RAMET_OK) rt_decode_find_many(wanted, count, holders);
+        if (status == RAMET_OK) status = open_file(reader, first, err);
+        if (status == RAMET_OK) status = leave(&last, status, err);
+    }
+    rt_unref(file);
+    return rt_expired_if_gone(status, err);
+}
+
+/* Inlined, or gcc drops the call as one without effect. */
+static inline __attribute__((always_inline)) void
+prefetch_cells(rt_column *const *holders, const size_t *indices, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const rt_column *column = holders[i];
+        const uint8_t *items = column->offsets.data ? column->offsets.data : column->values.data;
+        if (items) __builtin_prefetch(items + indices[i] * column->type->width);
+        if (column->validity.data) __builtin_prefetch(column->validity.data + indices[i] / 8);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (holders[i]->type->layout == RT_LAYOUT_BYTES)
+            __builtin_prefetch(rt_column_item(holders[i], indices[i]).data);
+    }
+}
+
+ramet_status rt_run_cells(rt_run_reader *reader, const rt_columns *columns, uint32_t row,
+                          rt_column **holders, size_t *indices, ramet_error *err) {
+    bool cached = reader->run->segment && !reader->once && rt_cache_budget(rt_content_cache());
+    ramet_status status = RAMET_OK;
+    for (size_t done = 0, count; done < columns->count && status == RAMET_OK; done += count) {
+        count = RT_MIN(columns->count - done, RT_DECODES_AT_ONCE);
+        if (cached)
+            status = find_cells(reader, columns->items + done, count, row, holders + done,
+                                indices + done, err);
+        for (size_t i = done; i < done + count && status == RAMET_OK; i++) {
+            if (!holders[i])
+                status = rt_run_cell(reader, columns->items[i], row, &holders[i], &indices[i], err);
+        }
+        if (status == RAMET_OK) prefetch_cells(holders + done, indices + done, count);
+    }
+    return status;
 }
 
 ramet_status rt_run_zones(rt_run_reader *reader, const rt_column_def *column, uint32_t row,

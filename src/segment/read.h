@@ -13,6 +13,7 @@ typedef struct {
     const rt_run *run;
     bool once;  /* The rows will not be wanted again, so a miss adds nothing to the cache. */
     bool again; /* A filter has just read the same rows. */
+    bool coded; /* A column may come as a dictionary of its type, if it is stored as one. */
     rt_file *preloaded; /* Borrowed, from rt_run_preload(). */
     const rt_segment_file *file;
     rt_format_reader *reader;
@@ -56,6 +57,10 @@ ramet_status rt_run_take(rt_run_reader *reader, const rt_column_def *column, con
 /* Some column that holds `row`, at `index`. It copies nothing if the row is cached. */
 ramet_status rt_run_cell(rt_run_reader *reader, const rt_column_def *column, uint32_t row,
                          rt_column **holder, size_t *index, ramet_error *err);
+/* The same for each of `columns`. Cached cells wait for memory together. The caller releases
+ * `holders`, which start as NULL, whatever the result. */
+ramet_status rt_run_cells(rt_run_reader *reader, const rt_columns *columns, uint32_t row,
+                          rt_column **holders, size_t *indices, ramet_error *err);
 /* The zones of the chunk that holds `row`, with `first` counted from the run's start. `count` is 0
  * where there are no statistics. */
 ramet_status rt_run_zones(rt_run_reader *reader, const rt_column_def *column, uint32_t row,

@@ -109,8 +109,8 @@ static void find_ranges(rt_format_reader *base, rt_chunk chunk, rt_range out[2])
         out[0] = rt_ipc_cover(&t.source, t.chunk->span);
 }
 
-static const struct rt_format_reader_ops reader_ops = {read_stretch, take_rows,  find_page,
-                                                       read_zones,   check_file, find_ranges};
+static const struct rt_format_reader_ops reader_ops = {
+    read_stretch, take_rows, find_page, read_zones, check_file, find_ranges, NULL};
 
 static void destroy_reader(void *object) {
     reader *r = object;

@@ -3,6 +3,7 @@
 #include "arrow/join.h"
 #include "arrow/select.h"
 #include "base/limits.h"
+#include "format/format.h"
 #include "format/parquet/values.h"
 
 static ramet_status bad_levels(ramet_error *err) {
@@ -87,6 +88,7 @@ static ramet_status fill_leaf(const rt_pq_node *node, rt_pq_rows *rows, rt_colum
         if (status != RAMET_OK) return status;
         if (rows->values.count != column->length - column->null_count) return bad_levels(err);
     }
+    if (rows->indices && column->type->id != RT_DICTIONARY) return rt_pq_expand(rows, column, err);
     if (rows->indices) column->children[0] = rt_ref(rows->dictionary->column);
     return rt_pq_raise(rows->indices ? &index_storage : &node->storage, &rows->values,
                        column->validity.data, column, err);
@@ -224,5 +226,16 @@ ramet_status rt_pq_assemble(const rt_pq_node *node, rt_pq_rows *leaves, size_t l
     if (status == RAMET_OK && node->indexed && !indices) {
         status = index_values(node->field->type, leaves->dictionary, &column, err);
     }
+    return rt_column_finish(column, status, out);
+}
+
+ramet_status rt_pq_assemble_coded(const rt_pq_node *leaf, rt_pq_rows *rows, size_t length,
+                                  rt_column **out, ramet_error *err) {
+    const rt_type *type = NULL;
+    rt_column *column = NULL;
+    ramet_status status = rt_coded_type(leaf->type, &type, err);
+    if (status == RAMET_OK) status = rt_column_new(type, length, &column, err);
+    if (status == RAMET_OK) status = fill_leaf(leaf, rows, column, err);
+    rt_unref(type);
     return rt_column_finish(column, status, out);
 }

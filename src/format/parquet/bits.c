@@ -1,6 +1,8 @@
 /* Bit unpacking, and the hybrid of packed and repeated runs. */
 #include "format/parquet/bits.h"
 
+#include "format/parquet/lanes.h"
+
 #define EACH_BYTE UINT64_C(0x0101010101010101)
 
 static inline uint32_t unpack_one(const uint8_t *src, unsigned width, size_t index) {
@@ -8,7 +10,6 @@ static inline uint32_t unpack_one(const uint8_t *src, unsigned width, size_t ind
     return (uint32_t)(rt_load64(src + bit / 8) >> (bit % 8) & ((UINT64_C(1) << width) - 1));
 }
 
-/* Eight items fill `width` bytes, so every group has the same offsets and shifts. */
 static void unpack_groups(const uint8_t *src, unsigned width, size_t groups, uint32_t *dst) {
     for (; groups > 0; groups--, src += width, dst += 8) {
         for (size_t i = 0; i < 8; i++) dst[i] = unpack_one(src, width, i);
@@ -16,27 +17,11 @@ static void unpack_groups(const uint8_t *src, unsigned width, size_t groups, uin
 }
 
 #ifdef __x86_64__
-#include <immintrin.h>
-
-/* Up to this width an item lies within four bytes. */
-enum { MAX_VECTOR_WIDTH = 25 };
-
-__attribute__((target("avx2"))) static void unpack_groups_avx2(const uint8_t *src, unsigned width,
-                                                               size_t groups, uint32_t *dst) {
-    /* Each half of a vector takes four items from 16 bytes of its own. */
-    int half = (int)width / 2;
-    __m256i bits = _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
-                                      _mm256_set1_epi32((int)width));
-    __m256i bytes = _mm256_sub_epi32(_mm256_srli_epi32(bits, 3),
-                                     _mm256_setr_epi32(0, 0, 0, 0, half, half, half, half));
-    __m256i shuffle = _mm256_add_epi32(_mm256_mullo_epi32(bytes, _mm256_set1_epi32(0x01010101)),
-                                       _mm256_set1_epi32(0x03020100));
-    __m256i shifts = _mm256_and_si256(bits, _mm256_set1_epi32(7));
-    __m256i mask = _mm256_set1_epi32((1 << width) - 1);
+RT_PQ_AVX2 static void unpack_groups_avx2(const uint8_t *src, unsigned width, size_t groups,
+                                          uint32_t *dst) {
+    const rt_pq_lanes lanes = rt_pq_lanes_of(width);
     for (; groups > 0; groups--, src += width, dst += 8) {
-        __m256i raw = _mm256_loadu2_m128i((const void *)(src + half), (const void *)src);
-        __m256i items = _mm256_srlv_epi32(_mm256_shuffle_epi8(raw, shuffle), shifts);
-        _mm256_storeu_si256((void *)dst, _mm256_and_si256(items, mask));
+        _mm256_storeu_si256((void *)dst, rt_pq_lanes_load(&lanes, src));
     }
 }
 #endif
@@ -45,7 +30,7 @@ void rt_pq_unpack(const uint8_t *src, unsigned width, size_t first, size_t count
     for (; count > 0 && first % 8; count--) *dst++ = unpack_one(src, width, first++);
     void (*unpack)(const uint8_t *, unsigned, size_t, uint32_t *) = unpack_groups;
 #ifdef __x86_64__
-    if (width <= MAX_VECTOR_WIDTH && __builtin_cpu_supports("avx2")) unpack = unpack_groups_avx2;
+    if (rt_pq_fits_lanes(width)) unpack = unpack_groups_avx2;
 #endif
     unpack(src + first / 8 * width, width, count / 8, dst);
     for (size_t i = count / 8 * 8; i < count; i++) dst[i] = unpack_one(src, width, first + i);

@@ -143,11 +143,6 @@ static ramet_status prefixed_arrays(rt_pq_cursor *cursor, size_t count, rt_pq_va
     return RAMET_OK;
 }
 
-RT_PQ_SPECIALISED void gather(const uint8_t *entries, size_t width, const uint32_t *indices,
-                              size_t count, uint8_t *dst) {
-    for (size_t i = 0; i < count; i++) memcpy(dst + i * width, entries + indices[i] * width, width);
-}
-
 static ramet_status look_up(const rt_pq_dictionary *dictionary, const rt_pq_storage *storage,
                             const uint32_t *indices, size_t count, rt_pq_values *out,
                             ramet_error *err) {
@@ -156,11 +151,7 @@ static ramet_status look_up(const rt_pq_dictionary *dictionary, const rt_pq_stor
     if (status != RAMET_OK) return status;
     uint8_t *items = rt_pq_extend(&out->items, count * storage->width);
     if (!items) return rt_no_memory(err);
-    switch (storage->width) {
-    case 4: gather(entries, 4, indices, count, items); break;
-    case 8: gather(entries, 8, indices, count, items); break;
-    default: gather(entries, storage->width, indices, count, items);
-    }
+    rt_pq_gather(entries, storage->width, indices, count, items);
     if (storage->physical != RT_PQ_BYTE_ARRAY) return RAMET_OK;
     const uint32_t *lengths = (const uint32_t *)items;
     size_t total = 0;
@@ -189,7 +180,7 @@ static ramet_status dictionary_values(rt_pq_cursor *cursor, size_t count, rt_pq_
     if (!rt_pq_rle_read(&cursor->rle, count, 4, indices)) return bad_values(err);
     size_t limit = rows->dictionary->values.count;
     const rt_type *type = cursor->leaf->field->type;
-    if (rows->indices) limit = RT_MIN(limit, rt_dictionary_limit(type));
+    if (rows->indices && cursor->leaf->indexed) limit = RT_MIN(limit, rt_dictionary_limit(type));
     uint32_t beyond = 0;
     for (size_t i = 0; i < count; i++) beyond |= indices[i] >= (uint32_t)limit;
     if (beyond) return rt_fail(err, RAMET_CORRUPT, "an index lies outside its dictionary");

@@ -1,5 +1,6 @@
 /* DELTA_BINARY_PACKED. All sums wrap at the width of the items. */
 #include "format/parquet/bits.h"
+#include "format/parquet/lanes.h"
 #include "format/parquet/thrift.h"
 
 enum { MINIBLOCK = 64, MINIBLOCKS = 4, BLOCK = MINIBLOCK * MINIBLOCKS };
@@ -86,16 +87,88 @@ RT_PQ_SPECIALISED void add_deltas(rt_pq_delta *delta, size_t count, size_t size,
     delta->position += count;
 }
 
+#ifdef __x86_64__
+/* Each lane becomes the sum of those up to it. */
+RT_PQ_AVX2 RT_PQ_SPECIALISED __m256i running_sums(__m256i items) {
+    items = _mm256_add_epi32(items, _mm256_slli_si256(items, 4));
+    items = _mm256_add_epi32(items, _mm256_slli_si256(items, 8));
+    __m256i ends = _mm256_shuffle_epi32(items, 0xff);
+    return _mm256_add_epi32(items, _mm256_permute2x128_si256(ends, ends, 0x08));
+}
+
+/* As add_deltas(), for `groups` of eight from the start of one. They are at most MINIBLOCK values,
+ * whose packed parts add up within 32 bits. */
+RT_PQ_AVX2 RT_PQ_SPECIALISED void add_groups(rt_pq_delta *delta, size_t groups, size_t size,
+                                             uint8_t *dst) {
+    const unsigned width = delta->width;
+    const uint64_t step = delta->min_delta;
+    const rt_pq_lanes lanes = rt_pq_lanes_of(width);
+    const uint8_t *src = delta->packed + delta->position / 8 * width;
+    /* What the lanes would be if every packed part were 0, and how that grows with each group. */
+    __m256i line;
+    __m256i growth;
+    if (size == 4) {
+        __m256i steps = _mm256_mullo_epi32(_mm256_set1_epi32((int)step),
+                                           _mm256_setr_epi32(1, 2, 3, 4, 5, 6, 7, 8));
+        line = _mm256_add_epi32(_mm256_set1_epi32((int)delta->last), steps);
+        growth = _mm256_set1_epi32((int)(8 * step));
+    } else {
+        __m256i steps = _mm256_setr_epi64x((int64_t)step, (int64_t)(2 * step), (int64_t)(3 * step),
+                                           (int64_t)(4 * step));
+        line = _mm256_add_epi64(_mm256_set1_epi64x((int64_t)delta->last), steps);
+        growth = _mm256_set1_epi64x((int64_t)(4 * step));
+    }
+    __m256i before = _mm256_setzero_si256();
+    for (size_t i = 0; i < groups; i++, src += width) {
+        __m256i own = running_sums(rt_pq_lanes_load(&lanes, src));
+        __m256i sums = _mm256_add_epi32(own, before);
+        before = _mm256_add_epi32(before, _mm256_permutevar8x32_epi32(own, _mm256_set1_epi32(7)));
+        if (size == 4) {
+            _mm256_storeu_si256((void *)(dst + 32 * i), _mm256_add_epi32(line, sums));
+            line = _mm256_add_epi32(line, growth);
+        }
+        for (size_t half = 0; size == 8 && half < 2; half++) {
+            __m128i four = half ? _mm256_extracti128_si256(sums, 1) : _mm256_castsi256_si128(sums);
+            _mm256_storeu_si256((void *)(dst + 64 * i + 32 * half),
+                                _mm256_add_epi64(line, _mm256_cvtepu32_epi64(four)));
+            line = _mm256_add_epi64(line, growth);
+        }
+    }
+    delta->last += 8 * groups * step + (uint32_t)_mm256_cvtsi256_si32(before);
+    delta->position += 8 * groups;
+}
+
+RT_PQ_AVX2 static size_t add_groups_avx2(rt_pq_delta *delta, size_t groups, size_t size,
+                                         uint8_t *dst) {
+    if (!dst) {
+        add_groups(delta, groups, 0, NULL);
+    } else if (size == 4) {
+        add_groups(delta, groups, 4, dst);
+    } else {
+        add_groups(delta, groups, 8, dst);
+    }
+    return 8 * groups;
+}
+#endif
+
 bool rt_pq_delta_read(rt_pq_delta *delta, size_t count, size_t size, void *dst) {
     for (size_t done = 0, n; done < count; done += n) {
         if (delta->position == delta->end && !next_miniblock(delta)) return false;
+        uint8_t *to = dst ? (uint8_t *)dst + done * size : NULL;
         n = RT_MIN(RT_MIN(count - done, BLOCK), delta->end - delta->position);
-        if (!dst) {
+#ifdef __x86_64__
+        if (n >= 8 && delta->position % 8 == 0 && rt_pq_fits_lanes(delta->width)) {
+            n = add_groups_avx2(delta, RT_MIN(n, MINIBLOCK) / 8, size, to);
+            continue;
+        }
+#endif
+        if (delta->position % 8) n = RT_MIN(n, 8 - delta->position % 8);
+        if (!to) {
             add_deltas(delta, n, 0, NULL);
         } else if (size == 4) {
-            add_deltas(delta, n, 4, (uint8_t *)dst + done * 4);
+            add_deltas(delta, n, 4, to);
         } else {
-            add_deltas(delta, n, 8, (uint8_t *)dst + done * 8);
+            add_deltas(delta, n, 8, to);
         }
     }
     return true;

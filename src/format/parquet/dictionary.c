@@ -13,6 +13,7 @@ enum {
 };
 
 #define FAILED UINT32_MAX
+#define TOO_MANY (UINT32_MAX - 1)
 
 typedef struct {
     uint64_t key;   /* The value itself if it fits, and otherwise its hash. */
@@ -25,20 +26,22 @@ typedef struct {
     rt_pq_dictionary *dictionary;
     slot *slots;
     unsigned bits;
-    bool unlimited;
+    size_t value_count;
+    size_t rival_bytes;
 } table;
 
-static inline size_t first_slot(const table *t, uint64_t key) {
-    return (key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - t->bits);
+static inline size_t first_slot(unsigned bits, uint64_t key) {
+    return (key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
 static bool resize(table *t, unsigned bits) {
-    table grown = {t->storage, t->dictionary, rt_calloc((size_t)1 << bits, sizeof(slot)), bits,
-                   t->unlimited};
+    table grown = *t;
+    grown.slots = rt_calloc((size_t)1 << bits, sizeof(slot));
+    grown.bits = bits;
     if (!grown.slots) return false;
     for (size_t i = 0; t->slots && i < (size_t)1 << t->bits; i++) {
         if (!t->slots[i].entry) continue;
-        size_t at = first_slot(&grown, t->slots[i].key);
+        size_t at = first_slot(bits, t->slots[i].key);
         while (grown.slots[at].entry) at = (at + 1) & (((size_t)1 << bits) - 1);
         grown.slots[at] = t->slots[i];
     }
@@ -47,8 +50,19 @@ static bool resize(table *t, unsigned bits) {
     return true;
 }
 
+/* Whether a dictionary with one more entry, of `len` bytes, is within the limits and could win. */
+static bool has_room(const table *t, size_t len) {
+    const rt_pq_values *entries = &t->dictionary->values;
+    const bool arrays = t->storage->physical == RT_PQ_BYTE_ARRAY;
+    size_t held = entries->items.len + entries->bytes.len + len;
+    size_t bytes = held + (arrays ? 4 : 0) + t->value_count * rt_pq_bit_width(entries->count) / 8;
+    return t->rival_bytes == SIZE_MAX || (entries->count < MAX_ENTRIES && held <= MAX_BYTES &&
+                                          bytes + bytes / 8 < t->rival_bytes);
+}
+
 static uint32_t add_entry(table *t, slot *free_slot, uint64_t key, rt_bytes value) {
     rt_pq_dictionary *dictionary = t->dictionary;
+    if (!has_room(t, value.len)) return TOO_MANY;
     if (!rt_vec_push(&dictionary->starts, dictionary->values.bytes.len) ||
         !rt_pq_values_add(&dictionary->values, t->storage, value)) {
         return FAILED;
@@ -60,17 +74,20 @@ static uint32_t add_entry(table *t, slot *free_slot, uint64_t key, rt_bytes valu
     return (uint32_t)count - 1;
 }
 
-/* The index of `value`, which is added if it is new. `end` is the end of its buffer. */
-RT_PQ_SPECIALISED uint32_t index_of(table *t, rt_bytes value, const uint8_t *end) {
+/* `end` is the end of the value's buffer. */
+RT_PQ_SPECIALISED uint64_t key_of(rt_bytes value, const uint8_t *end) {
     uint64_t key = 0;
-    if (value.len > WORD_KEY) {
-        key = rt_hash64(value.data, value.len, 0);
-    } else if (value.len > 0 && end - value.data >= WORD_KEY) {
-        key = rt_load64(value.data) & UINT64_MAX >> (64 - 8 * value.len);
-    } else {
-        rt_copy(&key, value.data, value.len);
+    if (value.len > WORD_KEY) return rt_hash64(value.data, value.len, 0);
+    if (value.len > 0 && end - value.data >= WORD_KEY) {
+        return rt_load64(value.data) & UINT64_MAX >> (64 - 8 * value.len);
     }
-    for (size_t at = first_slot(t, key);; at = (at + 1) & (((size_t)1 << t->bits) - 1)) {
+    rt_copy(&key, value.data, value.len);
+    return key;
+}
+
+/* The index of `value`, which is added if it is new. */
+static uint32_t index_of(table *t, uint64_t key, rt_bytes value) {
+    for (size_t at = first_slot(t->bits, key);; at = (at + 1) & (((size_t)1 << t->bits) - 1)) {
         slot *found = &t->slots[at];
         if (!found->entry) return add_entry(t, found, key, value);
         if (found->key != key || found->len != value.len) continue;
@@ -81,48 +98,74 @@ RT_PQ_SPECIALISED uint32_t index_of(table *t, rt_bytes value, const uint8_t *end
     }
 }
 
-static size_t plain_bytes(const rt_pq_values *values) {
-    return values->items.len + values->bytes.len;
+/* Gives the indices of `count` values from `*next` on, which have `lengths` or else `width` bytes.
+ * The result is FAILED, TOO_MANY or 0. */
+RT_PQ_SPECIALISED uint32_t number_some(table *t, const uint32_t *lengths, size_t width,
+                                       size_t count, const uint8_t **next, const uint8_t *end,
+                                       uint32_t *dst) {
+    const uint8_t *at = *next;
+    const slot *slots = t->slots;
+    unsigned bits = t->bits;
+    for (size_t i = 0; i < count; i++) {
+        const rt_bytes value = {at, lengths ? lengths[i] : width};
+        const uint64_t key =
+            !lengths && width <= WORD_KEY ? rt_pq_item(at, width, 0) : key_of(value, end);
+        const slot *first = &slots[first_slot(bits, key)];
+        at += value.len;
+        dst[i] = first->entry - 1;
+        if (value.len <= WORD_KEY && first->key == key && first->len == value.len && first->entry)
+            continue;
+        dst[i] = index_of(t, key, value);
+        if (dst[i] >= TOO_MANY) return dst[i];
+        slots = t->slots;
+        bits = t->bits;
+    }
+    *next = at;
+    return 0;
 }
 
-/* Gives the indices of values until the dictionary passes a limit. False if memory ran out. */
-static bool number_values(table *t, const rt_pq_values *values, rt_buffer *indices) {
+/* Gives the indices of all the values, unless the dictionary passes a limit. */
+static uint32_t number_values(table *t, const rt_pq_values *values, rt_buffer *indices) {
     const bool arrays = t->storage->physical == RT_PQ_BYTE_ARRAY;
+    const size_t width = t->storage->width;
     const rt_buffer *source = arrays ? &values->bytes : &values->items;
-    const rt_pq_values *entries = &t->dictionary->values;
     const uint8_t *next = source->data;
-    for (size_t done = 0; done < values->count; done += SAMPLE) {
-        size_t count = RT_MIN(values->count - done, SAMPLE);
-        /* The rest is allocated only once the sample has passed. */
-        size_t room = done == SAMPLE ? values->count : done + count;
-        if (rt_buffer_resize(indices, room * 4, NULL) != RAMET_OK) return false;
-        uint32_t *dst = (uint32_t *)indices->data + done;
-        indices->len = 0;
-        for (size_t i = 0; i < count; i++) {
-            size_t len =
-                arrays ? rt_load32(values->items.data + (done + i) * 4) : t->storage->width;
-            if (plain_bytes(entries) + len > MAX_BYTES && !t->unlimited) return true;
-            dst[i] = index_of(t, (rt_bytes){next, len}, source->data + source->len);
-            if (dst[i] == FAILED) return false;
-            next += len;
+    const uint8_t *end = source->data + source->len;
+    uint32_t result = 0;
+    /* The rest is allocated only once the sample has passed. */
+    for (size_t done = 0, count; done < values->count && result == 0; done += count) {
+        count = done ? values->count - done : RT_MIN(values->count, SAMPLE);
+        uint32_t *dst = (uint32_t *)rt_pq_extend(indices, count * 4);
+        if (!dst) return FAILED;
+        if (arrays) {
+            result = number_some(t, (const uint32_t *)values->items.data + done, 0, count, &next,
+                                 end, dst);
+        } else if (width == 4) {
+            result = number_some(t, NULL, 4, count, &next, end, dst);
+        } else if (width == 8) {
+            result = number_some(t, NULL, 8, count, &next, end, dst);
+        } else {
+            result = number_some(t, NULL, width, count, &next, end, dst);
         }
-        if (entries->count > (done ? MAX_ENTRIES : SAMPLE_DISTINCT) && !t->unlimited) return true;
-        indices->len = (done + count) * 4;
+        if (result == 0 && done == 0 && t->dictionary->values.count > SAMPLE_DISTINCT &&
+            t->rival_bytes != SIZE_MAX) {
+            return TOO_MANY;
+        }
     }
-    return true;
+    return result;
 }
 
 ramet_status rt_pq_dictionary_try(const rt_pq_node *leaf, size_t rival_bytes, rt_pq_rows *rows,
                                   ramet_error *err) {
-    table t = {.storage = &leaf->storage, .unlimited = rival_bytes == SIZE_MAX};
+    table t = {
+        .storage = &leaf->storage, .value_count = rows->values.count, .rival_bytes = rival_bytes};
     ramet_status status = rt_pq_dictionary_new(&t.dictionary, err);
     if (status != RAMET_OK) return status;
-    const rt_pq_values *entries = &t.dictionary->values;
     const size_t count = rows->values.count;
     rt_buffer indices = {0};
-    if (!resize(&t, 8) || !number_values(&t, &rows->values, &indices)) status = rt_no_memory(err);
-    size_t bytes = plain_bytes(entries) + count * rt_pq_bit_width(entries->count - 1) / 8;
-    if (status == RAMET_OK && indices.len == count * 4 && bytes + bytes / 8 < rival_bytes) {
+    uint32_t result = resize(&t, 10) ? number_values(&t, &rows->values, &indices) : FAILED;
+    if (result == FAILED) status = rt_no_memory(err);
+    if (result == 0) {
         rt_pq_values_release(&rows->values);
         rows->values = (rt_pq_values){count, rt_buffer_slice(&indices, 0, indices.len), {0}};
         rows->dictionary = rt_ref(t.dictionary);

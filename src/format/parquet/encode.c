@@ -17,6 +17,7 @@ enum {
     SAMPLE_VALUES = 512,
     MIN_TRIED_VALUES = 16,
     MIN_COMPRESSED_BYTES = 256,
+    MIN_ZSTD_SAVING = 1024, /* On each of many pages, because it builds its tables for each. */
     /* The size, in hundredths of the next best, at which each pays for its slower reads. */
     DELTA_PAYS = 80,
     FAST_CODEC_PAYS = 85,
@@ -197,7 +198,7 @@ static ramet_status compress(encoder *e, rt_codec codec, rt_bytes raw, ramet_err
 
 /* Without repeats zstd can only save the unused bits of each byte, which seldom pays for reads that
  * are several times slower. With them it also makes up for the short window of a small page. */
-static ramet_status choose_codec(encoder *e, rt_bytes sample, ramet_error *err) {
+static ramet_status choose_codec(encoder *e, rt_bytes sample, bool many, ramet_error *err) {
     sample.len = RT_MIN(sample.len, 4 * (size_t)PAGE_BYTES);
     if (sample.len < MIN_COMPRESSED_BYTES) return RAMET_OK;
     const rt_codec fast = e->portable ? RT_CODEC_SNAPPY : RT_CODEC_LZ4_RAW;
@@ -206,9 +207,11 @@ static ramet_status choose_codec(encoder *e, rt_bytes sample, ramet_error *err) 
     bool repeats = e->packed.len * 100 <= sample.len * HAS_REPEATS;
     if (e->packed.len * 100 <= sample.len * FAST_CODEC_PAYS) e->summary->codec = fast;
     size_t best = e->summary->codec == RT_CODEC_NONE ? sample.len : e->packed.len;
-    if (best < MIN_COMPRESSED_BYTES) return RAMET_OK;
+    size_t least_saving = many ? MIN_ZSTD_SAVING : 0;
+    if (best < MIN_COMPRESSED_BYTES + least_saving) return RAMET_OK;
     status = compress(e, RT_CODEC_ZSTD, sample, err);
-    if (e->packed.len * 100 <= best * (repeats ? ZSTD_PAYS : ZSTD_PAYS_WITHOUT_REPEATS)) {
+    if (e->packed.len * 100 <= best * (repeats ? ZSTD_PAYS : ZSTD_PAYS_WITHOUT_REPEATS) &&
+        e->packed.len + least_saving <= best) {
         e->summary->codec = RT_CODEC_ZSTD;
     }
     return status;
@@ -432,7 +435,8 @@ static ramet_status sample_codec(encoder *e, ramet_error *err) {
         from = to;
         to = page_end(e, from);
     }
-    return choose_codec(e, encode_values(e, slice_between(e, from, to)), err);
+    return choose_codec(e, encode_values(e, slice_between(e, from, to)),
+                        to.value < e->rows->values.count, err);
 }
 
 static ramet_status put_pages(encoder *e, rt_pq_written_pages *pages, ramet_error *err) {

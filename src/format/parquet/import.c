@@ -95,7 +95,7 @@ static ramet_status next_page(importer *im, size_t leaf, ramet_error *err) {
     if (page.header.kind == RT_PQ_DICTIONARY_PAGE) {
         if (im->rows[leaf].dictionary)
             return rt_fail(err, RAMET_CORRUPT, "it has two dictionaries");
-        return rt_pq_dictionary_read(node, &page, &im->rows[leaf].dictionary, err);
+        return rt_pq_dictionary_read(node, &page, node->indexed, &im->rows[leaf].dictionary, err);
     }
     if (page.header.kind != RT_PQ_DATA_PAGE && page.header.kind != RT_PQ_DATA_PAGE_V2) {
         return RAMET_OK;

@@ -127,7 +127,13 @@ void rt_pq_index_free(rt_pq_leaf_index *index, size_t leaf_count) {
 }
 
 const rt_pq_place *rt_pq_page_of(const rt_pq_leaf_index *index, size_t row) {
-    const rt_pq_place *page = index->pages;
+    /* Pages tend to have like numbers of rows, so the first one tells where to look. */
+    size_t guess = RT_MIN((uint32_t)row / index->pages[1].first_row, index->page_count - 1);
+    const rt_pq_place *page = index->pages + guess;
+    page -= row < page[0].first_row;
+    page += row >= page[1].first_row && guess + 1 < index->page_count;
+    if (page[0].first_row <= row && row < page[1].first_row) return page;
+    page = index->pages;
     for (size_t count = index->page_count; count > 1; count -= count / 2) {
         if (page[count / 2].first_row <= row) page += count / 2;
     }

@@ -35,11 +35,11 @@ static ramet_status inflate(const rt_pq_page *page, size_t plain_bytes, bool com
     return rt_decompress(page->codec, stored, memory->data, len, err);
 }
 
-static ramet_status finish_dictionary(const rt_pq_node *leaf, rt_pq_dictionary *dictionary,
-                                      ramet_error *err) {
+static ramet_status finish_dictionary(const rt_pq_node *leaf, bool as_column,
+                                      rt_pq_dictionary *dictionary, ramet_error *err) {
     const rt_pq_values *values = &dictionary->values;
     ramet_status status = rt_pq_dictionary_locate(dictionary, &leaf->storage, err);
-    if (status != RAMET_OK || !leaf->indexed) return status;
+    if (status != RAMET_OK || !as_column) return status;
     /* Raising values without gaps never writes to their buffers, so those can be shared. */
     rt_pq_values shared = {values->count, rt_buffer_slice(&values->items, 0, values->items.len),
                            rt_buffer_slice(&values->bytes, 0, values->bytes.len)};
@@ -48,7 +48,7 @@ static ramet_status finish_dictionary(const rt_pq_node *leaf, rt_pq_dictionary *
     return status;
 }
 
-ramet_status rt_pq_dictionary_read(const rt_pq_node *leaf, const rt_pq_page *page,
+ramet_status rt_pq_dictionary_read(const rt_pq_node *leaf, const rt_pq_page *page, bool as_column,
                                    rt_pq_dictionary **out, ramet_error *err) {
     int64_t encoding = page->header.detail.encoding;
     if (page->header.kind != RT_PQ_DICTIONARY_PAGE ||
@@ -66,7 +66,7 @@ ramet_status rt_pq_dictionary_read(const rt_pq_node *leaf, const rt_pq_page *pag
     if (status == RAMET_OK) {
         dictionary->values = rows.values;
         rows.values = (rt_pq_values){0};
-        status = finish_dictionary(leaf, dictionary, err);
+        status = finish_dictionary(leaf, as_column, dictionary, err);
     }
     if (status == RAMET_OK) *out = rt_ref(dictionary);
     rt_unref(dictionary);

@@ -40,7 +40,7 @@ typedef struct {
 } rt_pq_cursor;
 
 /* Both check the page's CRC, if it has one. A cursor borrows the page's body. */
-ramet_status rt_pq_dictionary_read(const rt_pq_node *leaf, const rt_pq_page *page,
+ramet_status rt_pq_dictionary_read(const rt_pq_node *leaf, const rt_pq_page *page, bool as_column,
                                    rt_pq_dictionary **out, ramet_error *err);
 ramet_status rt_pq_cursor_open(rt_pq_cursor *cursor, const rt_pq_node *leaf, const rt_pq_page *page,
                                ramet_error *err);

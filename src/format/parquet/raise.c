@@ -18,8 +18,21 @@ RT_PQ_SPECIALISED void raise_integers_to(const rt_pq_storage *stored, const uint
     }
 }
 
+/* The common case of a decimal, which the compiler turns into vector code. */
+static void raise_halves(const uint8_t *restrict src, size_t count, uint8_t *restrict dst) {
+    for (size_t i = 0; i < count; i++) {
+        uint64_t low = rt_load64(src + 8 * i);
+        rt_store64(dst + 16 * i, low);
+        rt_store64(dst + 16 * i + 8, -(low >> 63));
+    }
+}
+
 static void raise_integers(const rt_pq_storage *storage, const uint8_t *src, size_t count,
                            size_t width, uint8_t *dst) {
+    if (width == 16 && storage->width == 8) {
+        raise_halves(src, count, dst);
+        return;
+    }
     switch (width) {
     case 1: raise_integers_to(storage, src, count, 1, dst); break;
     case 2: raise_integers_to(storage, src, count, 2, dst); break;

@@ -90,11 +90,15 @@ static ramet_status next_page(reading *r, rt_codec codec, rt_pq_page *page, rame
     return RAMET_OK;
 }
 
+/* Of a leaf that has a dictionary page. */
+static bool reads_indices(const rt_pq_node *leaf) { return leaf->indexed || rt_pq_expands(leaf); }
+
 static ramet_status load_dictionary(reading *r, const rt_pq_node *leaf, rt_pq_leaf_index *index,
                                     rt_pq_dictionary **out, ramet_error *err) {
     rt_pq_page page;
     ramet_status status = next_page(r, index->codec, &page, err);
-    if (status == RAMET_OK) status = rt_pq_dictionary_read(leaf, &page, out, err);
+    if (status == RAMET_OK)
+        status = rt_pq_dictionary_read(leaf, &page, reads_indices(leaf), out, err);
     if (status != RAMET_OK) return status;
     rt_pq_dictionary *dictionary = *out;
     size_t bytes = sizeof *dictionary + rt_buffer_footprint(&dictionary->values.items) +
@@ -146,7 +150,7 @@ static ramet_status read_leaf(reading *r, size_t number, rt_pq_leaf_index *index
                               ramet_error *err) {
     const rt_pq_node *leaf = r->view->reader->tree.leaves[r->view->node->first_leaf + number];
     rows->stride = index->stride;
-    rows->indices = leaf->indexed;
+    rows->indices = index->dictionary_page.bytes && reads_indices(leaf);
     if (!reserve(r, leaf, &r->view->leaves[number].meta, rows)) return rt_no_memory(err);
     ramet_status status = RAMET_OK;
     if (index->dictionary_page.bytes && !rows->dictionary) {
@@ -191,7 +195,10 @@ ramet_status rt_pq_read_spans(const rt_pq_view *view, const rt_pq_span *spans, s
     rt_pq_cursor_release(&r.cursor);
     rt_buffer_release(&r.window);
     rt_free(r.plan.items);
-    if (status == RAMET_OK) status = rt_pq_assemble(view->node, leaves, r.length, out, err);
+    if (status == RAMET_OK) {
+        status = (view->coded && leaves->indices ? rt_pq_assemble_coded : rt_pq_assemble)(
+            view->node, leaves, r.length, out, err);
+    }
     for (size_t i = 0; i < leaf_count; i++) rt_pq_rows_release(&leaves[i]);
     rt_free(leaves);
     return status;

@@ -15,7 +15,8 @@ rt_pq_view rt_pq_view_of(rt_format_reader *base, rt_chunk chunk) {
                         &reader->chunks[chunk.group * reader->tree.root.child_count + chunk.column],
                         &group->leaves.items[node->first_leaf],
                         (size_t)group->rows,
-                        chunk.preloaded ? chunk.preloaded : base->file};
+                        chunk.preloaded ? chunk.preloaded : base->file,
+                        chunk.coded};
 }
 
 /* Names the chunk in a failure. Whatever our writer never writes is damage. */
@@ -161,6 +162,12 @@ static void find_ranges(rt_format_reader *base, rt_chunk chunk, rt_range out[2])
     if (start <= size && len <= size - start) out[0] = (rt_range){start, len, NULL};
 }
 
+static bool has_codes(rt_format_reader *base, rt_chunk chunk) {
+    const rt_pq_view view = rt_pq_view_of(base, chunk);
+    return rt_pq_expands(view.node) && view.node->type == view.node->field->type &&
+           !rt_pq_has_exact_copy(&view) && view.leaves->meta.dictionary_offset > 0;
+}
+
 static ramet_status parse_groups(rt_pq_reader *reader, ramet_error *err) {
     const size_t count = reader->footer.groups.count;
     uint64_t *starts = rt_arena_alloc(&reader->arena, count + 1, sizeof *starts);
@@ -258,8 +265,8 @@ static void destroy(void *object) {
 
 ramet_status rt_parquet_reader_open(rt_file *file, const rt_fingerprint *fingerprint,
                                     rt_format_reader **out, ramet_error *err) {
-    static const struct rt_format_reader_ops ops = {read_rows,  take_rows, find_page,
-                                                    find_zones, check,     find_ranges};
+    static const struct rt_format_reader_ops ops = {read_rows, take_rows,   find_page, find_zones,
+                                                    check,     find_ranges, has_codes};
     rt_pq_reader *reader = rt_object_new(sizeof *reader, destroy);
     if (!reader) return rt_no_memory(err);
     reader->base.ops = &ops;

@@ -49,6 +49,7 @@ typedef struct {
     const rt_pq_column_chunk *leaves;
     size_t rows;
     rt_file *file;
+    bool coded;
 } rt_pq_view;
 
 rt_pq_view rt_pq_view_of(rt_format_reader *base, rt_chunk chunk);

@@ -46,7 +46,10 @@ ramet_status rt_pq_dictionary_locate(rt_pq_dictionary *dictionary, const rt_pq_s
     if (!rt_vec_reserve(&dictionary->starts, values->count)) return rt_no_memory(err);
     for (size_t i = 0, start = 0; i < values->count; i++) {
         dictionary->starts.items[i] = start;
-        start += rt_load32(values->items.data + i * 4);
+        size_t len = rt_load32(values->items.data + i * 4);
+        start += len;
+        dictionary->shortest = i ? RT_MIN(dictionary->shortest, len) : len;
+        dictionary->longest = RT_MAX(dictionary->longest, len);
     }
     return RAMET_OK;
 }
@@ -60,6 +63,17 @@ static bool fits(const uint8_t *number, size_t width, size_t narrow) {
     return true;
 }
 
+/* The common case of a decimal: its low half, if the high one is only its sign. */
+static bool lower_halves(const uint8_t *restrict src, size_t count, uint8_t *restrict dst) {
+    uint64_t beyond = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t low = rt_load64(src + 16 * i);
+        beyond |= rt_load64(src + 16 * i + 8) + (low >> 63);
+        rt_store64(dst + 8 * i, low);
+    }
+    return !beyond;
+}
+
 /* Returns whether all were exact. One that is out of range is stored as the nearest. */
 static bool lower_integers(const rt_pq_storage *storage, const rt_type *type, const uint8_t *src,
                            size_t count, uint8_t *dst) {
@@ -67,6 +81,7 @@ static bool lower_integers(const rt_pq_storage *storage, const rt_type *type, co
     const size_t width = type->width;
     const bool is_unsigned =
         width < 4 && !rt_is_signed(type->id == RT_DICTIONARY ? type->index : type->id);
+    if (width == 16 && storage->width == 8 && lower_halves(src, count, dst)) return true;
     bool exact = true;
     for (size_t i = 0; i < count; i++, src += width) {
         int64_t value =

@@ -30,12 +30,14 @@ typedef struct {
     rt_object object;
     rt_pq_values values;
     RT_VEC(size_t) starts; /* Of each byte array. */
-    rt_column *column;     /* The same entries, when an indexed leaf is read. */
+    size_t shortest;       /* Of those. */
+    size_t longest;
+    rt_column *column; /* The same entries, if its rows are read as indices. */
 } rt_pq_dictionary;
 
 ramet_status rt_pq_dictionary_new(rt_pq_dictionary **out, ramet_error *err);
 
-/* Sets `starts` from `values`. */
+/* Sets `starts`, `shortest` and `longest` from `values`. */
 ramet_status rt_pq_dictionary_locate(rt_pq_dictionary *dictionary, const rt_pq_storage *storage,
                                      ramet_error *err);
 
@@ -75,6 +77,17 @@ ramet_status rt_pq_lower(const rt_pq_storage *storage, const rt_column *column,
  * have. */
 ramet_status rt_pq_raise(const rt_pq_storage *storage, rt_pq_values *values, const uint8_t *present,
                          rt_column *column, ramet_error *err);
+/* Whether entries take work to raise, which is then done once for a dictionary, not for each row.
+ */
+static inline bool rt_pq_expands(const rt_pq_node *leaf) {
+    return leaf->type->layout == RT_LAYOUT_BYTES || rt_is_decimal(leaf->type->id);
+}
+/* Fills the buffers of a new column of such a leaf, which has its validity, from checked indices.
+ */
+ramet_status rt_pq_expand(const rt_pq_rows *rows, rt_column *column, ramet_error *err);
+/* Copies the entries of `width` bytes that `indices` name. */
+void rt_pq_gather(const uint8_t *entries, size_t width, const uint32_t *indices, size_t count,
+                  uint8_t *dst);
 /* An INT96 timestamp, which is nanoseconds and a Julian day, as a count of `unit` since 1970. False
  * if that is not exact. */
 bool rt_pq_int96_in(const uint8_t *item, ramet_time_unit unit, int64_t *out);
@@ -97,5 +110,8 @@ ramet_status rt_pq_shred(const rt_pq_node *leaf, const rt_column *column, rt_pq_
 /* Builds `length` rows of `node`, using up the values of `leaves`, which start at its first. */
 ramet_status rt_pq_assemble(const rt_pq_node *node, rt_pq_rows *leaves, size_t length,
                             rt_column **out, ramet_error *err);
+/* The rows of a top-level leaf, which are indices, as a dictionary column. */
+ramet_status rt_pq_assemble_coded(const rt_pq_node *leaf, rt_pq_rows *rows, size_t length,
+                                  rt_column **out, ramet_error *err);
 
 #endif
