@@ -1,7 +1,8 @@
 """Other engines' filters as Ramet's.
 
 A translation keeps every row that the filter keeps, and perhaps more. Unless it is exact, the
-engine's own filter is applied afterwards. So whatever is not understood, or might differ, is simply left out.
+engine's own filter is applied afterwards. So whatever is not understood, or might differ, is
+simply left out.
 """
 
 from __future__ import annotations
