@@ -768,6 +768,12 @@ typedef struct {
     uint32_t part; /* For scan and count: only that one of `parts` even stretches of the table. */
     uint32_t parts;
     ramet_missing missing; /* For get_many. */
+    /* For scan: those of its columns to give in the form that an engine reads fastest. Text and
+     * binary come as dictionaries with int32 indices, whose entries may repeat and differ from
+     * batch to batch; a decimal128 of up to 18 digits as its unscaled int64. Other types are
+     * refused. */
+    const char *const *compact;
+    size_t compact_count;
 } ramet_read_options;
 
 /* Rows in the order of their last write, from the snapshot at this call. */

@@ -67,6 +67,14 @@ static void read_zones(rt_format_reader *reader, rt_chunk chunk, bool per_page, 
     rt_arena_release(&arena);
 }
 
+static void read_codes(rt_format_reader *reader, rt_chunk chunk, size_t count) {
+    chunk.coded = reader->ops->has_codes && reader->ops->has_codes(reader, chunk);
+    rt_column *column;
+    if (!chunk.coded || reader->ops->read(reader, chunk, 0, count, &column, &test_err) != RAMET_OK)
+        return;
+    use_result(RAMET_OK, &column, column->type, count);
+}
+
 static void read_chunk(rt_format_reader *reader, rt_chunk chunk) {
     const struct rt_format_reader_ops *ops = reader->ops;
     const rt_type *type = reader->schema.type->children[chunk.column].type;
@@ -87,6 +95,7 @@ static void read_chunk(rt_format_reader *reader, rt_chunk chunk) {
     const uint32_t picks[] = {(uint32_t)(rows / 4), (uint32_t)(rows / 2), (uint32_t)(rows - 1)};
     count = rows < 4 ? 1 : RT_COUNT(picks);
     use_result(ops->take(reader, chunk, picks, count, &column, &test_err), &column, type, count);
+    read_codes(reader, chunk, RT_MIN(rows, MOST_ROWS));
     read_zones(reader, chunk, false, rows);
     read_zones(reader, chunk, true, rows);
 }

@@ -93,14 +93,16 @@ bool rt_py_to_read_options(rt_py_call *call, PyObject *tuple, ramet_read_options
     PyObject *columns = NULL;
     PyObject *params = NULL;
     PyObject *limit = Py_None;
+    PyObject *compact = Py_None;
     *out = (ramet_read_options){.size = sizeof *out};
-    if (!PyArg_ParseTuple(tuple, "OzO|OO&II", &columns, &out->where, &params, &limit, rt_py_uint64,
-                          &out->offset, &out->part, &out->parts)) {
+    if (!PyArg_ParseTuple(tuple, "OzO|OO&IIO", &columns, &out->where, &params, &limit, rt_py_uint64,
+                          &out->offset, &out->part, &out->parts, &compact)) {
         return false;
     }
     out->set_limit = limit != Py_None;
     return (limit == Py_None || rt_py_uint64(limit, &out->limit)) &&
            rt_py_to_names(call, columns, &out->columns, &out->column_count) &&
+           rt_py_to_names(call, compact, &out->compact, &out->compact_count) &&
            (params == Py_None ||
             rt_py_to_values(call, params, "params", &out->params, &out->param_count));
 }

@@ -16,9 +16,9 @@ _Layout: TypeAlias = tuple[str | Columns, tuple[_BlobColumn, ...], int]  # key, 
 _Access: TypeAlias = tuple[
     list[str] | None, list[str] | None, Any
 ]  # settings, folders, credentials
-_Read: TypeAlias = (  # columns, where, params, and perhaps limit, offset, part, parts
+_Read: TypeAlias = (  # columns, where, params, and perhaps limit, offset, part, parts, compact
     tuple[Columns, str | None, Params]
-    | tuple[Columns, str | None, Params, int | None, int, int, int]
+    | tuple[Columns, str | None, Params, int | None, int, int, int, Columns]
 )
 
 VERSION: str

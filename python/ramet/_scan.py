@@ -30,6 +30,7 @@ class Query(NamedTuple):
     offset: int = 0
     part: int = 0
     parts: int = 0
+    compact: Columns = None
 
 
 @explained

@@ -11,7 +11,7 @@ struct ramet_row {
     const rt_schema *schema; /* Holds the names. */
     rt_arena arena;
     size_t count;
-    void **holders; /* These and the items follow in the same allocation. */
+    void **holders; /* These, and a row of each, follow the items in the same allocation. */
     ramet_value items[];
 };
 
@@ -69,13 +69,13 @@ static ramet_status read_nested(const rt_bases *bases, const rt_column_def *colu
 
 static ramet_status read_cells(ramet_row *row, rt_run_reader *reader, const rt_columns *columns,
                                uint32_t at, ramet_error *err) {
-    ramet_status status = RAMET_OK;
+    size_t *indices = (size_t *)(row->holders + row->count);
+    ramet_status status =
+        rt_run_cells(reader, columns, at, (rt_column **)row->holders, indices, err);
     for (size_t i = 0; i < columns->count && status == RAMET_OK; i++) {
         const rt_column_def *column = columns->items[i];
-        rt_column *holder;
-        size_t index;
-        status = rt_run_cell(reader, column, at, &holder, &index, err);
-        if (status != RAMET_OK) break;
+        rt_column *holder = row->holders[i];
+        size_t index = indices[i];
         bool is_leaf = column->blob && rt_is_descriptor(holder->type);
         if (column->blob && !is_leaf)
             status = read_nested(reader->bases, column, &holder, &index, err);
@@ -94,8 +94,8 @@ static ramet_status read_row(const rt_bases *bases, const rt_table *table,
                              const rt_columns *columns, rt_pick pick, ramet_row **out,
                              ramet_error *err) {
     size_t count = columns->count;
-    ramet_row *row =
-        rt_object_new(sizeof *row + count * (sizeof *row->items + sizeof(void *)), destroy_row);
+    ramet_row *row = rt_object_new(
+        sizeof *row + count * (sizeof *row->items + sizeof(void *) + sizeof(size_t)), destroy_row);
     if (!row) return rt_no_memory(err);
     row->value = (ramet_value){.kind = RAMET_VALUE_STRUCT, .as.list = {row->items, count}};
     row->schema = rt_ref(table->schema);

@@ -197,18 +197,15 @@ void *rt_cache_find(rt_cache *cache, rt_cache_key key, bool again) {
     return object;
 }
 
-void rt_cache_find_many(rt_cache *cache, rt_cache_key like, const uint64_t *firsts, size_t count,
-                        void **objects) {
+void rt_cache_find_many(rt_cache *cache, const rt_cache_key *keys, size_t count, void **objects) {
     rt_lock_take(&cache->lock);
     for (size_t i = 0; i < count; i++) {
-        like.first = firsts[i];
-        const entry *head = *bucket_of(cache, like);
+        const entry *head = *bucket_of(cache, keys[i]);
         if (head) __builtin_prefetch(&head->used);
         __builtin_prefetch(head);
     }
     for (size_t i = 0; i < count; i++) {
-        like.first = firsts[i];
-        entry *item = objects[i] = *slot_of(cache, like);
+        entry *item = objects[i] = *slot_of(cache, keys[i]);
         if (item) __builtin_prefetch(item->object, 1);
     }
     for (size_t i = 0; i < count; i++) {

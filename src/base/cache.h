@@ -38,10 +38,8 @@ ramet_status rt_cache_get(rt_cache *cache, rt_cache_key key, rt_cache_load_fn lo
 /* A new reference to the entry, or NULL. Absence is not counted as a miss. `again` says that the
  * same read has just used it, which is no sign of steady use. */
 void *rt_cache_find(rt_cache *cache, rt_cache_key key, bool again);
-/* The same for the keys that are `like` but for their `first`. It waits for memory once for many.
- */
-void rt_cache_find_many(rt_cache *cache, rt_cache_key like, const uint64_t *firsts, size_t count,
-                        void **objects);
+/* The same for many keys. It waits for memory once for all of them. */
+void rt_cache_find_many(rt_cache *cache, const rt_cache_key *keys, size_t count, void **objects);
 /* Whether the entry is there or being loaded. That counts as no use. */
 bool rt_cache_has(rt_cache *cache, rt_cache_key key);
 /* Says that an entry, if it is there, now holds `bytes`. */

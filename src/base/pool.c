@@ -9,6 +9,7 @@
 
 /* A thread that waits on a network holds the buffers of a request. */
 enum { MAX_THREADS = 64, MIN_IO_THREADS = 8, MEMORY_PER_IO_THREAD = 32 << 20 };
+enum { BATCH_MEMORY = 8 << 20 };
 enum { IDLE, QUEUED, RUNNING };
 
 typedef struct {
@@ -40,7 +41,16 @@ static size_t thread_limit(rt_pool pool) {
     return count > 0 ? (size_t)count : quota.cores;
 }
 
+/* glibc gives the top of a heap back to the kernel as soon as it is twice the largest block that
+ * was ever freed. A scan would then fault in the memory of every batch anew, for a third of its
+ * time. */
+static void keep_batch_memory(void) {
+    void *volatile block = malloc(BATCH_MEMORY);
+    free(block);
+}
+
 static void init_pools(void) {
+    keep_batch_memory();
     for (size_t i = 0; i < RT_COUNT(pools); i++) {
         reset(&pools[i].lock);
         size_t limit = thread_limit((rt_pool)i);

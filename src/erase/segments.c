@@ -84,7 +84,8 @@ static ramet_status copy_group(copying *job, size_t group, ramet_error *err) {
     for (size_t i = 0; i < reader->schema.type->child_count && status == RAMET_OK; i++) {
         rt_column *all = NULL;
         rt_column *left = NULL;
-        status = reader->ops->read(reader, (rt_chunk){group, i, NULL}, 0, rows, &all, err);
+        status =
+            reader->ops->read(reader, (rt_chunk){.group = group, .column = i}, 0, rows, &all, err);
         if (status == RAMET_OK)
             status = rt_column_take(all, job->rows.items, job->rows.count, &left, err);
         if (status == RAMET_OK) {
@@ -127,7 +128,8 @@ static ramet_status has_unused_entries(rt_format_reader *reader, size_t column, 
         size_t rows = reader->group_starts[group + 1] - reader->group_starts[group];
         rt_column *stored = NULL;
         rt_column *compact = NULL;
-        status = reader->ops->read(reader, (rt_chunk){group, column, NULL}, 0, rows, &stored, err);
+        status = reader->ops->read(reader, (rt_chunk){.group = group, .column = column}, 0, rows,
+                                   &stored, err);
         if (status == RAMET_OK) status = drop_unused_entries(stored, &compact, err);
         if (status == RAMET_OK)
             status = rt_progress("dictionaries", group, reader->group_count, err);
