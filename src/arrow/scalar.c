@@ -27,13 +27,6 @@ rt_fit rt_exact_of_value(const ramet_value *value, rt_exact *out) {
     }
 }
 
-rt_fit rt_decimal_of(const ramet_value *value, rt_decimal *out) {
-    rt_exact exact;
-    rt_fit fit = rt_exact_of_value(value, &exact);
-    if (fit == RT_FITS) *out = rt_exact_spell(&exact);
-    return fit;
-}
-
 static rt_fit decimal_magnitude(const ramet_value *value, bool *negative, uint64_t *magnitude) {
     rt_exact exact;
     rt_wide whole;

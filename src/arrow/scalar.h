@@ -50,6 +50,5 @@ void rt_float_text(double value, char text[RT_FLOAT_TEXT]);
 
 /* From an integer, a float, or the text of a decimal or string. */
 rt_fit rt_exact_of_value(const ramet_value *value, rt_exact *out);
-rt_fit rt_decimal_of(const ramet_value *value, rt_decimal *out);
 
 #endif

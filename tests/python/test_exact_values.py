@@ -2,10 +2,12 @@
 
 import datetime as dt
 import io
+import json
 import os
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import ramet
@@ -19,6 +21,7 @@ MISFITS = [
     (pa.list_(pa.int8()), [0.5]),
     (pa.timestamp("s"), dt.datetime(2020, 1, 1, microsecond=5)),
     (pa.date32(), dt.datetime(2020, 1, 1, 5)),
+    (pa.date32(), 1.5),
 ]
 WAYS = {
     "fill": lambda table, value: table.fill_column("x", lambda batch: [value], ["id"]),
@@ -50,11 +53,37 @@ def test_a_value_that_would_change_is_refused(db, way, kind, value):
     assert fresh().get(1) == {"id": 1, "x": None}
 
 
-def test_a_function_may_give_times_as_counts(db):
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("kind", "value", "stored"),
+    [
+        (pa.timestamp("s"), 60, dt.datetime(1970, 1, 1, 0, 1)),
+        (pa.duration("s"), np.timedelta64(2, "m"), dt.timedelta(minutes=2)),
+        (pa.list_(pa.date32()), (np.int32(1), 2.0), [dt.date(1970, 1, 2), dt.date(1970, 1, 3)]),
+        (pa.float32(), True, 1.0),
+        (pa.list_(pa.uint8()), b"ab", [97, 98]),
+        (pa.list_(pa.float32(), 2), np.array([[1, 2]], "float32"), [1, 2]),
+        (pa.struct({"a": pa.time32("s")}), (1,), {"a": dt.time(0, 0, 1)}),
+        (pa.struct({"a": pa.int8(), "b": pa.int8()}), [("a", 1)], {"a": 1, "b": None}),
+    ],
+    ids=str,
+)
+def test_what_pyarrow_takes_without_loss_is_taken(db, way, kind, value, stored):
     table = db.create_table("t", [{"id": 1}], key="id")
-    table.add_column("x", pa.timestamp("s"))
-    WAYS["fill"](table, 60)
-    assert fresh().get(1)["x"] == dt.datetime(1970, 1, 1, 0, 1)
+    table.add_column("x", kind)
+    WAYS[way](table, value)
+    assert fresh().get(1)["x"] == stored
+
+
+def test_a_function_may_give_a_generator(db):
+    table = db.create_table("t", [{"id": 1}, {"id": 2}], key="id")
+    table.fill_column("x", lambda batch: (2 * key for key in batch[0].to_pylist()), ["id"])
+    assert fresh().scan(["x"]).to_arrow()["x"].to_pylist() == [2, 4]
+
+
+def test_a_staged_row_has_names(db):
+    with pytest.raises(ramet.InvalidError, match="row 1"):
+        db.create_table("t", [{"a": 1}]).stage([{"a": 2}, (3,)])
 
 
 def test_later_results_are_not_cut_to_the_type_of_the_first(db):
@@ -152,3 +181,16 @@ def test_a_folder_gets_every_payload_of_a_struct(db, tmp_path, columns, files):
     table = db.create_table("t", [row], key="id", blobs=["doc.text", "doc.image"])
     table.export("out", "folder", columns)
     assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == files
+
+
+@pytest.mark.filterwarnings("error")
+def test_shards_that_number_their_classes_otherwise_get_a_note(db):
+    for name, classes in {"a": ["cat", "dog"], "b": ["cat"], "c": ["dog", "cat"]}.items():
+        features = {"label": {"_type": "ClassLabel", "names": classes}}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        pq.write_table(pa.table({"label": [0]}, metadata=metadata), f"{name}.parquet")
+    table = db.create_table("t", ramet.read("[ab].parquet"))
+    with pytest.warns(UserWarning, match='c.parquet: column "label" numbers its classes'):
+        table.insert(ramet.read("c.parquet"))
+    with pytest.warns(UserWarning, match='c.parquet: column "label" numbers its classes'):
+        ramet.read("*.parquet").read_all()
