@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _payloads
@@ -78,6 +78,19 @@ def to_batches(data: Data) -> Batches:
     return _batches_of(pa.table(columns))
 
 
+def to_stage(data: Data, schema: pa.Schema) -> object:
+    """Give data as the extension stages it."""
+    import pyarrow as pa
+
+    from . import _lenient
+
+    rows = normalize(data)
+    if isinstance(rows, Batches):
+        return rows.source()
+    respell = _lenient.for_type(pa.struct(schema))
+    return [respell(row) if isinstance(row, Mapping) else row for row in rows]
+
+
 def infer_schema(data: Rows | Batches, blobs: Iterable[str]) -> tuple[pa.Schema, list[str]]:
     """Give the schema of a new table, and the paths of the values that only a blob takes."""
     import pyarrow as pa
@@ -112,7 +125,9 @@ def to_array(name: str, values: Any, kind: pa.DataType | None) -> pa.Array:
         values = values.numpy(force=True)
     if is_instance(values, "numpy", "ndarray") and values.ndim == 2:
         return pa.FixedSizeListArray.from_arrays(values.reshape(-1), values.shape[1])
-    if is_instance(values, "numpy", "ndarray") and values.ndim > 2:
+    if isinstance(values, Iterator) or (
+        is_instance(values, "numpy", "ndarray") and values.ndim > 2
+    ):
         values = list(values)
     if is_instance(values, "polars", "Series"):
         values = values.to_arrow()
@@ -281,10 +296,10 @@ def _exact_array(name: str, values: Sequence[Any], kind: pa.DataType) -> pa.Arra
     """Convert as a write does. pyarrow would drop fractions, fields and parts of times."""
     import pyarrow as pa
 
-    if pa.types.is_temporal(kind) and all(value is None or type(value) is int for value in values):
-        return pa.array(values, kind)
+    from . import _lenient
+
     schema = pa.schema([(name, kind)])
-    batch = _native.build_batch(schema.__arrow_c_schema__(), values)
+    batch = _native.build_batch(schema.__arrow_c_schema__(), map(_lenient.for_type(kind), values))
     return pa.RecordBatch._import_from_c_capsule(schema.__arrow_c_schema__(), batch)[0]
 
 

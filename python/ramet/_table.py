@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _MODES = ("insert", "upsert")
 _INSERT, _UPSERT, _INSERT_NEW = range(3)
+_PLAIN = write_options()
 _INDEX_KINDS = ("btree", "text", "vector")
 _METRICS = ("l2", "cosine", "dot")
 
@@ -290,6 +291,7 @@ class Table:
 
     # Writing rows
 
+    @explains_itself
     def insert(
         self,
         data: Data,
@@ -303,12 +305,24 @@ class Table:
         With `on_conflict="skip"`, only the first row of each new key is added. `evolve` adds the
         columns and fields that the table lacks, and widens types.
         """
-        skips = on_conflict != "error" and choice("on_conflict", on_conflict, ("error", "skip"))
-        return self._write(_INSERT_NEW if skips else _INSERT, data, write_options(**write), evolve)
+        try:
+            skips = on_conflict != "error" and choice("on_conflict", on_conflict, ("error", "skip"))
+            options = write_options(**write) if write else _PLAIN
+            return self._write(_INSERT_NEW if skips else _INSERT, data, options, evolve)
+        except SYMPTOMS as error:
+            explain(
+                error, Table.insert, self, data, on_conflict=on_conflict, evolve=evolve, **write
+            )
+            raise
 
+    @explains_itself
     def upsert(self, data: Data, *, evolve: bool = False, **write: Unpack[WriteOptions]) -> Commit:
         """Add rows, or change those with the same key, keeping the columns that are left out."""
-        return self._write(_UPSERT, data, write_options(**write), evolve)
+        try:
+            return self._write(_UPSERT, data, write_options(**write) if write else _PLAIN, evolve)
+        except SYMPTOMS as error:
+            explain(error, Table.upsert, self, data, evolve=evolve, **write)
+            raise
 
     def _write(self, mode: int, data: Data, write: _native._Write, evolve: bool = False) -> Commit:
         if type(data) is dict:
@@ -380,8 +394,7 @@ class Table:
 
     def stage(self, data: Data) -> bytes:
         """Write the files for `data` without committing, and give a ticket for `commit_staged`."""
-        rows = _input.normalize(data)
-        return self._handle.stage(rows if isinstance(rows, list) else rows.source())
+        return self._handle.stage(_input.to_stage(data, self.schema))
 
     def commit_staged(
         self,

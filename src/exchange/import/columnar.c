@@ -96,6 +96,11 @@ static ramet_status add_file(uniting *job, const rt_input *input, ramet_error *e
     if (status != RAMET_OK) return status;
     const rt_type *type = stream->schema.type;
     if (!job->first.type) status = rt_field_copy(&stream->schema, &job->first, err);
+    if (status == RAMET_OK) {
+        rt_bytes kept = plan->table ? plan->table->metadata : job->first.metadata;
+        status = rt_note_class_names(plan->survey.notes, input->label, stream->schema.metadata,
+                                     kept, err);
+    }
     for (size_t i = 0; i < type->child_count && status == RAMET_OK; i++) {
         const char *name = type->children[i].name;
         status = rt_type_find_from(type, name, 0) == (ptrdiff_t)i

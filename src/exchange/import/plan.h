@@ -39,6 +39,10 @@ ramet_status rt_plan_shards(rt_import_plan *plan, ramet_error *err);
 ramet_status rt_shard_open(const rt_import_plan *plan, const rt_input *input, bool padded,
                            rt_stream **out, ramet_error *err);
 
+/* Notes the columns whose class labels Hugging Face's metadata `given` names otherwise than `kept`.
+ */
+ramet_status rt_note_class_names(rt_notes *notes, const char *label, rt_bytes given, rt_bytes kept,
+                                 ramet_error *err);
 /* Adds the paths of the bytes that Hugging Face's metadata calls images, audio, video or such. */
 ramet_status rt_find_media_features(const rt_field *schema, rt_arena *arena, rt_names *out,
                                     ramet_error *err);
