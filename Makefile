@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: build install demo test lint format test-c test-threads test-python test-long test-torch \
-        test-ray test-models test-oldest test-storage test-engines test-datasets test-neon test-install soak fuzz coverage bench wheel clean \
+        test-ray test-browser test-models test-oldest test-storage test-engines test-datasets test-neon test-install soak fuzz coverage bench wheel clean \
         setup-% release
 
 setup-%:
@@ -81,6 +81,9 @@ test-long: release
 
 test-torch: setup-torch release
 	$(PYTEST) -m torch
+
+test-browser: setup-browser release
+	$(PYTEST) -m browser
 
 test-models: setup-models release
 	$(PYTEST) -m models

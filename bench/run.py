@@ -22,6 +22,7 @@ GROUPS = [
     "scale",
     "exchange",
     "growth",
+    "pages",
 ]
 
 sys.path.append(str(ROOT / "tests" / "python"))
