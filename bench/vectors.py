@@ -1,12 +1,14 @@
 """The vector index beside others, on real embeddings: single queries from Python, k = 10, warm.
 
-Ramet runs with its defaults. Each peer gets the fastest of its settings that reaches a recall of
-0.95. RAMET_BENCH_PEERS may name some of them, and RAMET_BENCH_ROWS may cut the data short.
+Ramet runs with its defaults. Each peer gets the fastest of its settings that reaches Ramet's recall.
+The embeddings, the true answers and the indexes of the in-memory libraries are kept between runs.
 """
 
-import os
+import multiprocessing
+import statistics
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,146 +19,62 @@ import numpy as np
 import pyarrow as pa
 import real
 import s3_server
-from harness import Result, cache_size, compare, race, size_of
+import vector_peers as peers
+from harness import Result, compare, race, size_of
 from remote import slow_proxy
+from vector_peers import K, Search, Settings
 
 import ramet
 
-K = 10
-Search = Callable[[np.ndarray], Any]
-Settings = list[list[Search]]
-"""Series of searches, each from the quickest to the most thorough."""
+QUERIES = 500
+ALLOWED = "a recall of 0.95", 50, 1, "count"
+Curve = list[tuple[float, float]]
+"""Recalls, each with the seconds of a query."""
 
 
 @dataclass
 class Task:
+    name: str
+    folder: Path
     rows: np.ndarray
     queries: np.ndarray
-    kth: np.ndarray
-    """Each query's k-th distance. Many rows are equal, so any row that near counts as found."""
 
-    def recall(self, search: Search) -> float:
-        found = self.rows[np.array([np.asarray(search(query)) for query in self.queries])]
-        distances = ((found - self.queries[:, None]) ** 2).sum(axis=2)
-        return float((distances <= self.kth[:, None] + 1e-5).mean())
+    def __post_init__(self) -> None:
+        def answer(path: Path) -> None:
+            parts = np.array_split(self.queries, 10)
+            products = (np.partition(part @ self.rows.T, -K)[:, -K].copy() for part in parts)
+            np.save(path, 2 - 2 * np.concatenate(list(products)))
 
-    def seconds(self, search: Search) -> float:
-        start = time.perf_counter()
-        for query in self.queries:
-            search(query)
-        return (time.perf_counter() - start) / len(self.queries)
+        self.kth = np.load(self.keep("kth.npy", answer))
 
+    def __str__(self) -> str:
+        return f"{len(self.rows):,} {'lines' if self.name == 'dictionary' else self.name}"
 
-def task_of(matrix: np.ndarray) -> Task:
-    matrix = matrix[: int(os.environ.get("RAMET_BENCH_ROWS", len(matrix)))]
-    held_out = np.random.default_rng(1).choice(len(matrix), 200, replace=False)
-    rows, queries = np.delete(matrix, held_out, axis=0), matrix[held_out]
-    return Task(rows, queries, 2 - 2 * np.partition(queries @ rows.T, -K, axis=1)[:, -K])
+    def keep(self, name: str, write: Callable[[Path], object]) -> Path:
+        return real.kept_file(self.folder, f"{self.name}-{len(self.rows)}-{name}", write)
 
+    def measure(self, search: Search) -> tuple[float, float]:
+        """Recall, and seconds a query. Many rows are equal, so any as near as the k-th counts."""
+        found, seconds = timed(lambda: [search(query) for query in self.queries])
+        hits = sum(
+            (((self.rows[np.asarray(ids)] - query) ** 2).sum(axis=1) <= kth + 1e-5).sum()
+            for ids, query, kth in zip(found, self.queries, self.kth, strict=True)
+        )
+        return hits / (K * QUERIES), seconds / QUERIES
 
-def table_of(rows: np.ndarray) -> pa.Table:
-    return pa.table({"id": np.arange(len(rows)), "v": data.vectors(rows)})
+    def race(self, searches: dict[str, Search], calls: int = QUERIES) -> dict[str, float]:
+        runs = {who: lambda n, s=s: s(self.queries[n % calls]) for who, s in searches.items()}
+        return race(runs, 3, calls=calls)
 
-
-def rising(first: int, last: int) -> list[int]:
-    return sorted({round(step) for step in np.geomspace(first, last, 28)})
-
-
-def lists_for(rows: np.ndarray) -> int:
-    return 2 ** round(np.log2(3 * len(rows) ** 0.5))
-
-
-def lance_search(dataset: Any, probes: int, refine: int) -> Search:
-    options = {"column": "v", "k": K, "nprobes": probes, "refine_factor": refine}
-    return lambda query: dataset.to_table(["id", "_distance"], nearest=options | {"q": query})["id"]
+    def table(self) -> pa.Table:
+        """`u` is random, and `x` is the vector's first number."""
+        ids, draws = np.arange(len(self.rows)), np.random.default_rng(2).random(len(self.rows))
+        return pa.table({"id": ids, "u": draws, "x": self.rows[:, 0], "v": data.vectors(self.rows)})
 
 
-def lance_rq(rows: np.ndarray, uri: Any, **options: Any) -> Callable[[], Settings]:
-    dataset = lance.write_dataset(table_of(rows), uri, **options)
-
-    def build() -> Settings:
-        dataset.create_index("v", "IVF_RQ", num_partitions=max(len(rows) // 4096, 16))
-        return [[lance_search(dataset, n, refine) for n in rising(4, 256)] for refine in (3, 10)]
-
-    return build
-
-
-def faiss_ivf(rows: np.ndarray) -> Settings:
-    """IVF-PQ FastScan and RaBitQ FastScan over the same centres, refined by the whole vectors."""
-    import faiss
-
-    count, size = lists_for(rows), rows.shape[1]
-    means = faiss.Kmeans(size, count, niter=10, max_points_per_centroid=40)
-    means.train(rows)
-    series = []
-    for codes in (f"PQ{size // 2}x4fs", "RaBitQfs"):
-        inner = faiss.index_factory(size, f"IVF{count},{codes}")
-        inner.quantizer.add(means.centroids)
-        index = faiss.IndexRefineFlat(inner)
-        index.train(rows[:: len(rows) // 20_000 + 1])
-        index.add(rows)
-
-        def search(probes: int, factor: int, index: Any = index, inner: Any = inner) -> Search:
-            def run(query: np.ndarray) -> Any:
-                inner.nprobe, index.k_factor = probes, factor
-                return index.search(query[None], K)[1][0]
-
-            return run
-
-        series += [[search(n, factor) for n in rising(4, count // 2)] for factor in (3, 10)]
-    return series
-
-
-def hnsw(rows: np.ndarray) -> Settings:
-    import hnswlib
-
-    index = hnswlib.Index("l2", rows.shape[1])
-    index.init_index(len(rows), M=16, ef_construction=100)
-    index.add_items(rows)
-
-    def search(breadth: int) -> Search:
-        return lambda query: (index.set_ef(breadth), index.knn_query(query, K, 1)[0][0])[1]
-
-    return [[search(breadth) for breadth in rising(K, 3000)]]
-
-
-def scann_tree(rows: np.ndarray) -> Settings:
-    import scann
-
-    count = lists_for(rows)
-    builder = scann.scann_ops_pybind.builder(rows, K, "dot_product").tree(count, 1, 40 * count)
-    index = builder.score_ah(2, anisotropic_quantization_threshold=0.2).reorder(100).build()
-
-    def search(leaves: int, reordered: int) -> Search:
-        return lambda query: index.search(query, K, reordered, leaves)[0]
-
-    return [[search(n, reordered) for n in rising(4, count // 2)] for reordered in (30, 100)]
-
-
-def tune(task: Task, settings: Settings, curve: list[tuple[float, float]]) -> Search:
-    """Bisects each series, and gives the fastest search that is good enough, or else the best."""
-    tried = []
-    for series in settings:
-        low, high = 0, len(series)
-        while low < high:
-            middle = (low + high) // 2
-            recall, seconds = task.recall(series[middle]), task.seconds(series[middle])
-            curve.append((recall, seconds))
-            tried.append((-min(recall, 0.95), seconds, series[middle]))
-            low, high = (low, middle) if recall >= 0.95 else (middle + 1, high)
-    return min(tried, key=lambda entry: entry[:2])[2]
-
-
-def draw(curves: dict[str, list[tuple[float, float]]], title: str, path: Path) -> None:
-    import matplotlib.pyplot as plt
-
-    figure, axes = plt.subplots(figsize=(7, 4))
-    for name, points in curves.items():
-        best = [p for p in sorted(points) if not any(r > p[0] and s < p[1] for r, s in points)]
-        axes.plot([r for r, _ in best], [1 / s for _, s in best], marker="o", label=name)
-    axes.set(title=title, xlabel="Recall", ylabel="Queries a second", yscale="log", xlim=(0.85, 1))
-    axes.legend()
-    figure.savefig(path, bbox_inches="tight")
+def task_of(name: str, folder: Path, matrix: np.ndarray) -> Task:
+    held_out = np.random.default_rng(1).choice(len(matrix), QUERIES, replace=False)
+    return Task(name, folder, np.delete(matrix, held_out, axis=0), np.array(matrix[held_out]))
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
@@ -164,82 +82,153 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     return call(), time.perf_counter() - start
 
 
-def ramet_search(table: ramet.Table, recall: float = 0.95) -> Search:
-    return lambda query: table.search(query, k=K, columns=["id"], recall=recall)["id"]
+def tune(task: Task, settings: Settings, wanted: float, curve: Curve) -> Search:
+    """Bisects each series, and gives the fastest search that is good enough, or else the best."""
+    tried = []
+    for series in settings:
+        low, high = 0, len(series)
+        while low < high:
+            middle = (low + high) // 2
+            recall, seconds = task.measure(series[middle])
+            curve.append((recall, seconds))
+            tried.append((-min(recall, wanted), seconds, series[middle]))
+            shortfall, fastest, _ = min(tried, key=lambda entry: entry[:2])
+            if recall < wanted and shortfall == -wanted and seconds > 1.2 * fastest:
+                break
+            low, high = (low, middle) if recall >= wanted else (middle + 1, high)
+    return min(tried, key=lambda entry: entry[:2])[2]
 
 
-def contest(name: str, task: Task, folder: Path) -> Iterator[Result]:
-    size = f"{len(task.rows):,} {name}"
-    table = ramet.open(folder / "ramet").create_table("t", table_of(task.rows), key="id")
-    builds = {"Ramet": timed(lambda: table.create_index("v", kind="vector"))[1]}
-    levels = [ramet_search(table, recall) for recall in (0.8, 0.9, 0.95, 0.98)]
-    curves = {"Ramet": [(task.recall(search), task.seconds(search)) for search in levels]}
-    chosen = {"Ramet": levels[2]}
-    peers = {
-        "Lance": lance_rq(task.rows, folder / "lance"),
-        "Faiss": lambda: faiss_ivf(task.rows),
-        "hnswlib": lambda: hnsw(task.rows),
-        "ScaNN": lambda: scann_tree(task.rows),
+def draw(curves: dict[str, Curve], title: str, path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "ramet", "font.size": 9})
+    figure, axes = plt.subplots(figsize=(6, 3.5), layout="constrained")
+    for name, points in curves.items():
+        best = [p for p in sorted(points) if not any(r >= p[0] and s < p[1] for r, s in points)]
+        axes.plot([r for r, _ in best], [1 / s for _, s in best], marker=".", label=name)
+    axes.set(title=title, xlabel="Recall", ylabel="Queries a second", yscale="log", xlim=(0.88, 1))
+    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.legend()
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def ramet_search(table: ramet.Table, **options: Any) -> Search:
+    return lambda query: table.search(query, k=K, columns=["id"], **options)["id"]
+
+
+def recall_of(table: ramet.Table, queries: np.ndarray, where: str | None = None) -> float:
+    found, best = (
+        table.search(queries, k=K, columns=[], where=where, exact=exact)["_distance"].to_numpy()
+        for exact in (False, True)
+    )
+    return float((found.reshape(-1, K) <= best.reshape(-1, K)[:, -1:]).mean())
+
+
+def beside_peers(task: Task, table: ramet.Table, dataset: Any) -> Iterator[Result]:
+    ours = ramet_search(table)
+    levels = [ramet_search(table, recall=level) for level in (0.99, 0.98, 0.95, 0.92, 0.88, 0.8)]
+    task.measure(levels[0])
+    curves = {"Ramet": [task.measure(search) for search in levels]}
+    recall, _ = task.measure(ours)
+    work = f"Top 10 of {task}, at a recall of {recall:.3f}"
+    theirs = tune(task, peers.lance_rq(dataset), recall, curves.setdefault("Lance", []))
+    yield from compare(work, task.race({"Ramet": ours, "Lance": theirs}, 100), {"Lance": 5})
+    for name, load in peers.IN_MEMORY.items():
+        theirs = tune(task, load(task.rows, task.keep), recall, curves.setdefault(name, []))
+        if (reached := task.measure(theirs)[0]) < recall:
+            print(f"{name} reaches a recall of only {reached:.3f}.")
+        times = task.race({"Ramet": ours, name: theirs})
+        yield from compare(work, times, {"Faiss": 1, "hnswlib": 0.5})
+    draw(curves, str(task), task.folder.parent / f"recall-{task.name}.svg")
+
+
+def in_segments(task: Task, whole: ramet.Table) -> Iterator[Result]:
+    rows = task.table()
+    store = ramet.open(task.folder / "segments", auto_maintain=False)
+    table = store.create_table("t", rows.schema, key="id")
+    for part in rows.to_batches(len(rows) // 100 + 1):
+        table.insert(part)
+        store.flush()
+    table.create_index("v", kind="vector")
+    times = task.race({"Ramet": ramet_search(table), "one segment": ramet_search(whole)})
+    work = f"Top 10 of {task} in {table.info()['segments']} segments"
+    yield from compare(work, times, {"one segment": 0.5})
+
+
+def under_change(task: Task, table: ramet.Table) -> Iterator[Result]:
+    """Recall under filters, and after a third of the rows have each been given another's vector."""
+    queries, recalls = task.queries[:200], []
+    filters = {
+        "half": "u < 0.5",
+        "5%": "u < 0.05",
+        "the 5% with the highest first number": f"x > {np.quantile(task.rows[:, 0], 0.95)}",
+        "0.1%": "u < 0.001",
     }
-    for peer in os.environ.get("RAMET_BENCH_PEERS", " ".join(peers)).split():
-        settings, builds[peer] = timed(peers[peer])
-        chosen[peer] = tune(task, settings, curves.setdefault(peer, []))
-    draw(curves, size, folder.parent / f"recall-{name.split()[0]}.svg")
+    for name, where in filters.items():
+        recalls.append(recall_of(table, queries, where))
+        searches = {"Ramet": ramet_search(table, where=where), "no filter": ramet_search(table)}
+        work = f"Top 10 of {task}, keeping {name}, at a recall of {recalls[-1]:.3f}"
+        yield from compare(work, task.race(searches, 50))
+    ids = np.arange(0, len(task.rows), 3)
+    table.upsert(pa.table({"id": ids, "v": data.vectors(task.rows[ids[::-1]])}))
+    recalls.append(recall_of(table, queries))
+    work = f"Neighbours missed in 1,000, of {task}"
+    yield Result(f"{work}, at worst under a filter", 1e3 * (1 - min(recalls[:-1])), *ALLOWED)
+    yield Result(f"{work}, with a third replaced", 1e3 * (1 - recalls[-1]), *ALLOWED)
 
-    runs = {who: lambda n, s=s: s(task.queries[n % len(task.queries)]) for who, s in chosen.items()}
-    times = race(runs, 3, calls=len(task.queries))
-    work = f"Top 10 of {size}, at a recall of {curves['Ramet'][2][0]:.3f}"
-    yield from compare(work, times, {"Lance": 5, "Faiss": 1, "hnswlib": 0.5})
-    builds.pop("Faiss", None)  # It built two.
-    yield from compare(f"Index {size}", builds, {"Lance": 1})
-    index_bytes = size_of(folder / "ramet" / "index")
-    yield Result(f"Index of {size}", index_bytes, "the vectors", task.rows.nbytes, 4, "B")
+
+def contest(task: Task) -> Iterator[Result]:
+    table = ramet.open(task.folder / "ramet").create_table("t", task.table(), key="id")
+    dataset = lance.write_dataset(task.table(), task.folder / "lance")
+    builds = {
+        "Ramet": timed(lambda: table.create_index("v", kind="vector"))[1],
+        "Lance": timed(lambda: peers.lance_index(dataset))[1],
+    }
+    yield from compare(f"Index {task}", builds, {"Lance": 1})
+    index_bytes = size_of(task.folder / "ramet" / "index")
+    yield Result(f"The index of {task}", index_bytes, "the vectors", task.rows.nbytes, 4, "B")
+    yield from beside_peers(task, table, dataset)
+    yield from in_segments(task, table)
+    yield from under_change(task, table)
 
 
 def dictionary(folder: Path) -> Iterator[Result]:
-    yield from contest("dictionary lines", task_of(real.dictionary_vectors()), folder)
+    yield from contest(task_of("dictionary", folder, real.dictionary_vectors(folder)))
 
 
 def glosses(folder: Path) -> Iterator[Result]:
-    yield from contest("glosses", task_of(real.gloss_vectors()), folder)
+    yield from contest(task_of("glosses", folder, real.gloss_vectors(folder)))
 
 
-def many_segments(folder: Path) -> Iterator[Result]:
-    task = task_of(real.dictionary_vectors())
-    rows, runs = table_of(task.rows), {}
-    for name, parts in (("Ramet", 100), ("few segments", 1)):
-        store = ramet.open(folder / name, auto_maintain=False)
-        table = store.create_table("t", rows.schema, key="id")
-        for part in rows.to_batches(len(rows) // parts + 1):
-            table.insert(part)
-        table.create_index("v", kind="vector")
-        runs[name] = lambda n, s=ramet_search(table): s(task.queries[n % len(task.queries)])  # noqa: B008
-    times = race(runs, 3, calls=len(task.queries))
-    yield from compare("The same search in 100 segments", times, {"few segments": 0.5})
+def first_search(who: str, root: str, options: dict, query: np.ndarray, probes: int) -> float:
+    if who == "Ramet":
+        search = ramet_search(ramet.open(f"{root}/ramet", storage_options=options)["t"].snapshot())
+    else:
+        dataset = lance.dataset(f"{root}/lance", storage_options=options)
+        search = peers.lance_search(dataset, probes, 3)
+    return timed(lambda: search(query))[1]
 
 
-def cold_on_s3(_folder: Path) -> Iterator[Result]:
-    task = task_of(real.dictionary_vectors()[:200_000])
+def cold_on_s3(folder: Path) -> Iterator[Result]:
+    """Each search is the first of a new process, which has only opened the table."""
+    task = task_of("glosses", folder, real.gloss_vectors(folder))
     with s3_server.start_server() as server, slow_proxy(server.port) as slow:
         root, direct = f"s3://{server.make_bucket()}", {"storage_options": server.storage_options}
         with ramet.open(f"{root}/ramet", **direct) as store:
-            store.create_table("t", table_of(task.rows), key="id").create_index("v", kind="vector")
-        lance_rq(task.rows, f"{root}/lance", **direct)()
-        warm = lance.dataset(f"{root}/lance", **direct)
-        probes = next(n for n in rising(4, 256) if task.recall(lance_search(warm, n, 10)) >= 0.95)
-        opened = {}
-
-        def reopen(name: str) -> None:
-            with cache_size(0):
-                table = ramet.open(f"{root}/ramet", storage_options=slow)["t"].snapshot()
-            opened["Ramet"] = ramet_search(table)
-            opened["Lance"] = lance_search(
-                lance.dataset(f"{root}/lance", storage_options=slow), probes, 10
-            )
-
-        runs = {who: lambda n, who=who: opened[who](task.queries[n]) for who in ("Ramet", "Lance")}
-        times = race(runs, 7, before=reopen)
-        yield from compare("S3: a first search of 200,000 vectors", times, {"Lance": 1})
+            store.create_table("t", task.table(), key="id").create_index("v", kind="vector")
+        peers.lance_index(lance.write_dataset(task.table(), f"{root}/lance", **direct))
+        probes = 8  # Of 28. It takes more to match Ramet's recall.
+        spawn = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
+            times = {
+                who: statistics.median(
+                    fresh.submit(first_search, who, root, slow, query, probes).result()
+                    for query in task.queries[:5]
+                )
+                for who in ("Ramet", "Lance")
+            }
+        yield from compare(f"S3: a first search of {task}", times, {"Lance": 1})
 
 
-BENCHMARKS = [dictionary, glosses, many_segments, cold_on_s3]
+BENCHMARKS = [dictionary, glosses, cold_on_s3]

@@ -98,6 +98,39 @@ def test_every_kind_of_number_fits_a_quarter(tmp_path, dtype, dimensions):
     assert table.search(both[0], k=1, exact=True)["id"].to_pylist() == [nearest]
 
 
+def word_sums(count, seed):
+    """Each row is the sum of three words' vectors, so it belongs to no one cluster."""
+    words = np.random.default_rng(0).normal(size=(150, 256)).astype(np.float32)
+    return words[np.random.default_rng(seed).integers(150, size=(count, 3))].sum(axis=1)
+
+
+def test_rows_in_two_lists_come_once_and_fit_a_quarter(tmp_path):
+    matrix, queries = word_sums(ROWS, 1), word_sums(60, 2) + clouds(60, 256) / 50
+    table = indexed(ramet.open(tmp_path), matrix)
+    (file,) = index_files(tmp_path)
+    assert matrix.nbytes / 5 < file.stat().st_size <= matrix.nbytes / 4
+    assert recall(table, queries) >= 0.95
+    found = table.search(queries, k=40, columns=["id"])
+    assert len(set(zip(found["_query"].to_pylist(), found["id"].to_pylist(), strict=True))) == 2400
+
+
+def test_a_filter_may_leave_out_the_querys_own_cluster(tmp_path):
+    rng = np.random.default_rng(3)
+    centres = 4 * rng.normal(size=(40, 64))
+    matrix = (np.repeat(centres, 150, axis=0) + rng.normal(size=(ROWS, 64))).astype(np.float32)
+    table = indexed(ramet.open(tmp_path), matrix)
+    assert recall(table, matrix[:3000:30], where="id >= 3000") >= 0.95
+    assert recall(table, 4 * rng.normal(size=(100, 64))) >= 0.95
+
+
+@pytest.mark.parametrize("metric", ["l2", "dot"])
+def test_lengths_may_be_very_uneven(tmp_path, metric):
+    lengths = np.random.default_rng(4).lognormal(size=(ROWS + 100, 1)).astype(np.float32)
+    both = clouds(ROWS + 100) * lengths
+    table = indexed(ramet.open(tmp_path), both[100:], metric)
+    assert recall(table, both[:100], metric=metric) >= 0.95
+
+
 def test_a_search_reads_little_and_other_metrics_stay_exact(open_store, io_delta):
     matrix = clouds(ROWS)
     indexed(open_store(), matrix)

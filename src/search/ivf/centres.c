@@ -45,29 +45,64 @@ bool rt_centres_parse(size_t dimensions, rt_in *in, rt_list *piece) {
     return !in->failed;
 }
 
+typedef struct {
+    rt_scanner scanner;
+    rt_ranking *nearest;
+    size_t count;
+    uint32_t except;
+} finder;
+
 static void keep_nearest(rt_scanner *scanner, const rt_list *list, uint32_t slot, float distance,
                          float error) {
+    const finder *self = (finder *)scanner;
     (void)error;
-    if (distance >= scanner->bar) return;
-    uint32_t first;
+    if (!(distance < scanner->bar)) return;
+    uint32_t place;
     uint32_t end;
-    rt_list_slot(list, slot, &first, &end);
-    scanner->bar = distance;
-    ((rt_centre_finder *)scanner)->best = rt_list_row(list, first);
+    for (rt_list_slot(list, slot, &place, &end); place < end; place++) {
+        uint32_t centre = rt_list_row(list, place);
+        if (centre < self->count && centre != self->except)
+            rt_ranking_offer(self->nearest, (rt_hit){distance, {centre, 0}});
+    }
+    scanner->bar = (float)rt_ranking_bar(self->nearest);
 }
 
-uint32_t rt_centres_find(const rt_centres *centres, rt_centre_finder *finder, const float *vector) {
-    rt_scanner *scanner = &finder->scanner;
-    scanner->query = vector;
-    scanner->bar = INFINITY;
-    scanner->caution = 1.5F;
-    scanner->offer = keep_nearest;
-    finder->best = 0;
-    rt_in in = rt_in_of(rt_buf_bytes(&centres->packed));
-    for (rt_list piece; rt_centres_parse(scanner->aim.dimensions, &in, &piece);) {
-        rt_list_scan(&piece, NULL, scanner);
-    }
-    return finder->best;
+static void scan_centres(rt_bytes packed, finder self, const float *vector) {
+    self.scanner.query = vector;
+    self.scanner.bar = INFINITY;
+    self.scanner.caution = 1.5F;
+    self.scanner.offer = keep_nearest;
+    rt_in in = rt_in_of(packed);
+    for (rt_list piece; rt_centres_parse(self.scanner.aim.dimensions, &in, &piece);)
+        rt_list_scan(&piece, NULL, &self.scanner);
+}
+
+void rt_centres_rank(rt_bytes packed, size_t count, const rt_scanner *scanner, const float *vector,
+                     rt_ranking *nearest) {
+    nearest->count = 0;
+    scan_centres(packed, (finder){*scanner, nearest, count, UINT32_MAX}, vector);
+    rt_ranking_sort(nearest);
+}
+
+static rt_hit find_except(const rt_centres *centres, const rt_scanner *scanner, const float *vector,
+                          uint32_t except) {
+    rt_hit best = {0};
+    rt_ranking nearest = {&best, 0, 1};
+    scan_centres(rt_buf_bytes(&centres->packed),
+                 (finder){*scanner, &nearest, centres->count, except}, vector);
+    return best;
+}
+
+rt_hit rt_centres_find(const rt_centres *centres, const rt_scanner *scanner, const float *vector) {
+    return find_except(centres, scanner, vector, UINT32_MAX);
+}
+
+uint32_t rt_centres_find_second(const rt_centres *centres, const rt_scanner *scanner,
+                                const float *vector, uint32_t first, float *spare) {
+    size_t width = scanner->aim.dimensions;
+    expand(centres->items[first], width, spare);
+    for (size_t i = 0; i < width; i++) spare[i] = vector[i] + 0.9F * (vector[i] - spare[i]);
+    return find_except(centres, scanner, spare, first).row.part;
 }
 
 typedef struct {
@@ -76,24 +111,36 @@ typedef struct {
     size_t rows; /* Of this round. */
     rt_centres *centres;
     uint32_t *nearest;
-    float *sums;
+    float *sums; /* For each centre, and room for one more. */
 } training;
 
 static ramet_status assign(void *context, size_t task, ramet_error *err) {
     const training *job = context;
-    rt_centre_finder finder = {0};
-    ramet_status status = rt_scanner_start(&finder.scanner, job->space, err);
+    rt_scanner scanner = {0};
+    ramet_status status = rt_scanner_start(&scanner, job->space, err);
     size_t end = RT_MIN((task + 1) * TASK_ROWS, job->rows);
     for (size_t row = task * TASK_ROWS; row < end && status == RAMET_OK; row++) {
         const float *vector = job->sample + row * job->space->dimensions;
-        job->nearest[row] = rt_centres_find(job->centres, &finder, vector);
+        job->nearest[row] = rt_centres_find(job->centres, &scanner, vector).row.part;
     }
-    rt_scanner_release(&finder.scanner);
+    rt_scanner_release(&scanner);
     return status;
 }
 
-/* Moves each centre to the mean of its members. One without any starts again at some row. */
-static ramet_status move_centres(const training *job, size_t restart, size_t sample_rows,
+/* A centre just beside that of a row, which it will split. At first, it is the row itself. */
+static const float *start_at(const training *job, size_t row) {
+    size_t width = job->space->dimensions;
+    const float *vector = job->sample + row * width;
+    if (job->rows == 0) return vector;
+    const float *sum = job->sums + job->nearest[row] * width;
+    float share = 0.9F / (float)job->centres->members[job->nearest[row]];
+    float *out = job->sums + job->centres->count * width;
+    for (size_t i = 0; i < width; i++) out[i] = share * sum[i] + 0.1F * vector[i];
+    return out;
+}
+
+/* Moves each centre to the mean of its members. One with fewer than `fewest` starts again. */
+static ramet_status move_centres(const training *job, size_t restart, size_t fewest,
                                  ramet_error *err) {
     size_t width = job->space->dimensions;
     rt_centres *centres = job->centres;
@@ -106,10 +153,11 @@ static ramet_status move_centres(const training *job, size_t restart, size_t sam
     }
     for (size_t c = 0; c < centres->count; c++) {
         size_t members = centres->members[c];
-        const float *from =
-            members ? job->sums + c * width : job->sample + (restart + c) % sample_rows * width;
+        bool stays = members >= fewest;
+        const float *from = stays ? job->sums + c * width
+                                  : start_at(job, job->rows ? (restart + c) % job->rows : c);
         centres->items[c] = rt_centre_of(from, width, centres->numbers + c * width);
-        centres->items[c].scale /= (float)RT_MAX(members, 1);
+        if (stays) centres->items[c].scale /= (float)members;
     }
     centres->packed.len = 0;
     return rt_centres_pack(width, centres->items, NULL, centres->count, &centres->packed, err);
@@ -127,7 +175,7 @@ ramet_status rt_centres_train(const rt_space *space, const float *sample, size_t
                     .sample = sample,
                     .centres = out,
                     .nearest = rt_malloc_array(rows, sizeof *job.nearest),
-                    .sums = rt_malloc_array(count * space->dimensions, sizeof *job.sums)};
+                    .sums = rt_malloc_array((count + 1) * space->dimensions, sizeof *job.sums)};
     bool ready = out->items && out->numbers && out->members && job.nearest && job.sums;
     ramet_status status = ready ? RAMET_OK : rt_no_memory(err);
     for (size_t round = 0; round < RT_COUNT(quarters) && status == RAMET_OK; round++) {
@@ -136,8 +184,8 @@ ramet_status rt_centres_train(const rt_space *space, const float *sample, size_t
         if (status != RAMET_OK) break;
         status =
             rt_parallel(RT_POOL_CPU, (job.rows + TASK_ROWS - 1) / TASK_ROWS, assign, &job, err);
-        if (status == RAMET_OK)
-            status = move_centres(&job, rows - count + round * count, rows, err);
+        size_t fewest = round + 2 < RT_COUNT(quarters) ? 2 + job.rows / count / 8 : 1;
+        if (status == RAMET_OK) status = move_centres(&job, round * count, fewest, err);
     }
     rt_free(job.sums);
     rt_free(job.nearest);

@@ -4,12 +4,17 @@
 #define RT_SEARCH_IVF_CENTRES_H
 
 #include "search/ivf/list.h"
+#include "search/ranking.h"
 
 /* Appends the list of `count` centres, which have those offsets, or none if that is NULL. */
 ramet_status rt_centres_pack(size_t dimensions, const rt_centre *centres, const float *offsets,
                              size_t count, rt_buf *out, ramet_error *err);
 /* Parses such a list, which may be in several pieces, from the front of `in`. */
 bool rt_centres_parse(size_t dimensions, rt_in *in, rt_list *piece);
+/* Fills and sorts `nearest` with those of a packed list that are nearest to `vector`, or nearly.
+ * Each hit's `part` is a centre's number, below `count`. It only borrows the scanner's room. */
+void rt_centres_rank(rt_bytes packed, size_t count, const rt_scanner *scanner, const float *vector,
+                     rt_ranking *nearest);
 
 /* All zero is released. */
 typedef struct {
@@ -25,12 +30,14 @@ ramet_status rt_centres_train(const rt_space *space, const float *sample, size_t
                               rt_centres *out, ramet_error *err);
 void rt_centres_release(rt_centres *centres);
 
-typedef struct {
-    rt_scanner scanner;
-    uint32_t best;
-} rt_centre_finder;
-
-/* The nearest, or nearly. The caller has started the scanner. */
-uint32_t rt_centres_find(const rt_centres *centres, rt_centre_finder *finder, const float *vector);
+/* The nearest, or nearly, and its distance. */
+rt_hit rt_centres_find(const rt_centres *centres, const rt_scanner *scanner, const float *vector);
+/* Another centre for a vector whose nearest is `first`, if there is any. `spare` is room for a
+ * vector.
+ *
+ * A query misses a row's first list when it lies the way that the row does from that centre. So the
+ * second is sought further along that way, to the same end as in SOAR (Sun and others, 2023). */
+uint32_t rt_centres_find_second(const rt_centres *centres, const rt_scanner *scanner,
+                                const float *vector, uint32_t first, float *spare);
 
 #endif

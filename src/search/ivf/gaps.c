@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/pool.h"
-#include "search/ivf/centres.h"
 
 enum { DEEPEST = 100, TASK_QUERIES = 32 };
 
@@ -12,7 +11,12 @@ static const size_t DEPTHS[RT_GAP_DEPTHS] = {1, 3, 10, 30, DEEPEST};
 static const double FIRST_SHARE = 0.4;
 /* Of the neighbours that a search may miss, the share that it may miss by not probing their lists.
  * The rest is for the errors of estimates and of the sample, and for queries unlike the rows. */
-static const double ALLOWANCE = 0.65;
+static const double ALLOWANCE = 0.55;
+/* Past the deepest sample, gaps grow as this power of the depth. */
+static const float GROWTH = 0.55F;
+/* At that depth, for each level. Rows in clusters that lie far apart need no gap at all, but a
+ * query between them does, and so does one whose own cluster is filtered out. */
+static const float LEAST_GAP = 1;
 
 static float gap_at(const float *gaps, double level) {
     if (level <= 0) return gaps[0];
@@ -22,39 +26,30 @@ static float gap_at(const float *gaps, double level) {
     return isinf(gaps[below + 1]) ? INFINITY : gaps[below] * (1 - part) + gaps[below + 1] * part;
 }
 
-float rt_gaps_choose(const rt_gaps *gaps, size_t k, double recall) {
+float rt_gaps_choose(const rt_gaps *gaps, size_t depth, double recall) {
     double level = 2 * log2(FIRST_SHARE / (ALLOWANCE * (1 - recall)));
     size_t above = 0;
-    while (above + 1 < RT_GAP_DEPTHS && DEPTHS[above] < k) above++;
-    size_t below = above - (DEPTHS[above] > k && above > 0);
-    return fmaxf(gap_at(gaps->at[below], level), gap_at(gaps->at[above], level));
+    while (above + 1 < RT_GAP_DEPTHS && DEPTHS[above] < depth) above++;
+    float gap = gap_at(gaps->at[above], level);
+    if (above > 0 && depth < DEPTHS[above] && gap < INFINITY) {
+        float below = gap_at(gaps->at[above - 1], level);
+        float part = logf((float)depth / (float)DEPTHS[above - 1]) /
+                     logf((float)DEPTHS[above] / (float)DEPTHS[above - 1]);
+        gap = below * (1 - part) + gap * part;
+    }
+    float growth = powf((float)depth / DEEPEST, GROWTH);
+    return fmaxf(gap * fmaxf(growth, 1), LEAST_GAP * (float)level * growth);
 }
-
-size_t rt_anchor_slots(size_t k) { return RT_ANCHOR_SLOTS * RT_MAX(k, DEEPEST) / DEEPEST; }
 
 float rt_gap_unit(const rt_space *space, float kth_distance) {
     return space->metric == RAMET_METRIC_DOT ? space->length * space->length
                                              : RT_MAX(kth_distance, 1e-30F);
 }
 
-void rt_score_lists(rt_bytes centres, rt_scanner *scanner, float *scores, size_t count) {
-    for (size_t i = 0; i < count; i++) scores[i] = INFINITY;
-    rt_in in = rt_in_of(centres);
-    for (rt_list piece; rt_centres_parse(scanner->aim.dimensions, &in, &piece);) {
-        rt_list_estimate(&piece, scanner, scores, count);
-    }
-}
-
-void rt_nearest_lists(const float *scores, size_t count, rt_ranking *nearest) {
-    nearest->count = 0;
-    float bar = INFINITY;
-    for (uint32_t i = 0; i < count; i++) {
-        if (!(scores[i] < bar)) continue;
-        rt_ranking_offer(nearest, (rt_hit){scores[i], {i, 0}});
-        bar = (float)rt_ranking_bar(nearest);
-    }
-    rt_ranking_sort(nearest);
-}
+typedef struct {
+    uint32_t slots;
+    uint32_t centre;
+} known_list;
 
 struct rt_calibration {
     rt_object object;
@@ -62,12 +57,13 @@ struct rt_calibration {
     size_t count;
     float *queries;
     uint32_t *rows;
-    rt_ranking *neighbours; /* Each as a list and a slot. */
-    RT_VEC(uint32_t) slots; /* Of each list so far. */
-    const rt_list *fresh;   /* The last `fresh_count` of those. */
+    rt_homes *homes;
+    rt_ranking *neighbours; /* Each as the first row of its slot. */
+    RT_VEC(known_list) lists;
+    const rt_made_list *fresh;
     size_t fresh_count;
     rt_bytes centres;
-    float *excess; /* For each neighbour of each query, its list's score above the anchor. */
+    float *gaps; /* For each neighbour of each query, that of its nearer list. */
 };
 
 static void destroy(void *object) {
@@ -77,21 +73,23 @@ static void destroy(void *object) {
     rt_free(self->neighbours);
     rt_free(self->queries);
     rt_free(self->rows);
-    rt_free(self->slots.items);
-    rt_free(self->excess);
+    rt_free(self->lists.items);
+    rt_free(self->gaps);
 }
 
 ramet_status rt_calibration_new(const rt_space *space, const float *queries, const uint32_t *rows,
-                                size_t count, rt_calibration **out, ramet_error *err) {
+                                size_t count, rt_homes *homes, rt_calibration **out,
+                                ramet_error *err) {
     rt_calibration *self = rt_object_new(sizeof *self, destroy);
     if (!self) return rt_no_memory(err);
     self->space = space;
     self->count = count;
+    self->homes = homes;
     self->queries = rt_memdup(queries, count * space->dimensions * sizeof *queries);
     self->rows = rt_memdup(rows, count * sizeof *rows);
     self->neighbours = rt_calloc(count, sizeof *self->neighbours);
-    self->excess = rt_malloc_array(count * DEEPEST, sizeof *self->excess);
-    bool ready = self->queries && self->rows && self->neighbours && self->excess;
+    self->gaps = rt_malloc_array(count * DEEPEST, sizeof *self->gaps);
+    bool ready = self->queries && self->rows && self->neighbours && self->gaps;
     ramet_status status = ready ? RAMET_OK : rt_no_memory(err);
     for (size_t i = 0; i < count && status == RAMET_OK; i++) {
         status = rt_ranking_start(&self->neighbours[i], DEEPEST, err);
@@ -105,7 +103,8 @@ typedef struct {
     rt_scanner scanner;
     rt_ranking *neighbours;
     uint32_t own_row;
-    uint32_t list;
+    rt_homes *homes;
+    uint32_t centre;
 } sampler;
 
 /* A query is no neighbour of itself, and equal rows count as one: both would make it look easy. */
@@ -117,12 +116,14 @@ static void note_neighbour(rt_scanner *scanner, const rt_list *list, uint32_t sl
     uint32_t first;
     uint32_t end;
     rt_list_slot(list, slot, &first, &end);
+    uint32_t row = rt_list_row(list, first);
+    if (self->homes[row][0] != self->centre) return;
     while (end - first > 1) {
         uint32_t middle = first + (end - first) / 2;
         *(rt_list_row(list, middle) <= self->own_row ? &first : &end) = middle;
     }
     if (rt_list_row(list, first) == self->own_row) return;
-    rt_ranking_offer(self->neighbours, (rt_hit){distance, {self->list, slot}});
+    rt_ranking_offer(self->neighbours, (rt_hit){distance, {0, row}});
     scanner->bar = (float)rt_ranking_bar(self->neighbours);
 }
 
@@ -132,64 +133,69 @@ static size_t task_count(const rt_calibration *self) {
 
 static ramet_status scan_fresh(void *context, size_t task, ramet_error *err) {
     const rt_calibration *self = context;
-    sampler one = {.scanner = {.offer = note_neighbour, .caution = 1.5F}};
+    sampler one = {.scanner = {.offer = note_neighbour, .caution = 1.5F}, .homes = self->homes};
     ramet_status status = rt_scanner_start(&one.scanner, self->space, err);
     for (size_t i = 0; i < self->fresh_count && status == RAMET_OK; i++) {
-        one.list = (uint32_t)(self->slots.count - self->fresh_count + i);
+        one.centre = self->fresh[i].centre;
         for (size_t q = task * TASK_QUERIES; q < RT_MIN((task + 1) * TASK_QUERIES, self->count);
              q++) {
             one.neighbours = &self->neighbours[q];
             one.own_row = self->rows[q];
             one.scanner.query = self->queries + q * self->space->dimensions;
             one.scanner.bar = (float)rt_ranking_bar(one.neighbours);
-            rt_list_scan(&self->fresh[i], NULL, &one.scanner);
+            rt_list_scan(&self->fresh[i].list, NULL, &one.scanner);
         }
     }
     rt_scanner_release(&one.scanner);
     return status;
 }
 
-ramet_status rt_calibration_add(rt_calibration *calibration, const rt_list *lists, size_t count,
-                                ramet_error *err) {
+ramet_status rt_calibration_add(rt_calibration *calibration, const rt_made_list *lists,
+                                size_t count, ramet_error *err) {
     for (size_t i = 0; i < count; i++) {
-        if (!rt_vec_push(&calibration->slots, lists[i].slots)) return rt_no_memory(err);
+        known_list known = {lists[i].list.slots, lists[i].centre};
+        if (!rt_vec_push(&calibration->lists, known)) return rt_no_memory(err);
     }
     calibration->fresh = lists;
     calibration->fresh_count = count;
     return rt_parallel(RT_POOL_CPU, task_count(calibration), scan_fresh, calibration, err);
 }
 
-static float anchor_of(const rt_calibration *self, const float *scores, rt_ranking *nearest) {
-    rt_nearest_lists(scores, self->slots.count, nearest);
-    float anchor = 0;
-    for (size_t i = 0, seen = 0; i < nearest->count && seen < RT_ANCHOR_SLOTS; i++) {
-        anchor = (float)nearest->hits[i].cost;
-        seen += self->slots.items[nearest->hits[i].row.part];
+/* Sets the gap of each centre: that of its last list. */
+static void measure_centres(const rt_calibration *self, const rt_ranking *nearest, float *out) {
+    rt_standing anchor = {0};
+    size_t seen = 0;
+    for (size_t i = 0; i < nearest->count; i++) {
+        known_list list = self->lists.items[nearest->hits[i].row.part];
+        if (seen < RT_ANCHOR_SLOTS) anchor = rt_standing_at(nearest, i);
+        seen += list.slots;
+        out[list.centre] = rt_gap_of(rt_standing_at(nearest, i), anchor);
     }
-    return anchor;
 }
 
-static ramet_status find_excess(void *context, size_t task, ramet_error *err) {
+static ramet_status measure_neighbours(void *context, size_t task, ramet_error *err) {
     const rt_calibration *self = context;
+    size_t count = self->lists.count;
     rt_scanner scanner = {0};
     rt_ranking nearest = {0};
-    float *scores = rt_malloc_array(self->slots.count, sizeof *scores);
-    ramet_status status = scores ? rt_scanner_start(&scanner, self->space, err) : rt_no_memory(err);
-    if (status == RAMET_OK) status = rt_ranking_start(&nearest, RT_ANCHOR_SLOTS, err);
+    float *gaps = rt_calloc(self->lists.items[count - 1].centre + 1, sizeof *gaps);
+    ramet_status status = gaps ? rt_scanner_start(&scanner, self->space, err) : rt_no_memory(err);
+    if (status == RAMET_OK) status = rt_ranking_start(&nearest, count, err);
     size_t end = RT_MIN((task + 1) * TASK_QUERIES, self->count);
     for (size_t q = task * TASK_QUERIES; q < end && status == RAMET_OK; q++) {
-        scanner.query = self->queries + q * self->space->dimensions;
-        rt_score_lists(self->centres, &scanner, scores, self->slots.count);
-        float anchor = anchor_of(self, scores, &nearest);
+        const float *query = self->queries + q * self->space->dimensions;
+        rt_centres_rank(self->centres, count, &scanner, query, &nearest);
+        measure_centres(self, &nearest, gaps);
         rt_ranking *neighbours = &self->neighbours[q];
         rt_ranking_sort(neighbours);
         for (size_t i = 0; i < neighbours->count; i++) {
-            self->excess[q * DEEPEST + i] = fmaxf(scores[neighbours->hits[i].row.part] - anchor, 0);
+            const uint16_t *homes = self->homes[neighbours->hits[i].row.row];
+            self->gaps[q * DEEPEST + i] = fminf(gaps[homes[0]], gaps[homes[1]]);
         }
     }
     rt_ranking_release(&nearest);
     rt_scanner_release(&scanner);
-    rt_free(scores);
+    rt_free(gaps);
     return status;
 }
 
@@ -203,7 +209,7 @@ static void find_gaps(const rt_calibration *self, size_t depth, float *room, flo
         size_t found = RT_MIN(depth, self->neighbours[q].count);
         for (size_t i = 0; i < found; i++) {
             float unit = rt_gap_unit(self->space, (float)self->neighbours[q].hits[found - 1].cost);
-            room[count++] = self->excess[q * DEEPEST + i] / unit;
+            room[count++] = self->gaps[q * DEEPEST + i] / unit;
         }
     }
     qsort(room, count, sizeof *room, widest_first);
@@ -221,7 +227,7 @@ ramet_status rt_calibration_finish(rt_calibration *calibration, rt_bytes centres
     float *room = rt_malloc_array(calibration->count * DEEPEST, sizeof *room);
     if (!room) return rt_no_memory(err);
     ramet_status status =
-        rt_parallel(RT_POOL_CPU, task_count(calibration), find_excess, calibration, err);
+        rt_parallel(RT_POOL_CPU, task_count(calibration), measure_neighbours, calibration, err);
     for (size_t i = 0; i < RT_GAP_DEPTHS && status == RAMET_OK; i++) {
         find_gaps(calibration, DEPTHS[i], room, out->at[i]);
     }

@@ -39,8 +39,9 @@ static inline size_t rt_coded_bytes(rt_coding coding) {
     return sizeof(rt_coded) + coding.dimensions / 8 * (1 + coding.bits);
 }
 
-/* The most extra bits that keep an index within a quarter of vectors of `row_bytes`. */
-rt_coding rt_coding_for(size_t dimensions, size_t row_bytes);
+/* The extra bits that keep an index within a quarter of vectors of `row_bytes`. Sets `seconds` to
+ * the share of the rows that then have room in a second list. */
+rt_coding rt_coding_for(size_t dimensions, size_t row_bytes, double *seconds);
 /* Takes `row` and `offset` from `out`, and uses up `vector`. `spare` is room for another. */
 void rt_encode(rt_coding coding, rt_centre centre, float *vector, float *spare, rt_coded *out);
 /* Brings equal vectors together, in the order of their rows. */
@@ -92,7 +93,5 @@ static inline void rt_scanner_release(rt_scanner *scanner) { rt_buffer_release(&
 static inline float *rt_scanner_spare(rt_scanner *scanner) { return scanner->aim.residual; }
 /* `next` is the start of the list that will be scanned after it, or NULL. */
 void rt_list_scan(const rt_list *list, const void *next, rt_scanner *scanner);
-/* Sets out[row] to the estimated distance of each row below `count` that the list has. */
-void rt_list_estimate(const rt_list *list, rt_scanner *scanner, float *out, size_t count);
 
 #endif

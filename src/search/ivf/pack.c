@@ -15,15 +15,25 @@ rt_centre rt_centre_of(const float *vector, size_t dimensions, int8_t *numbers) 
     return (rt_centre){peak / INT8_MAX, numbers};
 }
 
-rt_coding rt_coding_for(size_t dimensions, size_t row_bytes) {
-    /* A row's number and factors, and its share of a centre and of a last block that is not full.
-     */
-    size_t other_bytes = 22 + dimensions / 32;
-    for (int bits = 4; bits >= 0; bits -= 2) {
-        if (dimensions / 8 * (size_t)(1 + bits) + other_bytes > row_bytes / 4) continue;
-        return (rt_coding){dimensions, (unsigned)bits};
+/* How many codes of a row fit a quarter of it. */
+static double codes_in_quarter(rt_coding coding, size_t row_bytes) {
+    /* A row has a share of a centre and of a last block that is not full. Each of its codes comes
+     * with its number and factors. */
+    size_t shared = 2 + coding.dimensions / 32;
+    size_t each = coding.dimensions / 8 * (1 + coding.bits) + 20;
+    return ((double)row_bytes / 4 - (double)shared) / (double)each;
+}
+
+rt_coding rt_coding_for(size_t dimensions, size_t row_bytes, double *seconds) {
+    /* A second list saves more than a third and a fourth bit do. */
+    rt_coding coding = {dimensions, 4};
+    if (codes_in_quarter(coding, row_bytes) < 2) coding.bits = 2;
+    if (codes_in_quarter(coding, row_bytes) < 1 &&
+        codes_in_quarter((rt_coding){dimensions, 0}, row_bytes) >= 1) {
+        coding.bits = 0;
     }
-    return (rt_coding){dimensions, 2};
+    *seconds = codes_in_quarter(coding, row_bytes) - 1;
+    return coding;
 }
 
 /* Packs the levels of RT_CODE_STEP dimensions from `first` on. */

@@ -4,19 +4,29 @@
  * whose estimates leave a doubt are measured. A query's result does not depend on its group. */
 #include "search/ivf/probe.h"
 
-#include <float.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/env.h"
+#include "base/map.h"
 
-enum { FIRST_LISTS = 16, GROUP_QUERIES = 128, WAVE_BYTES = 2 << 20, REMOTE_WAVE_BYTES = 48 << 20 };
+enum {
+    FIRST_LISTS = 16,
+    RANKED_LISTS = 48,
+    GROUP_QUERIES = 128,
+    WAVE_LISTS = 512,
+    WAVE_BYTES = 2 << 20,
+    REMOTE_WAVE_BYTES = 48 << 20
+};
 
 /* One query in one file. */
 typedef struct {
     float *vector;
     rt_units units;
-    float *scores; /* Infinite once the list has been probed. */
-    float anchor;
+    rt_ranking nearest; /* Lists, sorted. */
+    uint8_t *probed;    /* A bit for each list. */
+    rt_standing anchor;
+    float widest; /* The gap, in units. */
 } heading;
 
 typedef struct {
@@ -24,7 +34,15 @@ typedef struct {
     heading *headings;
     rt_ranking bounds;         /* The best rows, each at the most that its distance may be. */
     RT_VEC(rt_hit) candidates; /* At the least that their distances may be. */
+    rt_map seen;               /* Their rows, each of which may be in two lists. */
 } query;
+
+/* A list that a query may want. */
+typedef struct {
+    uint32_t list;
+    uint32_t query;
+    rt_standing standing;
+} visit;
 
 typedef struct {
     const rt_vector_search *search;
@@ -43,11 +61,15 @@ typedef struct {
     rt_arena arena;
     query *queries;
     size_t count;
+    RT_VEC(visit) visits;
     /* What is being scanned, and for whom. */
     size_t file;
-    float gap;
     query *asking;
     bool out_of_memory;
+    /* While a query sets out: */
+    bool setting_out;
+    size_t lacking;       /* How many more slots it must see for its anchor. */
+    RT_VEC(float) hidden; /* The bounds of the slots that had no row for it. */
 } group;
 
 bool rt_probe_takes(const rt_vector_search *search, size_t index) {
@@ -77,36 +99,33 @@ static void take_slot(rt_scanner *scanner, const rt_list *list, uint32_t slot, f
     group *self = (group *)scanner;
     query *one = self->asking;
     rt_units units = one->headings[self->file].units;
-    /* The best estimates are the lucky ones, so a row that is measured last gets more doubt. */
-    double least = (distance - 1.2F * scanner->caution * error) * units.factor + units.shift;
-    double bound = (distance + scanner->caution * error) * units.factor + units.shift;
+    double least = (distance - scanner->caution * error) * units.factor + units.shift;
+    double bound = (distance + 0.8F * scanner->caution * error) * units.factor + units.shift;
     uint32_t place;
     uint32_t end;
-    rt_list_slot(list, slot, &place, &end);
-    for (size_t taken = 0; place < end && taken < self->k; place++) {
+    size_t taken = 0;
+    for (rt_list_slot(list, slot, &place, &end); place < end && taken < self->k; place++) {
         rt_pick row;
         if (!passes(self, rt_list_row(list, place), &row)) continue;
+        taken++;
+        bool is_new = false;
+        self->out_of_memory |=
+            !rt_map_insert(&one->seen, (rt_bytes){(const uint8_t *)&row, sizeof row}, &is_new);
+        if (!is_new) continue;
         rt_ranking_offer(&one->bounds, (rt_hit){bound, row});
         self->out_of_memory |= !rt_vec_push(&one->candidates, (rt_hit){least, row});
-        taken++;
     }
-    scanner->bar = bar_of(self, one);
+    if (taken) {
+        scanner->bar = bar_of(self, one);
+    } else if (self->setting_out) {
+        self->out_of_memory |= !rt_vec_push(&self->hidden, (float)bound);
+    }
 }
 
-static void scan(group *self, query *one, uint32_t number, const rt_list *list, const void *next) {
-    self->asking = one;
-    self->scanner.query = one->headings[self->file].vector;
-    self->scanner.bar = bar_of(self, one);
-    rt_list_scan(list, next, &self->scanner);
-    one->headings[self->file].scores[number] = INFINITY;
-}
-
-/* The highest score that the query still wants. */
-static float limit_of(const group *self, const query *one) {
-    float bar = bar_of(self, one);
-    float unit = rt_gap_unit(&file_of(self)->file.header.space, bar);
-    float limit = one->headings[self->file].anchor + fabsf(self->gap) * unit;
-    return bar < INFINITY && limit < FLT_MAX ? limit : FLT_MAX;
+static bool wants(const group *self, const query *one, rt_standing list) {
+    const heading *way = &one->headings[self->file];
+    float unit = rt_gap_unit(&file_of(self)->file.header.space, bar_of(self, one));
+    return !(rt_gap_of(list, way->anchor) > way->widest * unit);
 }
 
 /* Counts the slots of a list that have a row which passes, up to `most`. */
@@ -126,125 +145,158 @@ static size_t count_passing(const group *self, const rt_list *list, size_t most)
     return count;
 }
 
-/* The pages of some lists. All zero is empty. */
-typedef struct {
-    rt_page **pages;
-    size_t count;
-} wave;
-
-static void release_wave(wave *held) {
-    rt_unref_array(held->pages, held->count);
-    *held = (wave){0};
+static bool lacks_anchor(const group *self, const query *one) {
+    return self->lacking || one->bounds.count < self->k;
 }
 
-/* Replaces it with the first of `lists`: at least one, and a bounded number of bytes. */
-static ramet_status load_wave(wave *held, const rt_ivf_file *file, const uint32_t *lists,
-                              size_t count, ramet_error *err) {
+static void pay_visit(group *self, visit to, const rt_list *list, const void *next) {
+    query *one = &self->queries[to.query];
+    heading *way = &one->headings[self->file];
+    if (self->setting_out && lacks_anchor(self, one)) {
+        way->anchor = to.standing;
+        self->lacking -= count_passing(self, list, self->lacking);
+    }
+    if (!wants(self, one, to.standing)) return;
+    self->asking = one;
+    self->scanner.query = way->vector;
+    self->scanner.bar = bar_of(self, one);
+    rt_list_scan(list, next, &self->scanner);
+    rt_bit_set(way->probed, to.list);
+}
+
+/* Reads the lists of a bounded number of bytes of the visits from `*next` on, and pays those. */
+static ramet_status pay_wave(group *self, size_t *next, ramet_error *err) {
+    const rt_ivf_file *file = &file_of(self)->file;
     const rt_sorted *sorted = &file->sorted;
     uint64_t most =
         rt_bases_is_remote(sorted->bases, sorted->file->base) ? REMOTE_WAVE_BYTES : WAVE_BYTES;
-    size_t taken = 0;
-    for (uint64_t bytes = 0; taken < count && bytes < most; taken++) {
-        const rt_page_ref *page = &sorted->footer->pages[lists[taken]];
+    const visit *visits = self->visits.items;
+    uint32_t lists[WAVE_LISTS];
+    rt_page *pages[WAVE_LISTS];
+    size_t count = 0;
+    uint64_t bytes = 0;
+    for (size_t i = *next; i < self->visits.count && count < WAVE_LISTS && bytes < most; i++) {
+        if (count && lists[count - 1] == visits[i].list) continue;
+        const rt_page_ref *page = &sorted->footer->pages[visits[i].list];
         bytes += page[1].offset - page->offset;
+        lists[count++] = visits[i].list;
     }
-    release_wave(held);
-    held->pages = rt_calloc(taken, sizeof *held->pages);
-    if (!held->pages) return rt_no_memory(err);
-    held->count = taken;
-    return rt_sorted_pages(sorted, lists, taken, held->pages, err);
-}
-
-/* Probes lists, in order, for each of the queries that wants them. For a single query, `lacking`
- * may say how many more slots it must see for its anchor; until then it wants every list. */
-static ramet_status probe_lists(group *self, query *queries, size_t query_count,
-                                const uint32_t *lists, size_t count, size_t *lacking,
-                                ramet_error *err) {
-    const rt_ivf_file *file = &file_of(self)->file;
-    wave held = {0};
-    ramet_status status = RAMET_OK;
-    for (size_t i = 0, at = 0; i < count && status == RAMET_OK; i++, at++) {
-        if (at == held.count) {
-            at = 0;
-            status = load_wave(&held, file, lists + i, count - i, err);
-        }
+    ramet_status status = rt_sorted_pages(sorted, lists, count, pages, err);
+    for (size_t i = 0; i < count; i++) {
         rt_list list;
-        if (status == RAMET_OK) status = rt_ivf_list(file, held.pages[at], &list, err);
-        const void *next = at + 1 < held.count ? held.pages[at + 1] : NULL;
-        for (query *one = queries; one < queries + query_count && status == RAMET_OK; one++) {
-            heading *way = &one->headings[self->file];
-            if (*lacking) {
-                way->anchor = way->scores[lists[i]];
-                *lacking -= count_passing(self, &list, *lacking);
-            }
-            if (way->scores[lists[i]] <= limit_of(self, one))
-                scan(self, one, lists[i], &list, next);
+        if (status == RAMET_OK) status = rt_ivf_list(file, pages[i], &list, err);
+        for (; status == RAMET_OK && *next < self->visits.count && visits[*next].list == lists[i];
+             ++*next) {
+            pay_visit(self, visits[*next], &list, i + 1 < count ? pages[i + 1] : NULL);
         }
+        rt_unref(pages[i]);
     }
-    release_wave(&held);
     return status;
 }
 
-/* Probes the `count` nearest lists that are left. */
-static ramet_status probe_nearest(group *self, query *one, size_t count, size_t *lacking,
-                                  ramet_error *err) {
-    rt_ranking nearest = {rt_arena_alloc(&self->arena, count, sizeof(rt_hit)), 0, count};
-    uint32_t *lists = rt_arena_alloc(&self->arena, count, sizeof *lists);
-    if (!nearest.hits || !lists) return rt_no_memory(err);
-    rt_nearest_lists(one->headings[self->file].scores, file_of(self)->file.list_count, &nearest);
-    for (size_t i = 0; i < nearest.count; i++) lists[i] = nearest.hits[i].row.part;
-    ramet_status status = probe_lists(self, one, 1, lists, nearest.count, lacking, err);
-    if (nearest.count < count || count > file_of(self)->file.list_count) *lacking = 0;
+static ramet_status pay_visits(group *self, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    for (size_t next = 0; next < self->visits.count && status == RAMET_OK;)
+        status = pay_wave(self, &next, err);
+    self->visits.count = 0;
     return status;
 }
 
-static ramet_status set_out(group *self, query *one, ramet_error *err) {
+/* Makes sure that the `count` nearest lists are ranked, or all. */
+static ramet_status rank_lists(group *self, heading *way, size_t count, ramet_error *err) {
+    const rt_ivf_file *file = &file_of(self)->file;
+    count = RT_MIN(RT_MAX(count, RANKED_LISTS), file->list_count);
+    if (count <= way->nearest.capacity) return RAMET_OK;
+    way->nearest = (rt_ranking){rt_arena_alloc(&self->arena, count, sizeof(rt_hit)), 0, count};
+    if (!way->nearest.hits) return rt_no_memory(err);
+    rt_centres_rank(file->header.centres, file->list_count, &self->scanner, way->vector,
+                    &way->nearest);
+    return RAMET_OK;
+}
+
+/* Adds those of a query's `count` nearest lists that it has not probed. */
+static ramet_status add_visits(group *self, size_t index, size_t count, ramet_error *err) {
+    const heading *way = &self->queries[index].headings[self->file];
+    for (size_t rank = 0; rank < RT_MIN(count, way->nearest.count); rank++) {
+        visit to = {way->nearest.hits[rank].row.part, (uint32_t)index,
+                    rt_standing_at(&way->nearest, rank)};
+        if (!rt_bit(way->probed, to.list) && !rt_vec_push(&self->visits, to))
+            return rt_no_memory(err);
+    }
+    return RAMET_OK;
+}
+
+/* Probes the nearest lists, and learns from them how far to go. */
+static ramet_status find_anchor(group *self, size_t index, ramet_error *err) {
+    const rt_ivf_file *file = &file_of(self)->file;
+    const query *one = &self->queries[index];
+    heading *way = &one->headings[self->file];
+    way->widest = rt_gaps_choose(&file->header.gaps, self->k, self->job->recall);
+    self->setting_out = true;
+    self->lacking = RT_ANCHOR_SLOTS;
+    self->hidden.count = 0;
+    ramet_status status = RAMET_OK;
+    for (size_t count = FIRST_LISTS; lacks_anchor(self, one) && status == RAMET_OK; count *= 4) {
+        status = rank_lists(self, way, count, err);
+        if (status == RAMET_OK) status = add_visits(self, index, count, err);
+        if (status == RAMET_OK) status = pay_visits(self, err);
+        if (count >= file->list_count) break;
+    }
+    self->setting_out = false;
+    size_t depth = self->k;
+    double bar = rt_ranking_bar(&one->bounds);
+    for (size_t i = 0; i < self->hidden.count; i++) depth += self->hidden.items[i] <= bar;
+    way->widest = rt_gaps_choose(&file->header.gaps, depth, self->job->recall);
+    return status;
+}
+
+static ramet_status set_out(group *self, size_t index, ramet_error *err) {
     const rt_ivf_file *file = &file_of(self)->file;
     const rt_space *space = &file->header.space;
+    query *one = &self->queries[index];
     heading *way = &one->headings[self->file];
-    way->vector = rt_arena_alloc(&self->arena, space->dimensions + file->list_count, sizeof(float));
-    if (!way->vector) return rt_no_memory(err);
-    way->scores = way->vector + space->dimensions;
+    way->vector = rt_arena_alloc(&self->arena, space->dimensions, sizeof(float));
+    way->probed = rt_arena_alloc(&self->arena, file->list_count / 8 + 1, 1);
+    if (!way->vector || !way->probed) return rt_no_memory(err);
     way->units = rt_space_query(space, one->search.job.queries, way->vector,
                                 rt_scanner_spare(&self->scanner));
-    self->scanner.query = way->vector;
-    rt_score_lists(file->header.centres, &self->scanner, way->scores, file->list_count);
-    ramet_status status = RAMET_OK;
-    for (size_t count = FIRST_LISTS, lacking = rt_anchor_slots(self->k);
-         lacking && status == RAMET_OK; count *= 4) {
-        status = probe_nearest(self, one, count, &lacking, err);
-    }
     rt_bytes odd = file->header.odd_rows;
     for (size_t at = 0; at < odd.len; at += sizeof(uint32_t)) {
         rt_hit hit = {.cost = -INFINITY};
         if (passes(self, rt_load32(odd.data + at), &hit.row))
             self->out_of_memory |= !rt_vec_push(&one->candidates, hit);
     }
-    return status;
+    return find_anchor(self, index, err);
 }
 
-/* Gives the count of the lists that some query still wants, and puts them in `lists`. */
-static size_t list_wanted(const group *self, uint32_t *lists) {
-    size_t total = file_of(self)->file.list_count;
-    for (size_t q = 0; q < self->count; q++) {
-        const float *scores = self->queries[q].headings[self->file].scores;
-        float limit = limit_of(self, &self->queries[q]);
-        for (size_t i = 0; i < total; i++) lists[i] |= scores[i] <= limit;
+/* Adds all the lists that a query still wants. */
+static ramet_status add_wanted(group *self, size_t index, ramet_error *err) {
+    const query *one = &self->queries[index];
+    heading *way = &one->headings[self->file];
+    for (;;) {
+        size_t count = 0;
+        while (count < way->nearest.count && wants(self, one, rt_standing_at(&way->nearest, count)))
+            count++;
+        if (count < way->nearest.capacity || count == file_of(self)->file.list_count)
+            return add_visits(self, index, count, err);
+        ramet_status status = rank_lists(self, way, 4 * count, err);
+        if (status != RAMET_OK) return status;
     }
-    size_t count = 0;
-    for (uint32_t i = 0; i < total; i++) {
-        uint32_t wanted = lists[i];
-        lists[count] = i;
-        count += wanted;
-    }
-    return count;
+}
+
+static int by_list(const void *left, const void *right) {
+    uint32_t a = ((const visit *)left)->list;
+    uint32_t b = ((const visit *)right)->list;
+    return (a > b) - (a < b);
 }
 
 static ramet_status probe_rest(group *self, ramet_error *err) {
-    uint32_t *lists = rt_arena_alloc(&self->arena, file_of(self)->file.list_count, sizeof *lists);
-    if (!lists) return rt_no_memory(err);
-    return probe_lists(self, self->queries, self->count, lists, list_wanted(self, lists),
-                       &(size_t){0}, err);
+    ramet_status status = RAMET_OK;
+    for (size_t q = 0; q < self->count && status == RAMET_OK; q++)
+        status = add_wanted(self, q, err);
+    if (status != RAMET_OK || self->visits.count == 0) return status;
+    qsort(self->visits.items, self->visits.count, sizeof(visit), by_list);
+    return pay_visits(self, err);
 }
 
 /* Measures candidates, likeliest first, until the rest cannot be among the best. Where each costs a
@@ -282,11 +334,6 @@ static ramet_status enlist(group *self, size_t first, size_t end, ramet_error *e
     return RAMET_OK;
 }
 
-static void turn_to(group *self, size_t file) {
-    self->file = file;
-    self->gap = rt_gaps_choose(&file_of(self)->file.header.gaps, self->k, self->job->recall);
-}
-
 static ramet_status probe_group(void *context, size_t index, ramet_error *err) {
     const probing *job = context;
     /* About as many standard errors as leave out a third of the rows that may be missed. */
@@ -300,20 +347,20 @@ static ramet_status probe_group(void *context, size_t index, ramet_error *err) {
     if (status == RAMET_OK)
         status = enlist(&self, first, RT_MIN(first + job->group_size, job->search->job.query_count),
                         err);
-    for (size_t file = 0; file < job->file_count; file++) {
-        turn_to(&self, file);
+    for (self.file = 0; self.file < job->file_count; self.file++) {
         for (size_t q = 0; q < self.count && status == RAMET_OK; q++)
-            status = set_out(&self, &self.queries[q], err);
+            status = set_out(&self, q, err);
     }
-    for (size_t file = 0; file < job->file_count && status == RAMET_OK; file++) {
-        turn_to(&self, file);
+    for (self.file = 0; self.file < job->file_count && status == RAMET_OK; self.file++)
         status = probe_rest(&self, err);
-    }
     if (status == RAMET_OK && self.out_of_memory) status = rt_no_memory(err);
     for (size_t q = 0; q < self.count; q++) {
         if (status == RAMET_OK) status = settle(&self, &self.queries[q], err);
         rt_free(self.queries[q].candidates.items);
+        rt_map_release(&self.queries[q].seen);
     }
+    rt_free(self.hidden.items);
+    rt_free(self.visits.items);
     rt_scanner_release(&self.scanner);
     rt_arena_release(&self.arena);
     return rt_expired_if_gone(status, err);

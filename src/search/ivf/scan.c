@@ -122,23 +122,3 @@ void rt_list_scan(const rt_list *list, const void *next, rt_scanner *scanner) {
     }
     look_again(list, scanner, waiting, count, length);
 }
-
-void rt_list_estimate(const rt_list *list, rt_scanner *scanner, float *out, size_t count) {
-    rt_aim *aim = &scanner->aim;
-    scanner->kernel->aim_at(scanner->query, list->centre.numbers, list->centre.scale, aim);
-    size_t block_bytes = rt_block_bytes(aim->dimensions);
-    uint16_t sums[RT_BLOCK_SLOTS];
-    for (uint32_t slot = 0; slot < list->slots; slot++) {
-        if (slot % RT_BLOCK_SLOTS == 0) {
-            const uint8_t *block = list->blocks + slot / RT_BLOCK_SLOTS * block_bytes;
-            scanner->kernel->sift(aim, block, (uintptr_t)block + block_bytes, 0, 0, sums);
-        }
-        float distance =
-            estimate(list, scanner, detail_of(list, slot), sums[slot % RT_BLOCK_SLOTS]);
-        uint32_t place;
-        uint32_t end;
-        for (rt_list_slot(list, slot, &place, &end); place < end; place++) {
-            if (rt_list_row(list, place) < count) out[rt_list_row(list, place)] = distance;
-        }
-    }
-}
