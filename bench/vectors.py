@@ -1,6 +1,6 @@
 """The vector index beside others, on real embeddings: single queries from Python, k = 10, warm.
 
-Ramet runs with its defaults. Each peer gets the fastest of its settings that reaches Ramet's recall.
+Ramet runs with its defaults. Each peer gets its fastest setting that reaches Ramet's recall.
 The embeddings, the true answers and the indexes of the in-memory libraries are kept between runs.
 """
 
