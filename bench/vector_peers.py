@@ -31,7 +31,7 @@ def lance_search(dataset: Any, probes: int, refine: int) -> Search:
 
 
 def lance_rq(dataset: Any) -> Settings:
-    return [[lance_search(dataset, n, 4) for n in rising(4, 160)[::3]]]
+    return [[lance_search(dataset, n, 4) for n in rising(8, 160)[::4]]]
 
 
 def faiss_ivf(rows: np.ndarray, keep: Keep) -> Settings:
@@ -78,8 +78,8 @@ def faiss_ivf(rows: np.ndarray, keep: Keep) -> Settings:
         index = faiss.IndexRefine(inner, whole)
         series += [
             [search(index, inner, quantizer, n, factor) for n in rising(4, count // 4)]
-            for quantizer in (flat, graph)
-            for factor in (3, 8)
+            for quantizer in (graph, flat)
+            for factor in (8, 3)
         ]
     return series
 
@@ -98,7 +98,7 @@ def hnsw(rows: np.ndarray, keep: Keep) -> Settings:
 
     index = hnswlib.Index("l2", rows.shape[1])
     index.load_index(str(keep("hnswlib", build)))
-    return [[search(breadth) for breadth in rising(K, 2000)]]
+    return [[search(breadth) for breadth in rising(K, 1000)]]
 
 
 def scann_tree(rows: np.ndarray, keep: Keep) -> Settings:

@@ -1,6 +1,7 @@
 """The vector index beside others, on real embeddings: single queries from Python, k = 10, warm.
 
-Ramet runs with its defaults. Each peer gets its fastest setting that reaches Ramet's recall.
+Ramet runs with its defaults. Each peer gets its fastest setting that reaches Ramet's recall, or
+0.97 if that is less.
 The embeddings, the true answers and the indexes of the in-memory libraries are kept between runs.
 """
 
@@ -62,7 +63,7 @@ class Task:
         )
         return hits / (K * QUERIES), seconds / QUERIES
 
-    def race(self, searches: dict[str, Search], calls: int = QUERIES) -> dict[str, float]:
+    def race(self, searches: dict[str, Search], calls: int = 250) -> dict[str, float]:
         runs = {who: lambda n, s=s: s(self.queries[n % calls]) for who, s in searches.items()}
         return race(runs, 3, calls=calls)
 
@@ -83,17 +84,19 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def tune(task: Task, settings: Settings, wanted: float, curve: Curve) -> Search:
-    """Bisects each series, and gives the fastest search that is good enough, or else the best."""
+    """The fastest search that is good enough, or else the best.
+
+    It bisects each series, but gives one up when an earlier one is plainly ahead.
+    """
     tried = []
     for series in settings:
-        low, high = 0, len(series)
+        low, high, earlier = 0, len(series), curve.copy()
         while low < high:
             middle = (low + high) // 2
             recall, seconds = task.measure(series[middle])
             curve.append((recall, seconds))
             tried.append((-min(recall, wanted), seconds, series[middle]))
-            shortfall, fastest, _ = min(tried, key=lambda entry: entry[:2])
-            if recall < wanted and shortfall == -wanted and seconds > 1.2 * fastest:
+            if recall < wanted and any(r >= recall and 1.2 * s < seconds for r, s in earlier):
                 break
             low, high = (low, middle) if recall >= wanted else (middle + 1, high)
     return min(tried, key=lambda entry: entry[:2])[2]
@@ -131,12 +134,12 @@ def beside_peers(task: Task, table: ramet.Table, dataset: Any) -> Iterator[Resul
     task.measure(levels[0])
     curves = {"Ramet": [task.measure(search) for search in levels]}
     recall, _ = task.measure(ours)
-    work = f"Top 10 of {task}, at a recall of {recall:.3f}"
-    theirs = tune(task, peers.lance_rq(dataset), recall, curves.setdefault("Lance", []))
+    work, wanted = f"Top 10 of {task}, at a recall of {recall:.3f}", min(recall, 0.97)
+    theirs = tune(task, peers.lance_rq(dataset), wanted, curves.setdefault("Lance", []))
     yield from compare(work, task.race({"Ramet": ours, "Lance": theirs}, 100), {"Lance": 5})
     for name, load in peers.IN_MEMORY.items():
-        theirs = tune(task, load(task.rows, task.keep), recall, curves.setdefault(name, []))
-        if (reached := task.measure(theirs)[0]) < recall:
+        theirs = tune(task, load(task.rows, task.keep), wanted, curves.setdefault(name, []))
+        if (reached := max(curves[name])[0]) < wanted:
             print(f"{name} reaches a recall of only {reached:.3f}.")
         times = task.race({"Ramet": ours, name: theirs})
         yield from compare(work, times, {"Faiss": 1, "hnswlib": 0.5})
