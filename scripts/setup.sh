@@ -103,7 +103,10 @@ demo) for_build && system tuxpaint-stamps-default ;;
 test) for_test ;;
 torch | ray | models | datasets | coverage) for_test && python_packages "$1" ;;
 wheel) for_test && python_packages wheel && old_glibc ;;
-bench) for_test && system dict-gcide wordnet-base && python_packages bench && python_packages torch ;;
+bench)
+    for_test && system dict-gcide wordnet-base && python_packages bench && python_packages torch &&
+        python_packages wordllama --no-deps
+    ;;
 browser) for_test && system chromium chromium-driver && python_packages browser ;;
 oldest) for_test && oldest_peers ;;
 engines) for_test && system openjdk-17-jre-headless && python_packages engines ;;

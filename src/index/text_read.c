@@ -206,12 +206,32 @@ static bool take_positions(reader *self, rt_in *value) {
     return true;
 }
 
+/* Each token's items ascend, and one token mostly has nearly all. So only the others are sorted. */
 static ramet_status sort_found(reader *self, ramet_error *err) {
-    for (size_t i = 1; i < self->found.count; i++) {
-        if (self->found.items[i].rank < self->found.items[i - 1].rank)
-            return rt_sort_ranked(self->found.items, self->found.count, err);
+    rt_ranked *items = self->found.items;
+    size_t count = self->found.count;
+    size_t start = 0; /* Of the longest run that ascends. */
+    size_t longest = 0;
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && items[end].rank >= items[end - 1].rank;) end++;
+        if (end - first <= longest) continue;
+        start = first;
+        longest = end - first;
     }
-    return RAMET_OK;
+    size_t left = count - longest;
+    if (left == 0) return RAMET_OK;
+    rt_ranked *others = rt_malloc_array(left, sizeof *others);
+    if (!others) return rt_no_memory(err);
+    memcpy(others, items, start * sizeof *items);
+    memcpy(others + start, items + start + longest, (left - start) * sizeof *items);
+    memmove(items, items + start, longest * sizeof *items);
+    ramet_status status = rt_sort_ranked(others, left, err);
+    while (left && status == RAMET_OK) {
+        bool stays = longest && items[longest - 1].rank > others[left - 1].rank;
+        items[--count] = stays ? items[--longest] : others[--left];
+    }
+    rt_free(others);
+    return status;
 }
 
 static void *make_matches(const reader *self, const rt_lengths *lengths, size_t *bytes) {
