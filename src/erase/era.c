@@ -71,16 +71,18 @@ static void make_due(writing *job) {
     job->records_since = job->bytes_since = 0;
 }
 
-/* The old checkpoints lie where states are small, as after a flush. */
-static bool wants_checkpoint(writing *job, uint64_t position) {
+/* The old checkpoints lie where states are small, as after a flush. Elsewhere, and in a log of many
+ * small records, one is written once it would hold few logged rows. */
+static bool wants_checkpoint(writing *job, const rt_snapshot *state) {
+    uint64_t allowance = job->bytes_since / BYTES_PER_CHECKPOINT_BYTE;
     for (; job->files.count > 0; job->files.count--) {
         const rt_stored_file *file = &job->files.items[job->files.count - 1];
-        if (file->kind != RT_STORED_CHECKPOINT || file->position < position) continue;
-        if (file->position > position) break;
-        return job->records_since >= CHECKPOINT_RECORDS ||
-               job->bytes_since / BYTES_PER_CHECKPOINT_BYTE >= file->size;
+        if (file->kind != RT_STORED_CHECKPOINT || file->position < state->point.position) continue;
+        if (file->position == state->point.position && file->size <= allowance) return true;
+        break;
     }
-    return job->records_since / 2 >= CHECKPOINT_RECORDS;
+    return job->records_since >= CHECKPOINT_RECORDS &&
+           rt_snapshot_totals(state).log_bytes <= allowance + rt_env.maintenance.flush_bytes;
 }
 
 static ramet_status end_piece(writing *job, ramet_error *err) {
@@ -164,7 +166,7 @@ static ramet_status add_step(void *context, const rt_history_step *step, ramet_e
                                        : add_to_log(job, &record, changed, err);
     job->records_since++;
     job->bytes_since += record.body.len;
-    if (wants_checkpoint(job, step->state->point.position)) make_due(job);
+    if (wants_checkpoint(job, step->state)) make_due(job);
     return status;
 }
 

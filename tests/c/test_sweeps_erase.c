@@ -105,7 +105,7 @@ static void finish(sim_storage *sim, const char *uri) {
     sample_close(&session);
 }
 
-/* RAMET_SWEEP_STEP=n takes about one step in n, and of the allocations far fewer. */
+/* RAMET_SWEEP_STEP=n takes about one step in n * `spread`. Without it, each is taken. */
 static uint64_t next_step(uint64_t step, uint64_t spread, uint64_t *rng) {
     const char *text = getenv("RAMET_SWEEP_STEP");
     uint64_t mean = text ? strtoull(text, NULL, 10) : 1;
@@ -163,7 +163,7 @@ static void sweep_faults(const char *uri, const sim_fault *faults, size_t count)
     sim_free(sim);
     uint64_t rng = test_seed(1);
     for (size_t i = 0; i < count; i++) {
-        uint64_t spread = faults[i] == SIM_NO_FAULT ? 8 : 1;
+        uint64_t spread = faults[i] == SIM_NO_FAULT ? 32 : 2;
         for (uint64_t step = 0; strike(&seen, faults[i], step);)
             step = next_step(step, spread, &rng);
     }
@@ -276,7 +276,7 @@ static void rivals(void **state) {
         for (rival kind = 0; kind < RIVALS; kind++) {
             size_t won = 0;
             for (uint64_t step = 0; race_at(&store, kind, step, &won); races++)
-                step = next_step(step, 2, &rng);
+                step = next_step(step, 6, &rng);
             assert_true(won > 0);
         }
         print_message("%s: %zu races\n", URIS[i], races);

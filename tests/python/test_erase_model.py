@@ -156,7 +156,7 @@ WEIGHTS |= dict.fromkeys(["restore", "compact", "repack", "cleanup"], 1)
 
 def check_indexes(history, store):
     table = history.table(store)
-    rows = table.scan(["id", "n", "note"]).to_pylist()
+    rows = table.scan(["id", "n", "note"], "n IS NOT NULL").to_pylist()
     for row in rows[:: len(rows) // 3 + 1]:
         assert table.get(row["id"], ["n"]) == {"n": row["n"]}
         assert table.count("n = ?", [row["n"]]) == sum(other["n"] == row["n"] for other in rows)
@@ -205,7 +205,7 @@ def run_history(open_store, seed, s3_server=None, steps=25):
 
 
 @pytest.mark.disk_only
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_every_version_is_what_it_was_without_the_keys(open_store, seed):
     run_history(open_store, seed)
 

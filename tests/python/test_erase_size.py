@@ -6,7 +6,8 @@ import random
 import shutil
 import subprocess
 import sys
-from pathlib import Path
+import time
+from collections import Counter
 
 import pyarrow as pa
 import pytest
@@ -57,10 +58,17 @@ def test_erasing_one_row_of_10_gb_and_100_000_commits(tmp_path):
         with ramet.open(root, sync=False) as store:
             fill(store)
             version, rows = store.version, len(store["t"])
-        size = sum(path.stat().st_size for path in Path(root).rglob("*") if path.is_file())
+        size = sum(path.stat().st_size for path in root.rglob("*") if path.is_file())
+        began = time.time()
         command = [sys.executable, "-c", ERASE, root, str(MEMORY_BUDGET)]
         report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-        print(f"\nof {size} bytes:", {k: v for k, v in report.items() if k != "unreachable"})
+        kinds = Counter()
+        for path in root.rglob("*"):
+            if path.is_file() and path.stat().st_mtime > began:
+                kinds[path.parent.name] += path.stat().st_size
+        print(
+            f"\n{kinds} of {size} bytes:", {k: v for k, v in report.items() if k != "unreachable"}
+        )
         assert report["keys"] == [-300]
         assert report["written"] < 0.05 * size / min(SCALE, 1)
         assert report["memory"] < MEMORY_BUDGET + (256 << 20)
