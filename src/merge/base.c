@@ -12,6 +12,8 @@ typedef struct {
     const rt_refs *refs;
     const rt_snapshot *ours;
     const rt_snapshot *theirs;
+    rt_point_fn lost; /* Takes each candidate that is gone, and that no base has absorbed. */
+    void *context;
     RT_VEC(rt_point) candidates;
 } search;
 
@@ -111,7 +113,7 @@ static ramet_status drop_redundant(rt_repo *repo, const rt_refs *refs, rt_snapsh
     return RAMET_OK;
 }
 
-static ramet_status base_expired(const rt_refs *refs, rt_point point, ramet_error *err) {
+static ramet_status base_expired(void *refs, rt_point point, ramet_error *err) {
     const rt_branch_info *info = rt_refs_branch_by_id(refs, point.branch);
     return rt_fail(err, RAMET_EXPIRED,
                    "a cleanup has removed the version of branch \"%s\" that the two sides have in "
@@ -150,21 +152,45 @@ static ramet_status find_bases(rt_repo *repo, search *job, rt_snapshot_list *sta
     if (status == RAMET_OK) status = load_candidates(repo, job, nearest, states, err);
     for (size_t i = 0; i < job->candidates.count && status == RAMET_OK; i++) {
         rt_point point = job->candidates.items[i];
-        if (!is_covered(states, point)) status = base_expired(job->refs, point, err);
+        if (!is_covered(states, point)) status = job->lost(job->context, point, err);
     }
     if (status == RAMET_OK && job->candidates.count == 0)
         status = load_base(repo, (rt_point){0}, states, err);
     return status;
 }
 
-ramet_status rt_merge_find_common(rt_repo *repo, rt_snapshot_list *states, ramet_error *err) {
+static ramet_status find_common(rt_repo *repo, rt_snapshot_list *states, rt_point_fn lost,
+                                void *context, ramet_error *err) {
     rt_refs *refs = NULL;
     ramet_status status = rt_catalog_read(repo->catalog, true, &refs, err);
     if (status != RAMET_OK) return status;
-    search job = {refs, states->items[RT_OURS], states->items[RT_THEIRS], {0}};
+    search job = {refs, states->items[RT_OURS], states->items[RT_THEIRS],
+                  lost ? lost : base_expired, .context = lost ? context : refs};
     status = find_bases(repo, &job, states, err);
     rt_free(job.candidates.items);
     rt_unref(refs);
+    return status;
+}
+
+static ramet_status list_sides(rt_snapshot_list *states, const rt_snapshot *ours,
+                               const rt_snapshot *theirs, ramet_error *err) {
+    if (!rt_vec_reserve(states, RT_BASE)) return rt_no_memory(err);
+    states->items[states->count++] = rt_ref(ours);
+    states->items[states->count++] = rt_ref(theirs);
+    return RAMET_OK;
+}
+
+ramet_status rt_merge_find_common(rt_repo *repo, rt_snapshot_list *states, ramet_error *err) {
+    return find_common(repo, states, NULL, NULL, err);
+}
+
+ramet_status rt_merge_each_lost_base(rt_repo *repo, const rt_snapshot *ours,
+                                     const rt_snapshot *theirs, rt_point_fn visit, void *context,
+                                     ramet_error *err) {
+    rt_snapshot_list states = {0};
+    ramet_status status = list_sides(&states, ours, theirs, err);
+    if (status == RAMET_OK) status = find_common(repo, &states, visit, context, err);
+    rt_unref_array(states.items, states.count);
     return status;
 }
 
@@ -180,9 +206,8 @@ ramet_status rt_merge_find_bases(rt_repo *repo, rt_snapshot_list *states, ramet_
 ramet_status rt_merge_base(rt_repo *repo, const rt_snapshot *ours, const rt_snapshot *theirs,
                            rt_snapshot **out, ramet_error *err) {
     rt_snapshot_list states = {0};
-    ramet_status status = rt_vec_push(&states, rt_ref(ours)) && rt_vec_push(&states, rt_ref(theirs))
-                              ? rt_merge_find_bases(repo, &states, err)
-                              : rt_no_memory(err);
+    ramet_status status = list_sides(&states, ours, theirs, err);
+    if (status == RAMET_OK) status = rt_merge_find_bases(repo, &states, err);
     size_t newest = RT_BASE;
     for (size_t i = RT_BASE; i < states.count; i++) {
         if (states.items[i]->time_us > states.items[newest]->time_us) newest = i;

@@ -18,5 +18,9 @@ ramet_status rt_plan_merge(void *merge_plan, rt_draft *draft, ramet_error *err);
 /* The newest state that both have absorbed. Of several, it gives the one committed last. */
 ramet_status rt_merge_base(rt_repo *repo, const rt_snapshot *ours, const rt_snapshot *theirs,
                            rt_snapshot **out, ramet_error *err);
+/* Visits the states that a merge of the two would need as bases, and that the store lacks. */
+ramet_status rt_merge_each_lost_base(rt_repo *repo, const rt_snapshot *ours,
+                                     const rt_snapshot *theirs, rt_point_fn visit, void *context,
+                                     ramet_error *err);
 
 #endif

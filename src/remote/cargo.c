@@ -4,15 +4,22 @@
 #include "base/env.h"
 #include "blob/borrowed.h"
 #include "format/format.h"
+#include "maintain/cleanup/gate.h"
 #include "maintain/cleanup/mark.h"
 #include "maintain/verify/lanes.h"
+#include "maintain/verify/verify.h"
 #include "remote/transfer.h"
 #include "state/payloads.h"
 #include "storage/disk.h"
 
 enum {
     CHUNK_BYTES = 8 << 20,
-    ASKED_FILES = 8,       /* For more, the receiver is listed. */
+    LISTED_PER_FILE = 8,
+    MOST_LISTED = 1000,
+    UNLEASED_BYTES = 256 << 10, /* To send them again costs no more than a lease does. */
+    /* A kill loses what is under way, and an upload sends several parts at a time by itself. */
+    LARGE_BYTES = 64 << 20,
+    LARGE_LANES = 2,
     MOST_EXTENTS = 1 << 20 /* Held at a time. */
 };
 
@@ -38,16 +45,26 @@ typedef struct rt_cargo {
     rt_map keys; /* To an item's index. */
     RT_VEC(item) items;
     RT_VEC(extent) extents;
-    RT_VEC(size_t) batch;
-    const rt_bases *bases; /* Of what is being listed. */
+    RT_VEC(item *) batch;
+    RT_VEC(rt_listed_segment) arrivals; /* Those that a fetch is to verify. */
+    const rt_bases *bases;              /* Of what is being listed. */
     rt_buf scratch;
     bool leased;
+    bool unnoticed; /* No cleanup had a notice when this last looked. */
+    size_t large;   /* So many at the start of the batch. */
+    atomic_size_t next_large;
     _Atomic uint64_t bytes;
 } rt_cargo;
 
 void rt_cargo_free(rt_cargo *cargo) {
     if (!cargo) return;
     for (size_t i = 0; i < cargo->items.count; i++) rt_unref(cargo->items.items[i].bases);
+    for (size_t i = 0; i < cargo->arrivals.count; i++) {
+        rt_unref(cargo->arrivals.items[i].run);
+        rt_unref(cargo->arrivals.items[i].schema);
+        rt_unref(cargo->arrivals.items[i].bases);
+    }
+    rt_free(cargo->arrivals.items);
     rt_map_release(&cargo->keys);
     rt_free(cargo->items.items);
     rt_free(cargo->extents.items);
@@ -57,20 +74,32 @@ void rt_cargo_free(rt_cargo *cargo) {
 }
 
 /* The sender chooses the keys, so they are held to the folders of such files. */
-static ramet_status add_item(rt_cargo *cargo, rt_file_ref ref, rt_bytes path, size_t *out,
+static ramet_status find_key(rt_cargo *cargo, rt_file_ref ref, rt_bytes path, const char **out,
                              ramet_error *err) {
     const char *key = NULL;
     ramet_status status = rt_own_key(cargo->bases, ref.base, path, &cargo->scratch, &key, err);
     if (status != RAMET_OK) return status;
-    bool sound =
-        key && rt_path_is_canonical(rt_str(key)) &&
-        (ref.kind == RT_FILE_BLOB ? rt_key_is_payloads(key) : rt_bytes_equal(rt_str(key), path));
-    if (!sound) {
-        return rt_fail(err, RAMET_UNSUPPORTED,
-                       "%s is none of the store's own files; a shallow clone cannot be "
-                       "transferred, but a deep clone of it can",
-                       rt_buf_text(&cargo->scratch));
+    *out = key;
+    if (key && rt_path_is_canonical(rt_str(key)) &&
+        (ref.kind == RT_FILE_BLOB ? rt_key_is_payloads(key) : rt_bytes_equal(rt_str(key), path))) {
+        return RAMET_OK;
     }
+    return rt_fail(err, RAMET_UNSUPPORTED,
+                   "%s is none of the store's own files; a shallow clone cannot exchange commits, "
+                   "but a deep clone of it can",
+                   rt_buf_text(&cargo->scratch));
+}
+
+static ramet_status two_files(const char *key, ramet_error *err) {
+    return rt_fail(err, RAMET_CORRUPT, "two different files have the name %s", key);
+}
+
+/* Without a transfer, it only checks the key. */
+static ramet_status add_item(rt_cargo *cargo, rt_file_ref ref, rt_bytes path, size_t *out,
+                             ramet_error *err) {
+    const char *key = NULL;
+    ramet_status status = find_key(cargo, ref, path, &key, err);
+    if (status != RAMET_OK || !cargo->job) return status;
     bool added = false;
     if (!rt_vec_reserve(&cargo->items, cargo->items.count + 1)) return rt_no_memory(err);
     const char *copy = rt_map_find(&cargo->keys, rt_str(key))
@@ -80,11 +109,18 @@ static ramet_status add_item(rt_cargo *cargo, rt_file_ref ref, rt_bytes path, si
     if (!index) return rt_no_memory(err);
     if (added) {
         *index = cargo->items.count++;
-        const rt_bases *bases = ref.kind == RT_FILE_PAYLOADS ? rt_ref(cargo->bases) : NULL;
-        cargo->items.items[*index] = (item){copy, ref, .bases = bases};
+        cargo->items.items[*index] = (item){copy, ref, .bases = NULL};
     }
-    *out = *index;
-    return RAMET_OK;
+    item *file = &cargo->items.items[ *out = *index];
+    if (ref.kind == RT_FILE_PAYLOADS) {
+        rt_unref(file->bases);
+        file->bases = rt_ref(cargo->bases);
+    }
+    rt_fingerprint known = file->ref.fingerprint;
+    bool same = known.size == ref.fingerprint.size &&
+                known.footer_bytes == ref.fingerprint.footer_bytes &&
+                rt_digest_equal(known.digest, ref.fingerprint.digest);
+    return same ? RAMET_OK : two_files(key, err);
 }
 
 static ramet_status add_file(void *cargo, const rt_file_ref *ref, ramet_error *err) {
@@ -98,17 +134,17 @@ static ramet_status add_payload(void *context, const rt_descriptor *blob, uint64
     (void)row;
     rt_cargo *cargo = context;
     if (!rt_blob_is_managed(blob->kind)) return RAMET_OK;
-    size_t index;
+    size_t index = 0;
     rt_file_ref object = {.kind = RT_FILE_BLOB, .base = blob->base};
     ramet_status status = add_item(cargo, object, blob->path, &index, err);
-    if (status != RAMET_OK || !blob->size || cargo->job->lazy || cargo->items.items[index].there)
-        return status;
+    if (status != RAMET_OK || !blob->size || !cargo->job) return status;
+    if (cargo->job->lazy || cargo->items.items[index].there) return RAMET_OK;
     extent payload = {index, blob->position, blob->size, blob->digest};
     return rt_vec_push(&cargo->extents, payload) ? RAMET_OK : rt_no_memory(err);
 }
 
-ramet_status rt_cargo_add(rt_transfer *job, const rt_bases *bases, const rt_run_list *runs,
-                          ramet_error *err) {
+ramet_status rt_cargo_add(rt_transfer *job, const rt_bases *bases, const rt_schema *schema,
+                          const rt_run_list *runs, ramet_error *err) {
     if (!job->cargo && !(job->cargo = rt_calloc(1, sizeof *job->cargo))) return rt_no_memory(err);
     rt_cargo *cargo = job->cargo;
     cargo->job = job;
@@ -116,61 +152,122 @@ ramet_status rt_cargo_add(rt_transfer *job, const rt_bases *bases, const rt_run_
     ramet_status status = RAMET_OK;
     for (size_t i = 0; i < runs->count && status == RAMET_OK; i++) {
         const rt_run *run = runs->items[i];
+        size_t known = cargo->items.count;
         status = run->segment ? rt_segment_each_file(run->segment, add_file, cargo, err)
                               : rt_run_each_object(bases, run, add_payload, cargo, err);
+        if (!run->segment || cargo->items.count == known || job->to != job->local) continue;
+        if (!rt_vec_reserve(&cargo->arrivals, cargo->arrivals.count + 1)) return rt_no_memory(err);
+        cargo->arrivals.items[cargo->arrivals.count++] =
+            (rt_listed_segment){rt_ref(run), rt_ref(schema), rt_ref(bases)};
     }
     return status;
 }
 
+ramet_status rt_cargo_check_own(const rt_snapshot *state, ramet_error *err) {
+    rt_cargo cargo = {.bases = state->bases};
+    ramet_status status = RAMET_OK;
+    for (size_t t = 0; state->bases->count > 0 && t < state->tables.count; t++) {
+        const rt_run_list *runs = &rt_tables_at(&state->tables, t)->runs;
+        for (size_t r = 0; r < runs->count && status == RAMET_OK; r++) {
+            const rt_run *run = runs->items[r];
+            if (run->segment) status = rt_segment_each_file(run->segment, add_file, &cargo, err);
+            if (status == RAMET_OK)
+                status = rt_run_each_object(state->bases, run, add_payload, &cargo, err);
+        }
+    }
+    rt_buf_release(&cargo.scratch);
+    return status;
+}
+
+static ramet_status found(item *file, uint64_t size, ramet_error *err) {
+    file->there = true;
+    bool same = file->ref.kind == RT_FILE_BLOB || size == file->ref.fingerprint.size;
+    return same ? RAMET_OK : two_files(file->key, err);
+}
+
+static ramet_status look_on_disk(rt_storage *storage, item *file, ramet_error *err) {
+    rt_file *opened = NULL;
+    rt_buffer footer = {0};
+    uint64_t size = 0;
+    ramet_status status = storage->ops->open(storage, file->key, &opened, err);
+    if (status == RAMET_OK) status = opened->ops->size(opened, &size, err);
+    if (status == RAMET_OK) status = found(file, size, err);
+    if (status == RAMET_OK && file->ref.kind != RT_FILE_BLOB)
+        status = rt_file_read_footer(opened, &file->ref.fingerprint, &footer, err);
+    /* A transfer that was killed may not have synced the name. */
+    if (status == RAMET_OK) status = storage->disk->sync_name(storage, file->key, err);
+    rt_buffer_release(&footer);
+    rt_unref(opened);
+    return status == RAMET_NOT_FOUND && !file->there ? RAMET_OK : status;
+}
+
+/* A listing that is compared with the sorted batch. */
+typedef struct {
+    item **next;
+    item **end;
+    size_t seen;
+} comparing;
+
 static ramet_status see_entry(void *context, const rt_entry *entry, ramet_error *err) {
-    (void)err;
-    rt_cargo *cargo = context;
-    const uint64_t *index = rt_map_find(&cargo->keys, rt_str(entry->key));
-    if (index) cargo->items.items[*index].there = true;
+    comparing *job = context;
+    job->seen++;
+    for (int order; job->next < job->end && (order = strcmp((*job->next)->key, entry->key)) <= 0;) {
+        item *file = *job->next++;
+        if (order == 0) return found(file, entry->size, err);
+    }
     return RAMET_OK;
 }
 
-/* Off a disk it lists, since a disk cache would answer for an object that has been deleted. */
-static ramet_status ask_for(rt_cargo *cargo, item *file, ramet_error *err) {
+/* Settles some of the batch from `*index` on, with one request. Names begin with their time, so new
+ * files lie together. It lists, since a disk cache would answer for an object that is gone. */
+static ramet_status look_in_listing(rt_cargo *cargo, size_t *index, ramet_error *err) {
     rt_storage *storage = cargo->job->to->storage;
-    if (storage->disk) {
-        rt_file *opened = NULL;
-        ramet_status status = storage->ops->open(storage, file->key, &opened, err);
-        rt_unref(opened);
-        file->there = status == RAMET_OK;
-        /* A transfer that was killed may not have synced the name. */
-        if (file->there) return storage->disk->sync_name(storage, file->key, err);
-        return status == RAMET_NOT_FOUND ? RAMET_OK : status;
+    item **first = cargo->batch.items + *index;
+    const char *key = (*first)->key;
+    size_t folder_len = (size_t)(strrchr(key, '/') + 1 - key);
+    comparing job = {first, first, 0};
+    while (job.end < RT_MIN(cargo->batch.items + cargo->batch.count, first + MOST_LISTED) &&
+           strncmp((*job.end)->key, key, folder_len) == 0) {
+        job.end++;
     }
-    char *before = rt_strndup(file->key, strlen(file->key) - 1);
-    ramet_status status = before ? storage->ops->list(storage, "", before, 1, see_entry, cargo, err)
-                                 : rt_no_memory(err);
+    size_t limit = RT_MIN(LISTED_PER_FILE * (size_t)(job.end - first), (size_t)MOST_LISTED);
+    char *folder = rt_strndup(key, folder_len);
+    char *before = rt_strndup(key, strlen(key) - 1);
+    ramet_status status =
+        folder && before ? storage->ops->list(storage, folder, before, limit, see_entry, &job, err)
+                         : rt_no_memory(err);
+    *index += RT_MAX((size_t)((job.seen < limit ? job.end : job.next) - first), (size_t)1);
     rt_free(before);
+    rt_free(folder);
     return status;
+}
+
+static int compare_keys(const void *left, const void *right) {
+    return strcmp((*(item *const *)left)->key, (*(item *const *)right)->key);
 }
 
 /* Makes the batch those of the payload objects, or of the other files, that the receiver lacks. */
 static ramet_status find_missing(rt_cargo *cargo, bool payloads, ramet_error *err) {
     rt_storage *storage = cargo->job->to->storage;
-    item *items = cargo->items.items;
     cargo->batch.count = 0;
     for (size_t i = 0; i < cargo->items.count; i++) {
-        if ((items[i].ref.kind == RT_FILE_BLOB) == payloads && !rt_vec_push(&cargo->batch, i))
+        item *file = &cargo->items.items[i];
+        if ((file->ref.kind == RT_FILE_BLOB) == payloads && !rt_vec_push(&cargo->batch, file))
             return rt_no_memory(err);
     }
-    bool lists = !storage->disk && cargo->batch.count > ASKED_FILES;
-    ramet_status status = RAMET_OK;
-    if (lists) {
-        status = storage->ops->list(storage, payloads ? "_blobs/" : "data/", NULL, 0, see_entry,
-                                    cargo, err);
+    if (cargo->batch.count == 0) return RAMET_OK;
+    bool any = false;
+    ramet_status status =
+        cargo->unnoticed ? RAMET_OK : rt_gate_pass(cargo->job->to, &cargo->keys, &any, err);
+    cargo->unnoticed = !any;
+    qsort(cargo->batch.items, cargo->batch.count, sizeof *cargo->batch.items, compare_keys);
+    for (size_t i = 0; i < cargo->batch.count && status == RAMET_OK;) {
+        status = storage->disk ? look_on_disk(storage, cargo->batch.items[i++], err)
+                               : look_in_listing(cargo, &i, err);
     }
-    if (lists && !payloads && status == RAMET_OK)
-        status = storage->ops->list(storage, "index/", NULL, 0, see_entry, cargo, err);
     size_t count = 0;
-    for (size_t i = 0; i < cargo->batch.count && status == RAMET_OK; i++) {
-        size_t index = cargo->batch.items[i];
-        if (!lists) status = ask_for(cargo, &items[index], err);
-        if (!items[index].there) cargo->batch.items[count++] = index;
+    for (size_t i = 0; i < cargo->batch.count; i++) {
+        if (!cargo->batch.items[i]->there) cargo->batch.items[count++] = cargo->batch.items[i];
     }
     cargo->batch.count = count;
     return status;
@@ -217,8 +314,13 @@ static bool check_chunk(checker *self, uint64_t offset, rt_bytes chunk) {
         rt_hasher_add(&self->hasher, chunk.data + (from - offset), RT_MIN(left, end - from));
         if (left > end - from) break;
         if (!rt_digest_equal(rt_hasher_digest(&self->hasher), payload->digest)) return false;
-        /* Rows and lists may repeat a payload. */
-        while (self->next < self->end && self->next->position < from + left) self->next++;
+        /* Rows and lists may repeat a payload, but no two overlap. */
+        for (; self->next < self->end && self->next->position < from + left; self->next++) {
+            if (self->next->position != payload->position || self->next->size != payload->size ||
+                !rt_digest_equal(self->next->digest, payload->digest)) {
+                return false;
+            }
+        }
     }
     return true;
 }
@@ -277,9 +379,7 @@ static ramet_status adopt(rt_storage *storage, const char *staged, const char *k
 }
 
 /* Only on a disk is a file visible before it is whole. There it is checked under another name. */
-static ramet_status copy_item(void *context, size_t index, ramet_error *err) {
-    rt_cargo *cargo = context;
-    item *file = &cargo->items.items[cargo->batch.items[index]];
+static ramet_status copy_item(rt_cargo *cargo, item *file, ramet_error *err) {
     rt_storage *storage = cargo->job->to->storage;
     bool payloads = file->ref.kind == RT_FILE_BLOB;
     file->there = true;
@@ -301,14 +401,53 @@ static ramet_status copy_item(void *context, size_t index, ramet_error *err) {
     return status;
 }
 
+static ramet_status copy_small(void *context, size_t index, ramet_error *err) {
+    rt_cargo *cargo = context;
+    return copy_item(cargo, cargo->batch.items[cargo->large + index], err);
+}
+
+static ramet_status copy_large(void *context, size_t lane, ramet_error *err) {
+    (void)lane;
+    rt_cargo *cargo = context;
+    ramet_status status = RAMET_OK;
+    for (size_t index; status == RAMET_OK && (index = cargo->next_large++) < cargo->large;)
+        status = copy_item(cargo, cargo->batch.items[index], err);
+    cargo->next_large = cargo->large;
+    return status;
+}
+
+/* As far as its references tell. */
+static uint64_t size_of(const rt_cargo *cargo, const item *file) {
+    const extent *last = file->end ? &cargo->extents.items[file->end - 1] : NULL;
+    return last ? last->position + last->size : file->ref.fingerprint.size;
+}
+
+/* A download reads one range at a time, so none of its files counts as large. */
+static void put_large_first(rt_cargo *cargo) {
+    item **batch = cargo->batch.items;
+    cargo->next_large = cargo->large = 0;
+    for (size_t i = 0; !cargo->job->from->storage->remote && i < cargo->batch.count; i++) {
+        item *file = batch[i];
+        if (size_of(cargo, file) < LARGE_BYTES) continue;
+        batch[i] = batch[cargo->large];
+        batch[cargo->large++] = file;
+    }
+}
+
 static ramet_status copy_batch(rt_cargo *cargo, ramet_error *err) {
     rt_transfer *job = cargo->job;
     if (cargo->batch.count == 0) return RAMET_OK;
-    ramet_status status = cargo->leased ? RAMET_OK : rt_transfer_lease(job, err);
-    cargo->leased = true;
+    uint64_t bytes = cargo->bytes;
+    for (size_t i = 0; i < cargo->batch.count; i++) bytes += size_of(cargo, cargo->batch.items[i]);
+    bool leases = !cargo->leased && bytes > UNLEASED_BYTES;
+    ramet_status status = leases ? rt_transfer_lease(job, err) : RAMET_OK;
+    cargo->leased = cargo->leased || leases;
     uint64_t before = cargo->bytes;
-    if (status == RAMET_OK)
-        status = rt_in_lanes(NULL, RT_POOL_IO, cargo->batch.count, copy_item, cargo, err);
+    put_large_first(cargo);
+    size_t small = cargo->batch.count - cargo->large;
+    size_t lanes = RT_MIN(cargo->large, (size_t)LARGE_LANES);
+    if (status == RAMET_OK) status = rt_in_lanes(NULL, RT_POOL_IO, small, copy_small, cargo, err);
+    if (status == RAMET_OK) status = rt_in_lanes(NULL, RT_POOL_IO, lanes, copy_large, cargo, err);
     job->traffic->bytes += cargo->bytes - before;
     if (status == RAMET_OK) job->traffic->files += cargo->batch.count;
     return status;
@@ -332,8 +471,8 @@ static ramet_status copy_objects(rt_cargo *cargo, bool all, ramet_error *err) {
     }
     cargo->batch.count = 0;
     for (size_t i = 0; i < cargo->items.count; i++) {
-        const item *object = &cargo->items.items[i];
-        if (!object->there && (all || object->end) && !rt_vec_push(&cargo->batch, i))
+        item *object = &cargo->items.items[i];
+        if (!object->there && (all || object->end) && !rt_vec_push(&cargo->batch, object))
             return rt_no_memory(err);
     }
     ramet_status status = copy_batch(cargo, err);
@@ -358,12 +497,38 @@ static ramet_status read_lists(rt_cargo *cargo, bool extents, ramet_error *err) 
 static ramet_status pin_missing(rt_cargo *cargo, ramet_error *err) {
     int64_t newest_us = 0;
     for (size_t i = 0; i < cargo->batch.count; i++) {
-        const char *name = strrchr(cargo->items.items[cargo->batch.items[i]].key, '/') + 1;
+        const char *name = strrchr(cargo->batch.items[i]->key, '/') + 1;
         rt_id id;
         if (strlen(name) >= sizeof(rt_id_text) && rt_id_parse(name, &id))
             newest_us = RT_MAX(newest_us, rt_id_time_us(id));
     }
     return rt_transfer_pin(cargo->job, newest_us, err);
+}
+
+/* Each file is whole by now, but may not be what the records and the other files say. */
+static ramet_status verify_arrivals(const rt_cargo *cargo, ramet_error *err) {
+    const rt_transfer *job = cargo->job;
+    if (cargo->arrivals.count == 0) return RAMET_OK;
+    RT_VEC(rt_listed_segment) runs = {0};
+    bool room = true;
+    for (size_t s = 0; s < job->trusted.count; s++) {
+        const rt_snapshot *state = job->trusted.items[s];
+        for (size_t t = 0; t < state->tables.count; t++) {
+            const rt_table *table = rt_tables_at(&state->tables, t);
+            for (size_t r = 0; room && r < table->runs.count; r++) {
+                rt_listed_segment run = {table->runs.items[r], table->schema, state->bases};
+                room = !run.run->segment || rt_vec_push(&runs, run);
+            }
+        }
+    }
+    size_t trusted = runs.count;
+    for (size_t i = 0; room && i < cargo->arrivals.count; i++)
+        room = rt_vec_push(&runs, cargo->arrivals.items[i]);
+    ramet_status status =
+        room ? rt_verify_runs(job->to, runs.items, runs.count, trusted, err) : rt_no_memory(err);
+    if (status == RAMET_CORRUPT) rt_error_prefix(err, "what came from %s", job->from->storage->uri);
+    rt_free(runs.items);
+    return status;
 }
 
 ramet_status rt_cargo_send(rt_transfer *job, ramet_error *err) {
@@ -372,6 +537,7 @@ ramet_status rt_cargo_send(rt_transfer *job, ramet_error *err) {
     ramet_status status = find_missing(cargo, false, err);
     if (status == RAMET_OK) status = copy_batch(cargo, err);
     if (status == RAMET_OK) status = read_lists(cargo, false, err);
+    if (status == RAMET_OK) status = verify_arrivals(cargo, err);
     if (status == RAMET_OK) status = find_missing(cargo, true, err);
     if (status != RAMET_OK || cargo->batch.count == 0) return status;
     if (job->lazy) return pin_missing(cargo, err);

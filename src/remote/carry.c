@@ -100,7 +100,8 @@ static bool is_cluttered(const rt_table *have, const rt_table *want) {
     rt_totals wanted = {0};
     rt_table_total(have, &had);
     rt_table_total(want, &wanted);
-    return had.log_bytes > 2 * wanted.log_bytes + rt_env.maintenance.flush_bytes / 4;
+    return had.log_bytes > 2 * wanted.log_bytes +
+                               RT_MIN(rt_listing_bytes(wanted), rt_env.maintenance.flush_bytes / 4);
 }
 
 static ramet_status carry_table(rt_draft *draft, const rt_table *want, ramet_error *err) {

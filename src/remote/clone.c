@@ -65,16 +65,13 @@ static ramet_status take_main(rt_repo *clone, uint64_t *version, ramet_error *er
     return status;
 }
 
-static ramet_status check_place(const rt_repo *source, const char *dest, bool lazy,
-                                ramet_error *err) {
+static ramet_status check_place(const rt_repo *source, const char *dest, ramet_error *err) {
     rt_storage *storage = NULL;
     ramet_status status = rt_storage_open(dest, rt_bases_config(source->bases), &storage, err);
     if (status != RAMET_OK) return status;
     if (rt_location_within(storage->uri, source->storage->uri)) {
         status = rt_fail(err, RAMET_INVALID, "%s lies inside the store that is to be cloned",
                          storage->uri);
-    } else if (lazy && !storage->disk) {
-        status = rt_fail(err, RAMET_INVALID, "a lazy clone must lie on a disk");
     }
     rt_unref(storage);
     return status;
@@ -86,7 +83,7 @@ ramet_status rt_clone_tracking(rt_repo *source, const char *dest, bool lazy, cha
     rt_repo *clone = NULL;
     rt_link link = {0};
     uint64_t version = 0;
-    ramet_status status = check_place(source, dest, lazy, err);
+    ramet_status status = check_place(source, dest, err);
     if (status == RAMET_OK)
         status = rt_repo_open(dest, &options, rt_bases_config(source->bases), &clone, err);
     if (status == RAMET_OK) status = claim(clone, source, lazy, err);

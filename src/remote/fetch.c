@@ -3,6 +3,7 @@
  * takes no checkpoint. */
 #include "base/text.h"
 #include "log/handle.h"
+#include "merge/merge.h"
 #include "merge/standing.h"
 #include "remote/remotes.h"
 
@@ -41,7 +42,7 @@ typedef struct {
     rt_snapshot *head;    /* In the remote. */
 } far_branch;
 
-/* Leaves `head` NULL if the track is of no help. */
+/* Sets `head`, unless it is known or the track is of no help. */
 static ramet_status read_on(rt_transfer *job, far_branch *branch, const rt_label *track,
                             ramet_error *err) {
     rt_id id = branch->info->id;
@@ -58,12 +59,14 @@ static ramet_status read_on(rt_transfer *job, far_branch *branch, const rt_label
     rt_log *log = NULL;
     rt_snapshot *state = NULL;
     ramet_status status = rt_catalog_branch_log(job->from->catalog, id, &log, err);
-    if (status == RAMET_OK && (!own || rt_log_check_record(log, &cursor, NULL) == RAMET_OK))
+    if (status == RAMET_OK &&
+        (!own || branch->head || rt_log_check_record(log, &cursor, NULL) == RAMET_OK))
         status = rt_state_move(branch->tracked, job->from, cursor, &state, err);
     if (state && own && !rt_vec_push(&job->known, rt_ref(state))) status = rt_no_memory(err);
-    if (state && status == RAMET_OK)
+    if (state && status == RAMET_OK && !branch->head) {
         status = rt_snapshot_replay(&state, log, id, RT_NEWEST, NULL, err);
-    if (status == RAMET_OK) branch->head = rt_ref(state);
+        if (status == RAMET_OK) branch->head = rt_ref(state);
+    }
     rt_unref(state);
     rt_unref(log);
     return status == RAMET_EXPIRED ? RAMET_OK : status;
@@ -77,6 +80,12 @@ static ramet_status find_head(rt_transfer *job, const rt_link *link, far_branch 
         return rt_no_memory(err);
     const rt_label *track = rt_refs_label(job->held, RT_LABEL_TRACK, branch->name);
     if (track) status = rt_transfer_load(job, job->to, track->point, &branch->tracked, err);
+    if (status == RAMET_OK) status = rt_transfer_trust(job, branch->tracked, err);
+    /* Another fetch has come further since. */
+    if (track && branch->head && track->point.position > branch->head->point.position) {
+        rt_unref(branch->head);
+        branch->head = NULL;
+    }
     if (track && status == RAMET_OK && !job->from->storage->disk)
         status = read_on(job, branch, track, err);
     if (status == RAMET_OK && !branch->head)
@@ -95,8 +104,27 @@ static bool has_moved(const far_branch *branch) {
             rt_state_fingerprint(head) != rt_state_fingerprint(tracked));
 }
 
+typedef struct {
+    const rt_transfer *job;
+    const far_branch *branch;
+} advancing;
+
+/* A branch that has lost commits which were pushed to it must not pass for having undone them. */
+static ramet_status check_kept(void *context, rt_point point, ramet_error *err) {
+    const advancing *work = context;
+    const rt_branch_info *own = rt_refs_branch_by_id(work->job->held, point.branch);
+    if (!own || rt_is_mirror(own) || rt_snapshot_has_absorbed(work->branch->head, point))
+        return RAMET_OK;
+    return rt_twins(work->job->from->storage->uri, work->branch->info->name, err);
+}
+
 static ramet_status want_branch(rt_transfer *job, const far_branch *branch, ramet_error *err) {
     const rt_snapshot *head = branch->head;
+    if (branch->tracked && rt_id_equal(branch->tracked->point.branch, branch->info->id)) {
+        ramet_status status = rt_ancestry_each(branch->tracked->absorbed, head->absorbed,
+                                               check_kept, &(advancing){job, branch}, err);
+        if (status != RAMET_OK) return status;
+    }
     rt_buf cursor = {0};
     rt_log_cursor_encode(&head->cursor, &cursor);
     char *note = cursor.failed ? NULL : rt_arena_alloc(&job->arena, 2 * cursor.len + 1, 1);
@@ -161,19 +189,31 @@ static ramet_status find_heads(rt_transfer *job, fetching *work, bool *moved, ra
         if (!info || info->deleted_us) continue;
         if (!rt_vec_push(&work->branches, (far_branch){.info = info})) return rt_no_memory(err);
         far_branch *branch = &work->branches.items[work->branches.count - 1];
+        if (offer && offer->landed && rt_id_equal(offer->landed->point.branch, info->id))
+            branch->head = rt_ref(offer->landed);
         status = find_head(job, work->link, branch, err);
         *moved = *moved || (status == RAMET_OK && has_moved(branch));
         if (offer) offer->theirs = rt_ref(branch->head);
+        if (offer && status == RAMET_OK) status = rt_transfer_trust(job, offer->ours, err);
     }
-    job->again = status == RAMET_EXPIRED;
+    job->again = status == RAMET_EXPIRED || status == RAMET_NOT_FOUND;
     return status;
 }
 
-/* The receiver's own states must not bind the id of a store that it is about to mirror. */
+static size_t own_branches(const rt_refs *refs) {
+    size_t count = 0;
+    for (size_t i = 0; i < refs->branch_count; i++) count += !rt_is_mirror(refs->branches[i]);
+    return count;
+}
+
+/* The receiver must not bind the id of a store that it is about to mirror. Nor may it need the
+ * files of another, which it will no longer read unasked. */
 static ramet_status check_receiver(rt_transfer *job, ramet_error *err) {
     rt_snapshot *head = NULL;
     ramet_status status = rt_repo_load(job->to, job->to->bases->own, RT_NEWEST, &head, NULL, err);
     if (status == RAMET_OK) status = rt_transfer_check_state(job, head, err);
+    if (status == RAMET_OK && job->held->branch_count == own_branches(job->held))
+        status = rt_cargo_check_own(head, err);
     rt_unref(head);
     return status;
 }
@@ -183,6 +223,7 @@ static ramet_status fetch_once(rt_transfer *job, fetching *work, bool fresh, ram
     bool moved = false;
     ramet_status status = rt_transfer_admit(job, err);
     if (status == RAMET_OK) status = rt_catalog_read(job->from->catalog, fresh, &work->listed, err);
+    if (status == RAMET_OK) status = rt_check_forks(job->from, work->listed, err);
     if (status == RAMET_OK) status = find_heads(job, work, &moved, err);
     if (status == RAMET_OK) status = rt_transfer_start(job, moved, err);
     for (size_t i = 0; i < work->branches.count && status == RAMET_OK; i++) {
@@ -225,4 +266,30 @@ ramet_status rt_fetch(rt_link *link, rt_offer *offers, size_t count, bool judges
             rt_error_prefix(err, "the remote lacks a file that it names");
         return status == RAMET_NOT_FOUND ? RAMET_CORRUPT : status;
     }
+}
+
+/* The first lost base begins the transfer. */
+static ramet_status want_base(void *transfer, rt_point point, ramet_error *err) {
+    rt_transfer *job = transfer;
+    ramet_status status = job->held ? RAMET_OK : rt_transfer_admit(job, err);
+    if (status == RAMET_OK && !job->sent) status = rt_transfer_start(job, true, err);
+    if (status != RAMET_OK || !rt_refs_retains(job->sent, point)) return status;
+    return rt_transfer_single(job, point, err);
+}
+
+ramet_status rt_fetch_bases(rt_link *link, const char *branch, const rt_snapshot *ours,
+                            ramet_error *err) {
+    rt_snapshot *theirs = NULL;
+    ramet_status status = rt_tracked_state(link->local, link->name, branch, &theirs, err);
+    if (status != RAMET_OK) return status == RAMET_NOT_FOUND ? RAMET_OK : status;
+    for (int attempt = 1, again = true; again; attempt++) {
+        rt_transfer job = {link->far, link->local, link->local, link->lazy,
+                           .traffic = &link->traffic};
+        status = rt_merge_each_lost_base(link->local, ours, theirs, want_base, &job, err);
+        if (status == RAMET_OK && job.singles.entries.count) status = rt_transfer_finish(&job, err);
+        again = attempt < RT_TRANSFER_ATTEMPTS && rt_transfer_overtaken(&job, status);
+        rt_transfer_release(&job);
+    }
+    rt_unref(theirs);
+    return status;
 }

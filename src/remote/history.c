@@ -4,6 +4,7 @@
 #include "base/env.h"
 #include "log/mirror.h"
 #include "log/sync.h"
+#include "remote/slim.h"
 #include "remote/transfer.h"
 #include "state/checkpoint.h"
 #include "state/operation.h"
@@ -17,12 +18,14 @@ enum {
 static ramet_status new_entry(rt_transfer *job, const rt_branch_info *sent, rt_branch_info *out,
                               ramet_error *err) {
     *out = *sent;
-    if (!rt_is_mirror(sent)) {
-        out->home = job->from->bases->own;
-        char *name = rt_format("%s@%.*s", sent->name, HOME_DIGITS, rt_id_format(out->home).text);
-        out->name = name ? rt_arena_copy(&job->arena, rt_str(name)) : NULL;
-        rt_free(name);
-    }
+    if (!rt_is_mirror(sent)) out->home = job->from->bases->own;
+    char *own = rt_strndup(sent->name, strcspn(sent->name, "@"));
+    ramet_status status = own ? rt_catalog_check_name("branch", own, err) : rt_no_memory(err);
+    char *name = own ? rt_format("%s@%.*s", own, HOME_DIGITS, rt_id_format(out->home).text) : NULL;
+    out->name = name ? rt_arena_copy(&job->arena, rt_str(name)) : NULL;
+    rt_free(name);
+    rt_free(own);
+    if (status != RAMET_OK) return status;
     int64_t now_us = rt_env.now_us();
     out->deleted_us = RT_MAX(now_us, 1);
     out->horizon = RT_HORIZON_GONE;
@@ -104,6 +107,21 @@ static void note_single(rt_transfer *job, const rt_snapshot *state) {
     if (slot && !*slot) *slot = (uintptr_t)rt_ref(state);
 }
 
+static ramet_status list_state(rt_transfer *job, const rt_snapshot *state, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; status == RAMET_OK && i < state->tables.count; i++) {
+        const rt_table *table = rt_tables_at(&state->tables, i);
+        status = rt_cargo_add(job, state->bases, table->schema, &table->runs, err);
+    }
+    return status;
+}
+
+/* A state that claimed commits which are yet to be made here would hide them from every merge. */
+static ramet_status check_absorbed(void *transfer, rt_point point, ramet_error *err) {
+    rt_transfer *job = transfer;
+    return job->to == job->local ? rt_transfer_check_point(job, point, err) : RAMET_OK;
+}
+
 /* Gives the state as the local store reads it from the anchor. */
 static ramet_status put_anchor(rt_transfer *job, rt_shipment *ship, rt_point point,
                                rt_snapshot **out, ramet_error *err) {
@@ -120,8 +138,9 @@ static ramet_status put_anchor(rt_transfer *job, rt_shipment *ship, rt_point poi
         status = rt_checkpoint_decode(job->local, rt_buf_bytes(&bytes), out, err);
     if (status == RAMET_OK && !rt_point_equal((*out)->point, point))
         status = rt_fail(err, RAMET_CORRUPT, "a state lies outside the log of its branch");
-    for (size_t i = 0; status == RAMET_OK && i < (*out)->tables.count; i++)
-        status = rt_cargo_add(job, (*out)->bases, &rt_tables_at(&(*out)->tables, i)->runs, err);
+    if (status == RAMET_OK)
+        status = rt_ancestry_each((*out)->absorbed, NULL, check_absorbed, job, err);
+    if (status == RAMET_OK) status = list_state(job, *out, err);
     if (status == RAMET_OK) {
         rt_piece piece = {.is_anchor = true,
                           .first = point.position,
@@ -142,6 +161,7 @@ typedef struct {
     rt_shipment *ship;
     uint64_t first; /* The position of the first record in `bytes`. */
     rt_buf bytes;
+    rt_slimmer slimmer; /* Without a store if each look in a pack would cost a request. */
 } packing;
 
 static ramet_status end_piece(packing *work, ramet_error *err) {
@@ -184,7 +204,12 @@ static ramet_status list_runs(rt_transfer *job, const rt_snapshot *before, const
     while (status == RAMET_OK && in.len > 0) {
         rt_op op = {0};
         status = rt_op_decode(&in, state, &op, err);
-        if (status == RAMET_OK) status = rt_cargo_add(job, after->bases, &op.runs, err);
+        if (status == RAMET_OK && op.kind == RT_OP_ABSORB)
+            status = check_absorbed(job, op.point, err);
+        if (status == RAMET_OK && op.runs.count > 0) {
+            status = rt_cargo_add(job, after->bases, rt_snapshot_table(state, op.table)->schema,
+                                  &op.runs, err);
+        }
         if (status == RAMET_OK && in.len > 0) status = rt_op_apply(&op, state, err);
         rt_op_release(&op);
     }
@@ -192,10 +217,8 @@ static ramet_status list_runs(rt_transfer *job, const rt_snapshot *before, const
     return status;
 }
 
-static ramet_status pack_record(void *context, const rt_log_record *record,
-                                const rt_log_cursor *after, bool *stop, ramet_error *err) {
-    (void)stop;
-    packing *work = context;
+static ramet_status add_record(packing *work, const rt_log_record *record,
+                               const rt_log_cursor *after, ramet_error *err) {
     rt_shipment *ship = work->ship;
     rt_log_cursor cursor = rt_log_start(after->position);
     rt_snapshot *next = NULL;
@@ -213,6 +236,21 @@ static ramet_status pack_record(void *context, const rt_log_record *record,
     return rt_progress("commits", after->position - ship->start, ship->next.end - ship->start, err);
 }
 
+static ramet_status pack_record(void *context, const rt_log_record *record,
+                                const rt_log_cursor *after, bool *stop, ramet_error *err) {
+    (void)stop;
+    packing *work = context;
+    rt_buf slim = {0};
+    ramet_status status =
+        work->slimmer.repo && record->body.len > RT_INLINE_BYTES
+            ? rt_slim_record(&work->slimmer, work->ship->top, record->body, &slim, err)
+            : RAMET_OK;
+    rt_log_record sent = {record->id, slim.len ? rt_buf_bytes(&slim) : record->body};
+    if (status == RAMET_OK) status = add_record(work, &sent, after, err);
+    rt_buf_release(&slim);
+    return status;
+}
+
 /* The local state that the records go on from. */
 static ramet_status find_start(rt_transfer *job, rt_shipment *ship, ramet_error *err) {
     rt_point point = {ship->next.id, ship->start};
@@ -220,7 +258,23 @@ static ramet_status find_start(rt_transfer *job, rt_shipment *ship, ramet_error 
     if (ship->start == ship->next.fork.position) point = ship->next.fork;
     const uint64_t *slot = rt_map_find(&job->singles, rt_point_key(&point));
     ship->top = slot ? rt_ref((void *)(uintptr_t)*slot) : NULL;
-    return ship->top ? RAMET_OK : rt_transfer_load(job, job->local, point, &ship->top, err);
+    if (ship->top) return RAMET_OK;
+    ramet_status status = rt_transfer_load(job, job->local, point, &ship->top, err);
+    return status == RAMET_OK ? rt_transfer_trust(job, ship->top, err) : status;
+}
+
+/* Whether the records have led to the state that the sender's checkpoints did. */
+static ramet_status check_top(const rt_transfer *job, const rt_shipment *ship, ramet_error *err) {
+    bool same = ship->top->point.position == ship->next.end;
+    for (size_t i = 0; same && i < job->known.count; i++) {
+        const rt_snapshot *far = job->known.items[i];
+        same = !rt_point_equal(far->point, ship->top->point) ||
+               rt_state_fingerprint(far) == rt_state_fingerprint(ship->top);
+    }
+    if (same) return RAMET_OK;
+    return rt_fail(err, RAMET_CORRUPT,
+                   "the log of \"%s\" in %s does not lead to its state at position %" PRIu64,
+                   ship->next.name, job->from->storage->uri, ship->next.end);
 }
 
 static ramet_status extend(rt_transfer *job, rt_shipment *ship, ramet_error *err) {
@@ -229,7 +283,10 @@ static ramet_status extend(rt_transfer *job, rt_shipment *ship, ramet_error *err
     rt_log_cursor cursor = rt_log_start(ship->start);
     rt_snapshot *sent = NULL;
     rt_log *log = NULL;
+    if (job->from == job->local || !job->from->storage->remote)
+        work.slimmer = (rt_slimmer){job->from, .packed = {id, ship->next.end}};
     ramet_status status = find_start(job, ship, err);
+    const rt_bases *bases = ship->top ? rt_ref(ship->top->bases) : NULL;
     if (status == RAMET_OK && ship->start > ship->next.fork.position &&
         !rt_is_mirror(rt_refs_branch_by_id(job->sent, id))) {
         status = rt_transfer_load(job, job->from, (rt_point){id, ship->start}, &sent, err);
@@ -238,16 +295,18 @@ static ramet_status extend(rt_transfer *job, rt_shipment *ship, ramet_error *err
     if (status == RAMET_OK) status = rt_catalog_branch_log(job->from->catalog, id, &log, err);
     if (status == RAMET_OK && ship->start < ship->next.end)
         status = rt_log_read(log, &cursor, ship->next.end, pack_record, &work, NULL, err);
-    if (status == RAMET_OK && ship->top->point.position != ship->next.end) {
-        status = rt_fail(err, RAMET_CORRUPT, "the log of \"%s\" ends before position %" PRIu64,
-                         ship->next.name, ship->next.end);
-    }
+    if (status == RAMET_OK) status = check_top(job, ship, err);
+    /* A binding can give older runs other files. */
+    if (status == RAMET_OK && job->to == job->local && ship->top->bases != bases)
+        status = list_state(job, ship->top, err);
     /* No power cut may take back at home what a mirror has. */
     if (status == RAMET_OK) status = rt_log_sync(log, &cursor, err);
     if (status == RAMET_OK) status = join_last(&work, err);
     if (status == RAMET_OK) status = end_piece(&work, err);
     if (status == RAMET_OK) ship->next.fingerprint = rt_state_fingerprint(ship->top);
     rt_buf_release(&work.bytes);
+    rt_unref(work.slimmer.state);
+    rt_unref(bases);
     rt_unref(log);
     rt_unref(sent);
     return status;

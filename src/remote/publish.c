@@ -5,10 +5,12 @@
 #include "log/catalog_commit.h"
 #include "log/mirror.h"
 #include "log/summary.h"
-#include "log/wait.h"
 #include "maintain/cleanup/gate.h"
+#include "remote/carry.h"
 #include "remote/transfer.h"
 #include "state/checkpoint.h"
+
+enum { SMALL_BYTES = 24 << 10 };
 
 static ramet_status came_between(rt_transfer *job, ramet_error *err) {
     job->again = true;
@@ -22,45 +24,23 @@ static void count_transfer(const rt_refs *refs, rt_buf *record) {
     rt_change_sharing(record, refs, sharing);
 }
 
-/* `request` is the count of cleanups that has stood for the whole lapse, or NULL. */
 static ramet_status plan_admit(const void *request, const rt_refs *refs, rt_buf *record,
                                ramet_error *err) {
-    (void)err;
+    (void)request, (void)err;
     if (!rt_refs_are_shared(refs)) count_transfer(refs, record);
-    if (!request || *(const uint64_t *)request != refs->sharing.cleanups) return RAMET_OK;
-    rt_labels sweeps = rt_refs_labels(refs, RT_LABEL_SWEEP);
-    for (size_t i = 0; i < sweeps.count; i++)
-        rt_change_unlabel(record, RT_LABEL_SWEEP, sweeps.items[i]->name);
     return RAMET_OK;
 }
 
 ramet_status rt_transfer_admit(rt_transfer *job, ramet_error *err) {
     rt_catalog *catalog = job->to->catalog;
-    rt_log *log = NULL;
-    rt_wait wait = {0};
-    uint64_t seen = UINT64_MAX;
-    int64_t seen_us = 0;
-    ramet_status status = rt_log_open(job->to->storage, "refs/", true, &log, err);
-    for (bool fresh = job->to->storage->disk; status == RAMET_OK; fresh = true) {
+    ramet_status status = rt_catalog_read(catalog, job->to->storage->disk, &job->held, err);
+    if (status == RAMET_OK && !rt_refs_are_shared(job->held)) {
         rt_unref(job->held);
         job->held = NULL;
-        status = rt_catalog_read(catalog, fresh, &job->held, err);
-        if (status != RAMET_OK) break;
-        bool shared = rt_refs_are_shared(job->held);
-        if (shared && rt_refs_labels(job->held, RT_LABEL_SWEEP).count == 0) break;
-        if (seen != job->held->sharing.cleanups) seen_us = rt_env.steady_us();
-        seen = job->held->sharing.cleanups;
-        int64_t waited_us = rt_env.steady_us() - seen_us;
-        if (!shared || waited_us > RT_GATE_LAPSE_US) {
-            status = rt_catalog_commit(catalog, plan_admit, shared ? &seen : NULL, NULL, err);
-            continue;
-        }
-        status = rt_wait_check(&wait, log, err);
-        if (status == RAMET_IO) rt_error_prefix(err, "a cleanup is running");
-        if (status == RAMET_OK) rt_env.sleep_us(RT_WAIT_SLICE_US + RT_MIN(waited_us / 8, 1000000));
+        status = rt_catalog_commit(catalog, plan_admit, NULL, NULL, err);
+        if (status == RAMET_OK) status = rt_catalog_read(catalog, false, &job->held, err);
     }
-    rt_unref(log);
-    return status;
+    return status == RAMET_OK ? rt_gate_yield(job->to, &job->held, err) : status;
 }
 
 static ramet_status plan_lease(const void *request, const rt_refs *refs, rt_buf *record,
@@ -177,6 +157,16 @@ static ramet_status plan_publish(const void *request, const rt_refs *refs, rt_bu
     return status;
 }
 
+/* A checkpoint repeats the rows in the log, and unless it has parts, the list of all segments. */
+void rt_transfer_checkpoint(const rt_transfer *job, const rt_snapshot *state, bool self_contained) {
+    rt_totals totals = rt_snapshot_totals(state);
+    uint64_t bytes = totals.log_bytes + (self_contained ? rt_listing_bytes(totals) : 0);
+    if (job->to == job->local || !job->to->storage->remote ||
+        bytes <= RT_MAX(job->traffic->bytes, SMALL_BYTES)) {
+        (void)rt_checkpoint_write(job->to, state, self_contained, NULL);
+    }
+}
+
 /* This only saves time and space, so it may fail. */
 static void tidy_up(rt_transfer *job, const rt_refs *refs) {
     rt_storage *storage = job->to->storage;
@@ -187,7 +177,7 @@ static void tidy_up(rt_transfer *job, const rt_refs *refs) {
         if (!rt_id_is_zero(ship->replaced.id))
             (void)storage->ops->remove(storage, &(const char *){old.text}, 1, NULL);
         if (ship->top && ship->start / interval != ship->next.end / interval)
-            (void)rt_checkpoint_write(job->to, ship->top, true, NULL);
+            rt_transfer_checkpoint(job, ship->top, true);
     }
     rt_summary_refresh(storage, refs);
 }
@@ -196,6 +186,7 @@ ramet_status rt_transfer_finish(rt_transfer *job, ramet_error *err) {
     rt_refs *made = NULL;
     ramet_status status = rt_transfer_history(job, err);
     if (status == RAMET_OK) status = rt_cargo_send(job, err);
+    if (status == RAMET_OK && job->to == job->local) rt_bases_distrust(job->to->bases);
     if (status == RAMET_OK)
         status = rt_catalog_commit(job->to->catalog, plan_publish, job, &made, err);
     if (made) tidy_up(job, made);
@@ -213,10 +204,12 @@ bool rt_transfer_overtaken(const rt_transfer *job, ramet_status status) {
     if (job->again || !job->sent || !job->held) return job->again;
     rt_refs *from = NULL;
     rt_refs *to = NULL;
-    bool moved = rt_catalog_read(job->from->catalog, true, &from, NULL) == RAMET_OK &&
-                 rt_catalog_read(job->to->catalog, true, &to, NULL) == RAMET_OK &&
-                 (from->position != job->sent->position || !rt_transfer_is_current(job, to) ||
-                  to->sharing.transfers != job->held->sharing.transfers);
+    /* If that cannot be told, the next attempt will give the true cause. */
+    bool moved = rt_catalog_read(job->from->catalog, true, &from, NULL) != RAMET_OK ||
+                         rt_catalog_read(job->to->catalog, true, &to, NULL) != RAMET_OK
+                     ? status == RAMET_NOT_FOUND || status == RAMET_CORRUPT
+                     : from->position != job->sent->position || !rt_transfer_is_current(job, to) ||
+                           to->sharing.transfers != job->held->sharing.transfers;
     rt_unref(from);
     rt_unref(to);
     return moved;

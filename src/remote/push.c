@@ -2,10 +2,11 @@
  * commit is planned on the branch's real head, so of two pushes that race, one is refused. */
 #include "base/env.h"
 #include "commit/branch.h"
+#include "maintain/rewrite/compact.h"
 #include "merge/standing.h"
 #include "remote/carry.h"
 #include "remote/remotes.h"
-#include "state/checkpoint.h"
+#include "remote/slim.h"
 
 typedef struct {
     rt_link *link;
@@ -16,6 +17,28 @@ typedef struct {
     bool changed; /* A far branch has. */
 } pushing;
 
+/* Gives the head of a branch, with no payload left in its log (slim.h). */
+static ramet_status load_flushed(rt_repo *repo, const rt_branch_info *info, rt_snapshot **out,
+                                 ramet_error *err) {
+    rt_branch *branch = NULL;
+    bool due = false;
+    ramet_status status = rt_repo_load(repo, info->id, RT_NEWEST, out, NULL, err);
+    if (status == RAMET_OK) status = rt_logs_payloads(*out, &due, err);
+    if (status != RAMET_OK || !due) return status;
+    status = rt_branch_open(repo, info, *out, &branch, err);
+    if (status == RAMET_OK)
+        status =
+            rt_branch_rewrite(branch, RT_POLICY_FLUSH, UINT64_MAX, &(rt_rewrite_counts){0}, err);
+    /* Other maintenance has come between, and the push can do without. */
+    if (status == RAMET_OK || (branch && (status == RAMET_CONFLICT || status == RAMET_EXPIRED))) {
+        rt_unref(*out);
+        *out = NULL;
+        status = rt_branch_head(branch, true, out, err);
+    }
+    rt_unref(branch);
+    return status == RAMET_IN_DOUBT ? RAMET_IO : status;
+}
+
 static ramet_status make_offers(pushing *work, const rt_id *branch, ramet_error *err) {
     rt_repo *local = work->link->local;
     ramet_status status = rt_catalog_read(local->catalog, true, &work->refs, err);
@@ -24,7 +47,7 @@ static ramet_status make_offers(pushing *work, const rt_id *branch, ramet_error 
         if (info->deleted_us || (branch && !rt_id_equal(info->id, *branch))) continue;
         if (!rt_vec_push(&work->offers, (rt_offer){.name = info->name})) return rt_no_memory(err);
         rt_offer *offer = &work->offers.items[work->offers.count - 1];
-        status = rt_repo_load(local, info->id, RT_NEWEST, &offer->ours, NULL, err);
+        status = load_flushed(local, info, &offer->ours, err);
     }
     if (status != RAMET_OK || work->offers.count > 0) return status;
     return rt_fail(err, RAMET_NOT_FOUND, "the branch was deleted");
@@ -53,7 +76,7 @@ static ramet_status want_all(rt_transfer *job, const pushing *work, ramet_error 
     return status;
 }
 
-static ramet_status carry_over(rt_transfer *job, const pushing *work, const rt_offer *offer,
+static ramet_status carry_over(rt_transfer *job, const pushing *work, rt_offer *offer,
                                ramet_error *err) {
     rt_repo *far = job->to;
     rt_carry carry = {.local = job->local, .source = offer->ours};
@@ -75,8 +98,8 @@ static ramet_status carry_over(rt_transfer *job, const pushing *work, const rt_o
     /* Nobody else may ever write to a hub. */
     uint64_t interval = far->storage->disk ? rt_env.maintenance.checkpoint_records
                                            : rt_env.maintenance.remote_checkpoint_records;
-    if (after && after->version % interval == 0) (void)rt_checkpoint_write(far, after, false, NULL);
-    rt_unref(after);
+    if (after && after->version % interval == 0) rt_transfer_checkpoint(job, after, false);
+    offer->landed = after;
     rt_unref(branch);
     return status;
 }
@@ -102,7 +125,7 @@ static ramet_status push_once(rt_transfer *job, pushing *work, ramet_error *err)
     if (status == RAMET_OK && (job->singles.entries.count || job->tags.count))
         status = rt_transfer_finish(job, err);
     for (size_t i = 0; i < work->offers.count && status == RAMET_OK; i++) {
-        const rt_offer *offer = &work->offers.items[i];
+        rt_offer *offer = &work->offers.items[i];
         if (!offer->needed) continue;
         status = offer->theirs ? carry_over(job, work, offer, err) : fork_there(job, offer, err);
         work->changed = work->changed || status == RAMET_OK;
@@ -130,6 +153,7 @@ ramet_status rt_push(rt_link *link, const rt_id *branch, const ramet_write_optio
             (void)rt_fetch(link, work.offers.items, work.offers.count, false, NULL);
         for (size_t i = 0; i < work.offers.count; i++) {
             rt_unref(work.offers.items[i].ours);
+            rt_unref(work.offers.items[i].landed);
             rt_unref(work.offers.items[i].theirs);
         }
         rt_free(work.offers.items);

@@ -115,17 +115,34 @@ static ramet_status match_generations(rt_repo *from, rt_repo *to, ramet_error *e
         status =
             rt_catalog_commit(to->catalog, plan_generation, &sent->sharing.generation, NULL, err);
     } else {
-        status = rt_fail(err, RAMET_CONFLICT,
-                         "%s is of generation %" PRIu64 " and %s of generation %" PRIu64
-                         ", so one has rows that the other has erased; clone the later one anew",
-                         from->storage->uri, sent->sharing.generation, to->storage->uri,
-                         held->sharing.generation);
+        status = rt_check_generations(from, sent, to, held, err);
     }
 done:
     rt_unref(head);
     rt_unref(held);
     rt_unref(sent);
     return status;
+}
+
+/* Nothing that a remote says or holds may lead outside it. */
+static ramet_status open_far(rt_link *link, const char *uri, const ramet_open_options *options,
+                             ramet_error *err) {
+    const rt_storage_config *config = rt_bases_config(link->local->bases);
+    rt_storage *bare = NULL;
+    rt_file *lock = NULL;
+    ramet_status status = rt_storage_open(uri, config, &bare, err);
+    if (status != RAMET_OK) return status;
+    /* This is the one file that opening a store writes to. */
+    bare->confined = true;
+    status = bare->ops->open(bare, RT_STORAGE_LOCK_KEY, &lock, err);
+    rt_unref(lock);
+    rt_unref(bare);
+    if (status == RAMET_OK || status == RAMET_NOT_FOUND)
+        status = rt_repo_open(uri, options, config, &link->far, err);
+    if (status != RAMET_OK) return status;
+    link->far->storage->confined = true;
+    rt_bases_distrust(link->far->bases);
+    return rt_bases_borrow(link->far->bases, NULL, err);
 }
 
 ramet_status rt_link_open(rt_link *link, rt_repo *local, const char *name, rt_link_purpose purpose,
@@ -141,12 +158,9 @@ ramet_status rt_link_open(rt_link *link, rt_repo *local, const char *name, rt_li
         ramet_open_options options = {.read_only = !writes,
                                       .no_create = purpose != RT_TO_PUSH,
                                       .lock_timeout_us = local->storage->lock_timeout_us};
-        status =
-            rt_repo_open(remote->note, &options, rt_bases_config(local->bases), &link->far, err);
+        status = open_far(link, remote->note, &options, err);
     }
     rt_unref(refs);
-    /* Where a remote says that its own payloads lie is not to be followed. */
-    if (status == RAMET_OK) status = rt_bases_borrow(link->far->bases, NULL, err);
     if (status != RAMET_OK) return status;
     if (rt_id_equal(link->far->bases->own, local->bases->own))
         return rt_twins(link->far->storage->uri, "main", err);

@@ -36,6 +36,7 @@ void rt_link_close(rt_link *link);
 typedef struct {
     const char *name;
     rt_snapshot *ours;
+    rt_snapshot *landed; /* The far branch's state after the push, which saves reading its head. */
     rt_snapshot *theirs; /* As the far store loads it; NULL if that has no such branch. */
     bool needed;         /* The far branch is absent, or lacks changes. */
 } rt_offer;
@@ -43,6 +44,9 @@ typedef struct {
 /* Brings every branch and tag; or with `offers`, only their branches. It then sets their last two
  * members, and if `judges`, refuses before copying unless each can be pushed. */
 ramet_status rt_fetch(rt_link *link, rt_offer *offers, size_t count, bool judges, ramet_error *err);
+/* Brings the merge bases of `ours` and the remote's `branch` that only the remote still has. */
+ramet_status rt_fetch_bases(rt_link *link, const char *branch, const rt_snapshot *ours,
+                            ramet_error *err);
 /* The local state of a remote's branch. */
 ramet_status rt_tracked_state(rt_repo *repo, const char *remote, const char *branch,
                               rt_snapshot **out, ramet_error *err);

@@ -2,12 +2,12 @@
  *
  * What holds:
  * 1. Each log has one home. Other stores mirror it, under the same id and positions, so a point
- *    names the same state everywhere. A mirror grows only from a log that agrees with it at its
- * end.
+ *    names the same rows everywhere. A mirror grows only from a log that agrees with it at its end.
  * 2. Nothing that arrives is named before one record of the receiver's catalog names it all. That
- *    record is refused if a cleanup has begun there since the transfer did (cleanup/gate.h).
+ *    record is refused if a cleanup there has come between (cleanup/gate.h).
  * 3. A file appears under its name only whole and checked. So one that is there is not sent.
- * 4. Records are replayed on the local side, so a remote cannot send what does not apply here. */
+ * 4. Records are replayed on the local side, so a remote cannot send what does not apply here.
+ *    Segments that are fetched are also verified against those records. */
 #ifndef RT_REMOTE_TRANSFER_H
 #define RT_REMOTE_TRANSFER_H
 
@@ -44,10 +44,12 @@ typedef struct {
     rt_repo *local; /* One of those two. */
     bool lazy;      /* Payload objects stay behind. */
     rt_traffic *traffic;
-    rt_refs *sent;               /* The sender's catalog, read after the states that are sent. */
-    rt_refs *held;               /* The receiver's. */
-    RT_VEC(rt_snapshot *) known; /* States of the far store that need no loading. */
-    rt_shipment *branches;       /* In the order of `sent`. */
+    rt_refs *sent;                 /* The sender's catalog, read after the states that are sent. */
+    rt_refs *held;                 /* The receiver's. */
+    RT_VEC(rt_snapshot *) known;   /* States of the far store that need no loading. */
+    RT_VEC(rt_snapshot *) trusted; /* Local states, whose files need no verifying. */
+    rt_map heads; /* From the id of a branch of the receiver's own to its head's position. */
+    rt_shipment *branches; /* In the order of `sent`. */
     rt_map singles; /* From each point that is needed by itself to its local state, once known. */
     rt_label_list tags;
     rt_label_list tracks;
@@ -73,16 +75,25 @@ ramet_status rt_transfer_load(rt_transfer *job, rt_repo *repo, rt_point point, r
 /* RAMET_UNSUPPORTED if either store could not keep the state. */
 ramet_status rt_transfer_check_state(const rt_transfer *job, const rt_snapshot *state,
                                      ramet_error *err);
+/* RAMET_CONFLICT if `point` is of a branch of the receiver's own, and past its head. */
+ramet_status rt_transfer_check_point(rt_transfer *job, rt_point point, ramet_error *err);
+/* `state` may be NULL. */
+ramet_status rt_transfer_trust(rt_transfer *job, const rt_snapshot *state, ramet_error *err);
 ramet_status rt_transfer_single(rt_transfer *job, rt_point point, ramet_error *err);
 /* Whether no cleanup or erasure has begun in the receiver, whose catalog is now `refs`. */
 bool rt_transfer_is_current(const rt_transfer *job, const rt_refs *refs);
-/* Tells states at one point apart, if their logs ever differed. */
+/* Tells states at one point apart, if their logs ever differed. Its low half is their mark. */
 uint64_t rt_state_fingerprint(const rt_snapshot *state);
 /* An unshared copy of a state, as `repo` would load it, with that cursor. */
 ramet_status rt_state_move(const rt_snapshot *state, const rt_repo *repo, rt_log_cursor cursor,
                            rt_snapshot **out, ramet_error *err);
 /* The error for two copies that were made by hand, and so share an identity. */
 ramet_status rt_twins(const char *uri, const char *branch, ramet_error *err);
+/* RAMET_CONFLICT unless the two are of one generation. */
+ramet_status rt_check_generations(const rt_repo *from, const rt_refs *sent, const rt_repo *to,
+                                  const rt_refs *held, ramet_error *err);
+/* RAMET_UNSUPPORTED if its forks lie too deep in one another. */
+ramet_status rt_check_forks(const rt_repo *repo, const rt_refs *refs, ramet_error *err);
 void rt_transfer_release(rt_transfer *job);
 
 /* ---- history.c ---- */
@@ -92,16 +103,18 @@ ramet_status rt_transfer_history(rt_transfer *job, ramet_error *err);
 
 /* ---- cargo.c ---- */
 
-/* Lists the files of runs, of a state with those bases. */
-ramet_status rt_cargo_add(rt_transfer *job, const rt_bases *bases, const rt_run_list *runs,
-                          ramet_error *err);
+/* Lists the files of a table's runs, in a state with those bases. */
+ramet_status rt_cargo_add(rt_transfer *job, const rt_bases *bases, const rt_schema *schema,
+                          const rt_run_list *runs, ramet_error *err);
+/* RAMET_UNSUPPORTED if a state has files or managed payloads outside its store. */
+ramet_status rt_cargo_check_own(const rt_snapshot *state, ramet_error *err);
 /* Copies those that the receiver lacks. */
 ramet_status rt_cargo_send(rt_transfer *job, ramet_error *err);
 void rt_cargo_free(struct rt_cargo *cargo);
 
 /* ---- publish.c ---- */
 
-/* Waits for any cleanup of the receiver. It comes before rt_transfer_start(). */
+/* Reads the receiver's catalog, and raises its format. It comes before rt_transfer_start(). */
 ramet_status rt_transfer_admit(rt_transfer *job, ramet_error *err);
 /* Asks the receiver's cleanups to spare the files that are about to arrive. */
 ramet_status rt_transfer_lease(rt_transfer *job, ramet_error *err);
@@ -109,6 +122,8 @@ ramet_status rt_transfer_lease(rt_transfer *job, ramet_error *err);
 ramet_status rt_transfer_pin(rt_transfer *job, int64_t named_us, ramet_error *err);
 /* Sends all that was asked for, and publishes it. */
 ramet_status rt_transfer_finish(rt_transfer *job, ramet_error *err);
+/* Stores a checkpoint in the receiver, unless that would make a small push a large one. */
+void rt_transfer_checkpoint(const rt_transfer *job, const rt_snapshot *state, bool self_contained);
 /* Takes the result of an attempt, and says whether another may do better. */
 bool rt_transfer_overtaken(const rt_transfer *job, ramet_status status);
 

@@ -1,10 +1,11 @@
 """Tracking clones, fetch, pull and push."""
 
 import random
-import shutil
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
+from format_mirrors import SharedReader
 
 import ramet
 
@@ -53,7 +54,7 @@ def bob(hub, tmp_path):
 
 def test_two_people_share_rows_and_commits_through_a_conflict(hub, ann, bob, open_store):
     first = ann["t"].upsert([row(0, "ann"), row(7)], author="ann", message="Hers")
-    assert standing(ann) == [(1, 0)] and ann.push()["bytes"] > 12_000
+    assert standing(ann) == [(1, 0)] and 6000 < ann.push()["bytes"] < 12_000
     assert standing(ann) == [(0, 0)] and ann.push()["bytes"] == 0
     second = bob["t"].upsert([row(0, "bob"), row(8)])
     with pytest.raises(ramet.ConflictError, match="pull"):
@@ -112,18 +113,6 @@ def test_one_tag_on_two_commits_is_a_conflict(ann, bob):
         bob.fetch()
 
 
-def test_a_copy_made_by_hand_overwrites_nothing(hub, ann, tmp_path):
-    shutil.copytree(tmp_path / "ann", tmp_path / "twin")
-    ann["t"].upsert(row(5)), ann.push()
-    with ramet.open(tmp_path / "twin") as twin:
-        twin["t"].upsert(row(6))
-        for call in (twin.push, twin.pull):
-            with pytest.raises(ramet.ConflictError, match="tracking clone"):
-                call()
-        assert twin["t"].diff("origin/main", from_base=True)["id"].to_pylist() == [6]
-    assert rows(hub) == rows(ann)
-
-
 @pytest.mark.disk_only
 @pytest.mark.parametrize("folder", ["data", "index", "_blobs"])
 def test_a_damaged_remote_changes_nothing(hub, ann, tmp_path, folder):
@@ -171,23 +160,102 @@ def test_a_lazy_clone_fetches_what_it_reads_once(hub, tmp_path):
         assert size_of(tmp_path / "lazy") - before == 1_000_000
 
 
-def test_a_small_push_and_an_idle_pull_take_few_requests(open_s3, proxy, s3_uri, tmp_path):
-    db = open_s3(tmp_path / "db", via=proxy, sync=False)
+def test_a_lazy_clone_may_lie_anywhere_and_pushes(hub, store_uri, open_store):
+    hub.clone(store_uri + "-lazy", lazy=True).close()
+    lazy = open_store(store_uri + "-lazy")
+    lazy["t"].upsert(row(7))
+    lazy.push()
+    assert rows(open_store(lazy.uri)) == rows(hub) == [row(n) for n in (0, 1, 2, 7)]
+    lazy.verify()
+
+
+@pytest.mark.disk_only
+def test_a_payload_of_a_small_commit_travels_once(hub, ann, bob, tmp_path):
+    def stored(name):
+        return sum(size_of(tmp_path / name / folder) for folder in ("_blobs", "index", "branches"))
+
+    before = {name: stored(name) for name in ("store", "bob")}
+    for n in range(10, 20):
+        ann["t"].upsert(row(n, size=200_000))
+        if n % 3 == 0:
+            ann.push()
+    ann.push(), bob.pull()
+    for name, size in before.items():
+        assert 2_000_000 < stored(name) - size < 2_200_000
+    for commit in ann.log(limit=10):
+        assert rows(bob.at(commit["id"])) == rows(ann.at(commit["id"]))
+    assert size_of(Path(ann.clone(tmp_path / "lazy", lazy=True).uri)) < 200_000
+    bob.verify()
+
+
+def test_every_small_push_and_idle_pull_takes_few_requests(open_s3, proxy, s3_uri, tmp_path):
+    db = open_s3(tmp_path / "db", via=proxy, sync=False, auto_maintain=False)
     db.create_table("t", [row(n, size=100_000) for n in range(50)], key="id", blobs=["data"])
-    db.flush()
     db.add_remote("origin", s3_uri)
-    for commits in (10, 10_000):
-        for n in range(db.version, commits):
-            db["t"].upsert({"id": n % 50, "label": str(n)})
+    db.push()
+    db["t"].upsert([row(n, payload(n, 900).hex(), 1) for n in range(100, 200)])
+    db.push()
+    for n in range(36):
+        db["t"].upsert({"id": n, "label": str(n)})
+        proxy.take_requests()
         db.push()
-        db["t"].upsert({"id": 1, "label": "one"})
-        proxy.requests.clear()
-        db.push()
-        sent = sum(int(r.headers.get("content-length", 0)) for r in proxy.requests)
-        pushed = len(proxy.requests)
-        db.pull()
-        print(f"commit {commits}: {sent} bytes, {pushed} requests; {len(proxy.requests) - pushed}")
-        assert sent < 100_000 and pushed <= 25 and len(proxy.requests) - pushed <= 10
+        sent = proxy.take_requests()
+        assert len(sent) <= 25
+        assert sum(int(r.headers.get("content-length", 0)) for r in sent) < 100_000
+    db.flush(), db.push()
+    db["t"].upsert(row(1, "new", 70_000))
+    proxy.take_requests()
+    assert 70_000 < db.push()["bytes"] < 90_000 and len(proxy.take_requests()) <= 25
+    assert db.pull()["commit"] is None and len(proxy.take_requests()) <= 10
+
+
+def test_a_cleanup_at_home_costs_the_hub_no_history(hub, ann):
+    first = ann["t"].upsert(row(5))
+    ann.push(), ann.compact(), ann.cleanup(**NOW)
+    ann["t"].upsert(row(6))
+    ann.push()
+    assert first.id in {commit["id"] for commit in hub.log()}
+
+
+@pytest.mark.disk_only
+def test_shared_stores_forget_abandoned_branches(hub, ann, bob):
+    for copy in (hub, ann):
+        copy.fork("trial")["t"].upsert(row(5))
+        copy.fork("kept")["t"].upsert(row(6 + (copy is ann)))
+        copy.merge("kept"), copy.delete_branch("kept")
+        if copy is hub:
+            bob.fetch(), bob.fork("mine", at="origin/trial")
+        copy.delete_branch("trial")
+    ann.pull(), ann.push(), ann.cleanup(**NOW), hub.cleanup(**NOW)
+    names = [branch.name.partition("@")[0] for branch in SharedReader(ann.uri).branches.values()]
+    assert "trial" not in names and names.count("kept") == 2
+    bob.merge("mine"), bob.pull(), bob.push(), ann.pull()
+    assert sorted(r["id"] for r in rows(ann)) == [0, 1, 2, 5, 6, 7]
+    hub.verify()
+
+
+def test_a_pull_fetches_a_base_that_only_the_remote_has(hub, ann, bob):
+    hub["t"].upsert(row(5)), ann.pull(), ann["t"].upsert(row(6))
+    hub["t"].upsert(row(7)), bob.pull(), bob.cleanup(**NOW)
+    bob.add_remote("ann", ann.uri)
+    bob.pull("ann")
+    assert sorted(r["id"] for r in rows(bob)) == [0, 1, 2, 5, 6, 7]
+
+
+@pytest.mark.disk_only
+@pytest.mark.parametrize("shallow_sends", [True, False])
+def test_a_shallow_clone_is_refused_and_a_deep_one_is_not(hub, tmp_path, shallow_sends):
+    shallow = hub.clone(tmp_path / "shallow")
+    with ramet.open(tmp_path / "far") as far:
+        if not shallow_sends:
+            far.create_table("u", [{"id": 1}])
+    shallow.add_remote("origin", tmp_path / "far")
+    with pytest.raises(ramet.UnsupportedError, match="a deep clone of it can"):
+        shallow.push() if shallow_sends else shallow.fetch()
+    deep = shallow.clone(tmp_path / "deep", deep=True)
+    deep.add_remote("origin", tmp_path / "new")
+    deep.push()
+    assert rows(ramet.open(tmp_path / "new").clone(tmp_path / "next", lazy=True)) == rows(hub)
 
 
 def test_secrets_are_not_stored(hub):

@@ -238,6 +238,22 @@ static ramet_status add_retained(sparing *job, const rt_snapshot *state, state_l
     return rt_vec_push(states, state) ? RAMET_OK : rt_no_memory(err);
 }
 
+/* Another copy may have come by a branch in a way that this one cannot see. So a shared store
+ * forgets only what none of its states has absorbed, and changes no fork point. */
+static ramet_status spare_absorbed(sparing *job, const state_list *states, ramet_error *err) {
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < states->count && status == RAMET_OK; i++) {
+        status = rt_ancestry_each(states->items[i]->absorbed,
+                                  i ? states->items[i - 1]->absorbed : NULL, spare, job, err);
+    }
+    for (size_t i = job->refs->branch_count; i-- > 0;) {
+        const rt_branch_info *info = job->refs->branches[i];
+        job->stays[i] = job->stays[i] || rt_id_is_zero(info->fork.branch);
+        if (job->stays[i]) spare(job, info->fork, err);
+    }
+    return status;
+}
+
 /* A retained state is a single one, or lies between the oldest state of a branch and its head. */
 static ramet_status find_staying(const rt_roots *roots, bool *stays, ramet_error *err) {
     sparing job = {roots->refs, stays};
@@ -260,14 +276,15 @@ static ramet_status find_staying(const rt_roots *roots, bool *stays, ramet_error
         const rt_root *root = &roots->points.items[i];
         if (root->is_protected) status = add_retained(&job, root->state, &states, err);
     }
-    if (status == RAMET_OK) status = find_splits(roots->refs, &states, stays, err);
+    if (status == RAMET_OK) {
+        status = rt_refs_are_shared(roots->refs) ? spare_absorbed(&job, &states, err)
+                                                 : find_splits(roots->refs, &states, stays, err);
+    }
     rt_free(states.items);
     return status;
 }
 
 ramet_status rt_ancestors_forgettable(const rt_roots *roots, rt_id_list *out, ramet_error *err) {
-    /* Another copy may have absorbed any branch, by a way that this one cannot see. */
-    if (rt_refs_are_shared(roots->refs)) return RAMET_OK;
     bool *stays = rt_calloc(roots->plans.count, sizeof *stays);
     ramet_status status = stays ? find_staying(roots, stays, err) : rt_no_memory(err);
     for (size_t i = 0; i < roots->plans.count && status == RAMET_OK; i++) {

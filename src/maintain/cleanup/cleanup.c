@@ -2,7 +2,8 @@
  *
  * 1. List the store, choose horizons, and mark. If nothing is to go, stop, having written nothing.
  * 2. Store each protected state whose log is to go, in a file that needs no other.
- * 3. Record the expiry. From here on nobody can fork, tag, merge or restore an expired state.
+ * 3. Post a notice for transfers (gate.h), and record the expiry. From here on nobody can fork,
+ * tag, merge or restore an expired state.
  * 4. Put a barrier in each branch, after which a commit checks what it relies on
  * (commit/barrier.h).
  * 5. Mark what was committed before the barriers, and delete.
@@ -28,6 +29,7 @@
 #include "commit/branch.h"
 #include "log/write.h"
 #include "maintain/cleanup/ancestors.h"
+#include "maintain/cleanup/past.h"
 #include "maintain/cleanup/save.h"
 #include "maintain/cleanup/sharing.h"
 #include "maintain/cleanup/spare.h"
@@ -36,6 +38,7 @@
 enum {
     SURVEY_ATTEMPTS = 32,
     EXPIRY_ATTEMPTS = 1000,
+    MIN_TURN_US = 1000 * 1000,
     TRIMMED_DISK_FILES = 2, /* The catalog's log is cut once it has this many. */
     TRIMMED_REMOTE_FILES = 64,
     CLEANUPS_PER_RETENTION = 16,
@@ -66,8 +69,7 @@ static ramet_status try_expiry(const rt_roots *roots, rt_refs **out, ramet_error
 static ramet_status record_expiry(rt_roots *roots, rt_file_count *written, ramet_error *err) {
     for (int attempt = 1;; attempt++) {
         rt_refs *refs = NULL;
-        ramet_status status = rt_save_states(roots, written, err);
-        if (status == RAMET_OK) status = try_expiry(roots, &refs, err);
+        ramet_status status = try_expiry(roots, &refs, err);
         if (status == RAMET_OK) {
             rt_assert(refs->position == roots->refs->position + 1);
             rt_unref(roots->refs);
@@ -77,6 +79,7 @@ static ramet_status record_expiry(rt_roots *roots, rt_file_count *written, ramet
         status = rt_catalog_read(roots->repo->catalog, true, &refs, err);
         if (status == RAMET_OK) status = rt_roots_update(roots, refs, err);
         rt_unref(refs);
+        if (status == RAMET_OK) status = rt_save_states(roots, written, err);
         if (status != RAMET_OK) return status;
     }
 }
@@ -167,6 +170,10 @@ static ramet_status expire(rt_roots *roots, int64_t grace_cutoff_us, rt_cleanup_
     ramet_status status = rt_sweep_sheds(roots)
                               ? rt_catalog_require(roots->repo->catalog, RT_FORMAT_BOUNDED, err)
                               : RAMET_OK;
+    if (status == RAMET_OK) status = rt_save_states(roots, &counts->written, err);
+    /* Saving has made the states durable, so no power cut can make their marks untrue. */
+    if (status == RAMET_OK) status = rt_past_save(roots, err);
+    if (status == RAMET_OK) status = rt_gate_post(roots->gate, &roots->inventory, err);
     if (status == RAMET_OK) status = record_expiry(roots, &counts->written, err);
     if (status != RAMET_OK) return status;
     counts->versions_expired += roots->versions_expired;
@@ -177,7 +184,9 @@ static ramet_status expire(rt_roots *roots, int64_t grace_cutoff_us, rt_cleanup_
     rt_assert(is_saved(roots));
     rt_sweep_judge(roots, grace_cutoff_us);
     status = rt_save_trails(roots, &counts->written, err);
+    if (status == RAMET_OK) status = rt_sharing_sync_stored(roots, err);
     if (status == RAMET_OK) status = rt_sweep(roots, counts->removed, err);
+    if (status == RAMET_OK) status = rt_gate_withdraw(roots->gate, err);
     /* An open file keeps its space. */
     rt_cache_clear(rt_file_cache());
     return status;
@@ -207,7 +216,8 @@ static ramet_status carry_out(void *context, rt_roots *roots, int64_t grace_cuto
         if (status == RAMET_OK) status = rt_ancestors_forgettable(roots, &forgettable, err);
     }
     if (status == RAMET_OK && forgettable.count > 0)
-        status = rt_catalog_forget(repo->catalog, forgettable.items, forgettable.count, err);
+        status = rt_catalog_forget(repo->catalog, roots->refs, forgettable.items, forgettable.count,
+                                   err);
     rt_free(forgettable.items);
     size_t enough = repo->storage->disk ? TRIMMED_DISK_FILES : TRIMMED_REMOTE_FILES;
     bool trims =
@@ -232,9 +242,6 @@ static ramet_status check_overtaken(const rt_roots *roots, bool *overtaken, rame
 static ramet_status survey_once(rt_roots *roots, int64_t grace_cutoff_us, rt_roots_fn use,
                                 void *context, bool *again, ramet_error *err) {
     ramet_status status = rt_roots_find(roots, err);
-    /* The store took its first transfer while it was being listed. */
-    *again = status == RAMET_OK && roots->gate && !roots->gate->held &&
-             roots->refs->format >= RT_FORMAT_SHARED;
     if (status == RAMET_OK && roots->marker.missed) status = check_overtaken(roots, again, err);
     if (*again) return status;
     if (status == RAMET_OK) status = rt_sweep_plan(roots, grace_cutoff_us, err);
@@ -266,25 +273,33 @@ ramet_status rt_cleanup_survey(rt_repo *repo, rt_retention retention, bool measu
     int64_t now_us = rt_env.now_us();
     /* With no retention, a commit from a machine whose clock runs ahead expires too. */
     int64_t cutoff_us = retention.older_than_us ? now_us - retention.older_than_us : INT64_MAX;
-    for (int attempt = 0; attempt < SURVEY_ATTEMPTS; attempt++) {
-        rt_roots roots = {repo, retention.dry_run, measures, .cutoff_us = cutoff_us};
-        bool again = false;
-        rt_gate gate = {0};
-        rt_map gone = {0};
-        roots.gate = retention.dry_run ? NULL : &gate;
-        status = roots.gate ? rt_gate_enter(&gate, repo, err) : RAMET_OK;
-        if (status == RAMET_OK)
-            status = survey_once(&roots, now_us - retention.grace_us, use, context, &again, err);
-        if (status == RAMET_OK && !again && gate.held)
+    int64_t grace_cutoff_us = now_us - retention.grace_us;
+    rt_gate gate = {.repo = repo};
+    rt_map gone = {0};
+    bool again = true;
+    for (int attempt = 0; again && attempt < SURVEY_ATTEMPTS; attempt++) {
+        rt_roots roots = {repo, retention.dry_run, measures, &gate, .cutoff_us = cutoff_us};
+        int64_t began_us = rt_env.steady_us();
+        again = false;
+        status = survey_once(&roots, grace_cutoff_us, use, context, &again, err);
+        (void)rt_gate_withdraw(&gate, NULL);
+        bool shared = roots.refs && rt_refs_are_shared(roots.refs) && !retention.dry_run;
+        if (status == RAMET_OK && !again && shared)
             status = rt_sharing_list_gone(&roots, &gone, err);
-        ramet_status left = rt_gate_leave(&gate, now_us - retention.grace_us, &gone,
-                                          status == RAMET_OK ? err : NULL);
-        if (status == RAMET_OK) status = left;
-        rt_map_release(&gone);
         rt_roots_release(&roots);
-        if (!again) return status;
+        if (!again || !shared) continue;
+        status = rt_gate_ask_turn(&gate, 2 * (rt_env.steady_us() - began_us) + MIN_TURN_US, err);
+        again = status == RAMET_OK;
     }
-    return rt_fail(err, RAMET_CONFLICT, "other cleanups kept overtaking this one; try again");
+    if (again) {
+        status = rt_fail(err, RAMET_CONFLICT,
+                         "other cleanups or transfers kept overtaking this one; try again");
+    }
+    ramet_status left = retention.dry_run ? RAMET_OK
+                                          : rt_gate_leave(&gate, grace_cutoff_us, &gone,
+                                                          status == RAMET_OK ? err : NULL);
+    rt_map_release(&gone);
+    return status == RAMET_OK ? left : status;
 }
 
 static ramet_status clean(rt_repo *repo, rt_retention retention, rt_roots_fn use,

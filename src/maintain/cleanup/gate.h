@@ -1,31 +1,45 @@
-/* A transfer gives files their old names, which a cleanup may be about to delete. So in a store
- * that takes transfers, a cleanup holds a label in the catalog from before it lists to after it
- * deletes. A transfer begins only while there is none, and lands only if none has come since.
+/* A transfer gives files their old names, which a cleanup may be about to delete. No clock is
+ * relied on to keep the two apart:
  *
- * A label that stays the same for RT_GATE_LAPSE_US is taken for that of a dead cleanup. One that
- * lives renews it well before, and sends no deletion on an older one. */
+ * 1. A cleanup records its expiry only if no transfer has landed since it read the catalog, and a
+ *    transfer lands only if no expiry was recorded since it began. The loser starts again.
+ * 2. So only a transfer that begins after an expiry can meet that cleanup's deletions. The cleanup
+ *    has posted a *notice* by then, and the transfer waits until that is gone.
+ *
+ * On a disk a notice is a lock, which dies with its process. Elsewhere it lists the doomed files,
+ * and holds up only transfers that need one. Nobody else removes it there, since a cleanup that was
+ * killed looks like one that is stopped and will go on. */
 #ifndef RT_MAINTAIN_CLEANUP_GATE_H
 #define RT_MAINTAIN_CLEANUP_GATE_H
 
+#include "maintain/cleanup/inventory.h"
 #include "state/repo.h"
+#include "storage/disk.h"
 
-#define RT_GATE_LAPSE_US ((int64_t)120 * 1000 * 1000)
-
+/* The caller sets `repo`, and zeroes the rest. */
 typedef struct {
     rt_repo *repo;
-    bool held;
-    rt_id_text name;
-    int64_t renewed_us;
+    rt_id label; /* Zero until it has asked for a turn. */
+    rt_id notice;
+    rt_disk_lock *lock;
 } rt_gate;
 
-/* It writes nothing in a store that has taken no transfer. */
-ramet_status rt_gate_enter(rt_gate *gate, rt_repo *repo, ramet_error *err);
-/* Renews the label if that is due. RAMET_CONFLICT if it has lapsed. `gate` may be NULL. */
-ramet_status rt_gate_keep(rt_gate *gate, ramet_error *err);
-/* The same before deleting, which the first transfer into a store also forbids. */
-ramet_status rt_gate_check(rt_gate *gate, ramet_error *err);
-/* Also drops the leases from before `lease_cutoff_us`, and the pieces whose ids are in `gone`. */
+/* For a cleanup that was overtaken: asks transfers not to begin for so long. It is only advice. */
+ramet_status rt_gate_ask_turn(rt_gate *gate, int64_t patience_us, ramet_error *err);
+/* Posts the notice, and marks as spared each file that it leaves out. */
+ramet_status rt_gate_post(rt_gate *gate, rt_inventory *inventory, ramet_error *err);
+/* Removes the notice, if there is one. */
+ramet_status rt_gate_withdraw(rt_gate *gate, ramet_error *err);
+/* Gives up its turn. It also drops the leases from before `lease_cutoff_us`, and the pieces whose
+ * ids are in `gone`. */
 ramet_status rt_gate_leave(rt_gate *gate, int64_t lease_cutoff_us, const rt_map *gone,
                            ramet_error *err);
+
+/* ---- For a transfer into `repo`. ---- */
+
+/* Waits out any turn that a cleanup has asked for, and replaces `*refs` if it did. */
+ramet_status rt_gate_yield(rt_repo *repo, rt_refs **refs, ramet_error *err);
+/* Waits until no notice names any of `keys`. Sets `any` if there are other notices. */
+ramet_status rt_gate_pass(rt_repo *repo, const rt_map *keys, bool *any, ramet_error *err);
 
 #endif

@@ -40,6 +40,7 @@ typedef struct {
     size_t table;  /* Of the first reference with that use, as the marker numbers them; or 0. */
     size_t branch; /* The same, as an index into the catalog's branches. */
     bool doomed;
+    bool spared;      /* The cleanup's notice leaves it out, so it cannot be doomed any more. */
     bool with_folder; /* Its branch's whole folder goes, so it leaves no marker. */
 } rt_stored_file;
 

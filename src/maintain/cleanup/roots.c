@@ -7,6 +7,7 @@
 #include "log/mirror.h"
 #include "log/refs.h"
 #include "maintain/cleanup/ancestors.h"
+#include "maintain/cleanup/past.h"
 #include "maintain/cleanup/sharing.h"
 #include "state/recent.h"
 
@@ -16,7 +17,7 @@ enum { IDLE_BARRIERS = 32 }; /* As many as an idle branch gathers before they ar
  * share their memory, which makes comparing them cheap. */
 static void take_if_wanted(void *context, const rt_snapshot *state) {
     rt_roots *roots = context;
-    (void)rt_gate_keep(roots->gate, NULL); /* It is checked before anything is deleted. */
+    if (roots->past) rt_put_u32(roots->past, rt_past_mark(state));
     const uint64_t *index = rt_map_find(&roots->point_ids, rt_point_key(&state->point));
     if (index && !roots->points.items[*index].state)
         roots->points.items[*index].state = rt_ref(state);
@@ -90,8 +91,12 @@ static ramet_status raise_horizon(rt_roots *roots, const rt_branch_info *info, r
     bool goes = info->deleted_us && info->deleted_us <= roots->cutoff_us;
     const rt_snapshot *from = plan->head;
     rt_snapshot *to = rt_ref(from);
+    roots->past = rt_refs_are_shared(roots->refs) ? &plan->past : NULL;
+    if (roots->past) rt_put_u32(roots->past, rt_past_mark(from));
     ramet_status status = advance(roots, info, goes, &to, err);
+    roots->past = NULL;
     if (status != RAMET_OK || (!goes && is_idle(roots, info->id, from, to))) {
+        rt_buf_release(&plan->past);
         rt_unref(to);
         return status;
     }
@@ -164,6 +169,7 @@ static ramet_status protect(rt_roots *roots, rt_point point, bool is_merge_base,
     if (root->is_protected || point.position >= plan->horizon) return RAMET_OK;
     bool retained = rt_refs_retains(roots->refs, point);
     const rt_branch_info *info = roots->refs->branches[index];
+    if (rt_is_mirror(info) && point.position > info->end) return RAMET_OK;
     if (!retained && info->piece_count == 0 &&
         rt_inventory_branch(&roots->inventory, point.branch).count == 0)
         return RAMET_OK;
@@ -258,6 +264,7 @@ void rt_roots_release(rt_roots *roots) {
     for (size_t i = 0; i < roots->plans.count; i++) {
         rt_unref(roots->plans.items[i].oldest);
         rt_unref(roots->plans.items[i].head);
+        rt_buf_release(&roots->plans.items[i].past);
     }
     for (size_t i = 0; i < roots->points.count; i++) rt_unref(roots->points.items[i].state);
     rt_free(roots->plans.items);

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t last_expired; /* The last record that is not needed. */
     rt_snapshot *oldest;   /* Its first retained state. NULL if the branch is gone. */
     rt_snapshot *head;     /* As far as it has been marked. NULL as `oldest` is. */
+    rt_buf past;           /* In a shared store, the marks (past.h) up to `last_expired`. */
     bool ended;
     bool holds_state; /* A single state of it is protected. */
     bool sheds;       /* Its whole folder goes. */
@@ -29,8 +30,8 @@ typedef struct {
 typedef struct {
     rt_repo *repo;
     bool dry_run;
-    bool measures;     /* It is for du: a dry run that needs only to read the states. */
-    rt_gate *gate;     /* NULL in a dry run. */
+    bool measures; /* It is for du: a dry run that needs only to read the states. */
+    rt_gate *gate;
     int64_t cutoff_us; /* What stopped being current by this time expires. */
     rt_refs *refs;
     rt_inventory inventory;
@@ -39,6 +40,7 @@ typedef struct {
     RT_VEC(rt_root) points;
     rt_map point_ids; /* Their indices. */
     uint64_t versions_expired;
+    rt_buf *past; /* While a horizon is being raised, where the marks of the passing states go. */
 } rt_roots;
 
 /* Lists the store, chooses the horizons and marks. The caller has set the members up to

@@ -6,23 +6,30 @@
 #include "merge/standing.h"
 #include "state/trail.h"
 
-/* How far a remote's branches have absorbed `branch`; and with `head`, up to that if one has all
- * its changes. */
-static ramet_status pushed_to(rt_roots *roots, const rt_label *remote, rt_id branch,
+/* How far a remote has absorbed `branch`: in its branch of that name, or without one, in any. With
+ * `head`, up to that if it has none of the branch but all its changes: one that only follows has
+ * nothing to send. Any other keeps even its maintenance, as a gap would cost the remote's mirror
+ * the commits before it. */
+static ramet_status pushed_to(rt_roots *roots, const rt_label *remote, const rt_branch_info *branch,
                               const rt_snapshot *head, uint64_t *out, ramet_error *err) {
     rt_labels tracks = rt_refs_labels(roots->refs, RT_LABEL_TRACK);
+    for (size_t i = 0; i < tracks.count; i++) {
+        const char *name = rt_track_branch(tracks.items[i], remote->name);
+        if (name && strcmp(name, branch->name) == 0) tracks = (rt_labels){tracks.items + i, 1};
+    }
     ramet_status status = RAMET_OK;
+    bool follows = false;
     *out = 0;
     for (size_t i = 0; i < tracks.count && status == RAMET_OK; i++) {
         if (!rt_track_branch(tracks.items[i], remote->name)) continue;
         rt_snapshot *state;
-        bool all = false;
         status = rt_roots_state(roots, tracks.items[i]->point, &state, err);
-        if (status == RAMET_OK && head) status = rt_contains(roots->repo, state, head, &all, err);
         if (status != RAMET_OK) break;
-        uint64_t seen = rt_snapshot_absorbed(all ? head : state, branch);
+        uint64_t seen = rt_snapshot_absorbed(state, branch->id);
         *out = RT_MAX(*out, seen);
+        if (head && !follows) status = rt_contains(roots->repo, state, head, &follows, err);
     }
+    if (follows && *out == 0) *out = rt_snapshot_absorbed(head, branch->id);
     return status;
 }
 
@@ -35,7 +42,7 @@ ramet_status rt_sharing_limit(rt_roots *roots, const rt_branch_info *branch, uin
     ramet_status status = rt_repo_load(roots->repo, branch->id, RT_NEWEST, &head, NULL, err);
     for (size_t i = 0; i < remotes.count && status == RAMET_OK; i++) {
         uint64_t pushed;
-        status = pushed_to(roots, remotes.items[i], branch->id, head, &pushed, err);
+        status = pushed_to(roots, remotes.items[i], branch, head, &pushed, err);
         *out = RT_MIN(*out, pushed);
     }
     rt_unref(head);
@@ -69,8 +76,9 @@ ramet_status rt_sharing_each_base(rt_roots *roots, rt_point_fn visit, void *cont
         for (size_t i = 0; head && i < tracks.count && status == RAMET_OK; i++)
             status = each_base(roots, head, tracks.items[i]->point, visit, context, err);
         for (size_t i = 0; head && i < remotes.count && status == RAMET_OK; i++) {
-            rt_point pushed = {.branch = roots->refs->branches[b]->id};
-            status = pushed_to(roots, remotes.items[i], pushed.branch, NULL, &pushed.position, err);
+            const rt_branch_info *branch = roots->refs->branches[b];
+            rt_point pushed = {.branch = branch->id};
+            status = pushed_to(roots, remotes.items[i], branch, NULL, &pushed.position, err);
             if (status == RAMET_OK) status = visit(context, pushed, err);
         }
     }
@@ -90,18 +98,38 @@ bool rt_sharing_is_stored(const rt_roots *roots, const rt_branch_info *branch, u
     return rt_branch_has_anchor(branch, position);
 }
 
+ramet_status rt_sharing_sync_stored(const rt_roots *roots, ramet_error *err) {
+    rt_storage *storage = roots->repo->storage;
+    ramet_status status = RAMET_OK;
+    for (size_t b = 0; storage->disk && b < roots->plans.count && status == RAMET_OK; b++) {
+        const rt_branch_info *branch = roots->refs->branches[b];
+        if (!roots->plans.items[b].holds_state || !(rt_is_mirror(branch) || branch->piece_count))
+            continue;
+        rt_stored_files files = rt_inventory_branch(&roots->inventory, branch->id);
+        for (size_t i = 0; i < files.count && status == RAMET_OK; i++) {
+            const rt_stored_file *file = &files.items[i];
+            bool stores = file->kind == RT_STORED_CHECKPOINT || file->kind == RT_STORED_TRAIL;
+            if (stores && (i == 0 || file[-1].kind != file->kind))
+                status = storage->disk->sync_name(storage, file->key, err);
+        }
+    }
+    return status;
+}
+
+static bool is_needed(const rt_roots *roots, size_t branch, const rt_piece *piece) {
+    rt_point last = {roots->refs->branches[branch]->id, piece->last};
+    return piece->last + piece->is_anchor > roots->plans.items[branch].horizon ||
+           (piece->is_anchor && rt_roots_protect(roots, last));
+}
+
 void rt_sharing_mark_pieces(rt_roots *roots) {
     for (size_t b = 0; b < roots->plans.count; b++) {
         const rt_branch_info *branch = roots->refs->branches[b];
-        uint64_t horizon = roots->plans.items[b].horizon;
         for (size_t i = 0; i < branch->piece_count; i++) {
             const rt_piece *piece = &branch->pieces[i];
             rt_stored_file *file = rt_inventory_find(&roots->inventory, rt_piece_path(piece).text);
             if (!file) continue;
-            bool stays =
-                piece->last + piece->is_anchor > horizon ||
-                (piece->is_anchor && rt_roots_protect(roots, (rt_point){branch->id, piece->last}));
-            file->use = stays ? RT_USE_RETAINED : RT_USE_EXPIRED;
+            file->use = is_needed(roots, b, piece) ? RT_USE_RETAINED : RT_USE_EXPIRED;
             file->branch = b;
         }
     }
@@ -134,7 +162,11 @@ ramet_status rt_sharing_list_gone(const rt_roots *roots, rt_map *gone, ramet_err
             const rt_piece *piece = &branch->pieces[i];
             const rt_stored_file *file =
                 rt_inventory_find(&roots->inventory, rt_piece_path(piece).text);
-            if (file ? !file->doomed : piece->last >= branch->horizon) continue;
+            /* One that was not listed may have come since. */
+            if (file ? !file->doomed
+                     : is_needed(roots, b, piece) ||
+                           rt_refs_retains(roots->refs, (rt_point){branch->id, piece->last}))
+                continue;
             if (!rt_map_insert(gone, (rt_bytes){piece->id.bytes, sizeof piece->id}, NULL))
                 return rt_no_memory(err);
         }

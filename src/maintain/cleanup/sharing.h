@@ -12,6 +12,8 @@ ramet_status rt_sharing_each_base(rt_roots *roots, rt_point_fn visit, void *cont
                                   ramet_error *err);
 /* Whether a state needs no log to be loaded. */
 bool rt_sharing_is_stored(const rt_roots *roots, const rt_branch_info *branch, uint64_t position);
+/* Makes the files durable that this went by: whoever wrote one may have been killed too soon. */
+ramet_status rt_sharing_sync_stored(const rt_roots *roots, ramet_error *err);
 /* Marks the pieces of the catalog's branches as retained or as expired. */
 void rt_sharing_mark_pieces(rt_roots *roots);
 /* Spares the files that a transfer has brought so far, and the payloads of lazy clones. */

@@ -75,7 +75,7 @@ static void judge(rt_roots *roots, int64_t grace_cutoff_us, bool planning) {
     rt_sharing_mark_pieces(roots);
     for (size_t i = 0; i < roots->inventory.files.count; i++) {
         rt_stored_file *file = &roots->inventory.files.items[i];
-        file->doomed = file->kind != RT_STORED_OTHER &&
+        file->doomed = file->kind != RT_STORED_OTHER && !file->spared &&
                        (file->use == RT_USE_EXPIRED ||
                         (file->use == RT_USE_UNKNOWN && file->named_us < grace_cutoff_us));
     }
@@ -232,7 +232,6 @@ static ramet_status remove_kind(const rt_roots *roots, rt_stored_kind kind, rt_f
         }
         if (count == 0) break;
         status = rt_progress("delete", next, total, err);
-        if (status == RAMET_OK) status = rt_gate_check(roots->gate, err);
         if (status == RAMET_OK) status = storage->ops->remove(storage, keys, count, err);
     }
     return status;

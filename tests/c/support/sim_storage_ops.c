@@ -400,9 +400,12 @@ static ramet_status disk_check(rt_disk_file *file, ramet_error *err) {
 }
 
 static ramet_status lock_check(rt_disk_lock *lock, ramet_error *err) {
-    (void)lock;
-    (void)err;
-    return RAMET_OK;
+    const sim_lock *self = (sim_lock *)lock;
+    sim_world *world = self->client->world;
+    pthread_mutex_lock(&world->mutex);
+    bool gone = !self->client->dead && sim_lookup(world, self->path) != self->inode;
+    pthread_mutex_unlock(&world->mutex);
+    return gone ? missing(self->path, err) : RAMET_OK;
 }
 
 static ramet_status disk_open(rt_storage *storage, const char *key, bool write, rt_disk_file **out,
@@ -450,7 +453,7 @@ static ramet_status lock_take(rt_disk_lock *lock, int64_t patience_us, ramet_err
         self->inode->holder = self;
         self->thread = pthread_self();
     }
-    return end(&op, RAMET_OK, err);
+    return end(&op, lock_check(lock, err), err);
 }
 
 static void lock_drop(rt_disk_lock *lock) {
