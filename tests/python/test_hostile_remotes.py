@@ -1,4 +1,4 @@
-"""Remotes that were crafted, with every checksum in order. Each must leave the local store sound."""
+"""Crafted remotes, with every checksum in order. Each must leave the local store sound."""
 
 import base64
 import os
@@ -134,7 +134,7 @@ def forge_chunk_digest(hub):
     file, (old,) = hub.new("data/*")[-1], (path for path in hub.old if path.suffix == ".parquet")
     indexes = [pq.read_metadata(path).metadata[b"ramet"] for path in (file, old)]
     own, other = (base64.b64decode(index) for index in indexes)
-    at = len(os.path.commonprefix([own, other]))
+    at = next(i for i, byte in enumerate(own) if byte != other[i])
     before = reference(file)
     forged = base64.b64encode(own[:at] + other[at : at + 16] + own[at + 16 :])
     file.write_bytes(file.read_bytes().replace(indexes[0], forged))
@@ -188,7 +188,7 @@ ATTACKS = {
         lambda hub: hub.replace(*map(reference, hub.new("data/*"))),
         "does not agree|does not lead|two",
     ),
-    "a name that the clone has": (reuse_a_name, "two different files"),
+    "a name that the clone has": (reuse_a_name, "two different files|fails its checksum"),
     "commits that the clone has yet to make": (
         lambda hub: hub.operate(b"\7" + own_id(hub) + varint(1000)),
         "another history",

@@ -202,7 +202,7 @@ def test_every_small_push_and_idle_pull_takes_few_requests(open_s3, proxy, s3_ur
         sent = proxy.take_requests()
         assert len(sent) <= 25
         assert sum(int(r.headers.get("content-length", 0)) for r in sent) < 100_000
-    db.flush(), db.push()
+    db["t"].delete(keys=[0]), db.flush(), db.push()
     db["t"].upsert(row(1, "new", 70_000))
     proxy.take_requests()
     assert 70_000 < db.push()["bytes"] < 90_000 and len(proxy.take_requests()) <= 25

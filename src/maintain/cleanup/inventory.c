@@ -60,6 +60,12 @@ static void classify_history(rt_stored_file *file, const char *in_branch) {
     }
 }
 
+static bool is_stray_temporary(const char *key) {
+    const char *rest = after_prefix(key, "branches/");
+    return ((rest && !strchr(rest, '/')) || after_prefix(key, "past/")) &&
+           rt_storage_is_temporary(key, NULL);
+}
+
 static void classify(rt_stored_file *file, uint64_t own_era) {
     uint64_t era;
     rt_id id;
@@ -70,7 +76,7 @@ static void classify(rt_stored_file *file, uint64_t own_era) {
         file->kind = RT_STORED_SEGMENT;
     } else if (after_prefix(file->key, "index/")) {
         file->kind = RT_STORED_SIDECAR;
-    } else if (!in_branch || era != own_era) {
+    } else if (in_branch ? era != own_era : !is_stray_temporary(file->key)) {
         return;
     }
     if (rt_storage_is_temporary(file->key, &id)) {
