@@ -127,10 +127,10 @@ static ramet_status push_once(rt_transfer *job, pushing *work, ramet_error *err)
     for (size_t i = 0; i < work->offers.count && status == RAMET_OK; i++) {
         rt_offer *offer = &work->offers.items[i];
         if (!offer->needed) continue;
+        /* First, so that nothing can fail once the branch has moved. */
+        if (!rt_map_insert(&link->moved, rt_str(offer->name), NULL)) return rt_no_memory(err);
         status = offer->theirs ? carry_over(job, work, offer, err) : fork_there(job, offer, err);
         work->changed = work->changed || status == RAMET_OK;
-        if (status == RAMET_OK && !rt_map_insert(&link->moved, rt_str(offer->name), NULL))
-            status = rt_no_memory(err);
     }
     return status;
 }

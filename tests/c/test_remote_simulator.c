@@ -630,9 +630,12 @@ static void every_copy_ends_with_the_models_rows(void **state) {
     assert_int_equal(run_seeds(test_seed(1), QUICK_SEEDS, INTACT), 0);
 }
 
+/* Those that few seeds miss are left to `make soak`. */
 static void each_safeguard_is_missed(void **state) {
     (void)state;
     for (sabotage how = NO_FENCE; how < SABOTAGES; how++) {
+        bool rare = how == NO_SECOND_SURVEY || how == NO_LAZY_PIN || how == NO_PAST;
+        if (rare && !getenv("RAMET_ALL_SAFEGUARDS")) continue;
         uint64_t seed = 1;
         while (seed < MOST_SEEDS && (!suits(seed, how) || passes(seed, how, false))) seed++;
         printf("without safeguard %d, seed %" PRIu64 " fails: %s\n", how, seed, run.failure);
