@@ -69,11 +69,11 @@ format: setup-test
 	git ls-files '*.c' '*.h' | xargs clang-format -i
 	$(BIN)/ruff format .
 
-# A writer that never pauses commits to obstore's memory faster than a cleanup can follow it.
 test-storage: release
 	RAMET_BACK_ENDS="memory obstore obstore_s3" $(PYTEST) -n $(JOBS) -q \
-	    -k "(memory or obstore) and not (continuous_deletes and obstore)" \
-	    $(patsubst %,tests/python/test_%.py,tables branches transactions payloads merge diff maintenance \
+	    -k "memory or obstore" \
+	    $(patsubst %,tests/python/test_%.py,remotes shared_features other_storage \
+	        tables branches transactions payloads merge diff maintenance \
 	        cleanup clone repack verify external search python_api records_stores records_context)
 
 test-long: release
@@ -109,8 +109,10 @@ test-install: setup-wheel release
 	$(PYTEST) -m install
 
 soak: release
-	cmake --build build/release -j $(JOBS) -t test_simulator
+	cmake --build build/release -j $(JOBS) -t test_simulator test_remote_simulator
 	scripts/soak.sh build/release/tests/c/test_simulator $(or $(SEEDS),20000) $(JOBS)
+	RAMET_ALL_SAFEGUARDS=1 build/release/tests/c/test_remote_simulator
+	scripts/soak.sh build/release/tests/c/test_remote_simulator $(or $(SEEDS),20000) $(JOBS)
 
 fuzz: setup-fuzz
 	scripts/fuzz.sh $(or $(SECONDS),600) $(TARGETS)

@@ -19,6 +19,7 @@ GROUPS = [
     "text",
     "remote",
     "rollouts",
+    "sharing",
     "scale",
     "exchange",
     "growth",

@@ -71,12 +71,21 @@ static ramet_status finish(rt_link *link, ramet_status status, const ramet_commi
     return status;
 }
 
+static ramet_status fetch(ramet_store *store, rt_link *link, ramet_error *err) {
+    rt_snapshot *head = NULL;
+    ramet_status status = rt_fetch(link, NULL, 0, false, err);
+    if (status == RAMET_OK) status = rt_branch_head(store->branch, true, &head, err);
+    if (status == RAMET_OK) status = rt_fetch_bases(link, store->branch->name, head, err);
+    rt_unref(head);
+    return status;
+}
+
 ramet_status ramet_store_fetch(ramet_store *store, const ramet_remote_options *remote,
                                char **report, ramet_error *err) {
     ramet_remote_options given;
     rt_link link = {0};
     ramet_status status = open_link(store, remote, &given, RT_TO_FETCH, &link, err);
-    if (status == RAMET_OK) status = rt_fetch(&link, NULL, 0, false, err);
+    if (status == RAMET_OK) status = fetch(store, &link, err);
     return finish(&link, status, NULL, report, err);
 }
 
@@ -125,7 +134,7 @@ ramet_status ramet_store_pull(ramet_store *store, const ramet_remote_options *re
     rt_link link = {0};
     ramet_status status = open_link(store, remote, &given, RT_TO_FETCH, &link, err);
     rt_merge_plan plan = {.repo = store->branch->repo, .policy = given.on_conflict};
-    if (status == RAMET_OK) status = rt_fetch(&link, NULL, 0, false, err);
+    if (status == RAMET_OK) status = fetch(store, &link, err);
     if (status == RAMET_OK) status = take_in(store, link.name, &plan, options, &commit, err);
     if (status == RAMET_CONFLICT && report) {
         *report = plan.conflicts;

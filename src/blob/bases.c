@@ -11,7 +11,8 @@ typedef struct rt_reach {
     uint64_t serial; /* In cache keys: a file that one handle may open, another may not. */
     uint64_t origin; /* Of the store's own root. */
     rt_storage_config *config;
-    char *lender;    /* Where a lazy clone finds the payload objects that it lacks. */
+    char *lender; /* Where a lazy clone finds the payload objects that it lacks. */
+    _Atomic bool wary;
     rt_lock lock;    /* Guards the maps. */
     rt_map allowed;  /* Resolved locations. */
     rt_map storages; /* From a binding's location to its rt_storage. */
@@ -148,6 +149,8 @@ ramet_status rt_bases_borrow(const rt_bases *bases, const char *location, ramet_
     return location && !bases->reach->lender ? rt_no_memory(err) : RAMET_OK;
 }
 
+void rt_bases_distrust(const rt_bases *bases) { bases->reach->wary = true; }
+
 bool rt_bases_allows(const rt_bases *bases, const char *location) {
     rt_reach *reach = bases->reach;
     rt_bytes whole = rt_str(location);
@@ -274,7 +277,7 @@ static ramet_status check_permission(const target *object, ramet_error *err) {
     if (status == RAMET_OK) status = rt_location_resolve(rt_buf_text(&location), &resolved, err);
     if (status != RAMET_OK) goto done;
     bool allowed = rt_bases_allows(object->bases, resolved);
-    if (!allowed && !object->external) {
+    if (!allowed && !object->external && !object->bases->reach->wary) {
         const char *suffix = strrchr(resolved, '.');
         allowed = suffix && strcmp(suffix, ".blob") == 0;
         if (!allowed) status = is_store_file(object, resolved, &allowed, err);
@@ -303,14 +306,15 @@ static ramet_status open_target(void *context, void **out, size_t *bytes, ramet_
     if (status == RAMET_OK && is_foreign(object)) {
         status = storage_at(object->bases->reach, object->location, &storage, err);
     }
-    if (status == RAMET_OK) status = storage->ops->open(storage, rt_buf_text(&key), &file, err);
-    rt_reach *reach = object->bases->reach;
-    if (status == RAMET_NOT_FOUND && reach->lender && !object->external && !is_foreign(object) &&
+    const char *lender = object->bases->reach->lender;
+    if (status == RAMET_OK && lender && !object->external && !is_foreign(object) &&
         rt_key_is_payloads(rt_buf_text(&key))) {
-        rt_storage *lender = NULL;
-        status = storage_at(reach, reach->lender, &lender, err);
+        rt_storage *far = NULL;
+        status = storage_at(object->bases->reach, lender, &far, err);
         if (status == RAMET_OK)
-            status = rt_borrowed_open(storage, lender, rt_buf_text(&key), &file, err);
+            status = rt_borrowed_open(storage, far, rt_buf_text(&key), &file, err);
+    } else if (status == RAMET_OK) {
+        status = storage->ops->open(storage, rt_buf_text(&key), &file, err);
     }
     rt_buf_release(&key);
     *out = file;

@@ -65,6 +65,10 @@ ramet_status rt_bases_storage(const rt_bases *bases, const char *location, rt_st
  * nowhere. Only for bases that nobody else has yet. */
 ramet_status rt_bases_borrow(const rt_bases *bases, const char *location, ramet_error *err);
 
+/* For a store with states from other copies: from now on, all that share the reach follow only the
+ * references outside it that the user has allowed. */
+void rt_bases_distrust(const rt_bases *bases);
+
 /* These numbers are stored. */
 typedef enum {
     RT_FILE_PARQUET,

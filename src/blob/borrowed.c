@@ -107,11 +107,20 @@ static void destroy(void *object) {
 ramet_status rt_borrowed_open(rt_storage *own, rt_storage *lender, const char *key, rt_file **out,
                               ramet_error *err) {
     static const struct rt_file_ops OPS = {borrowed_read, borrowed_size};
+    rt_file *file = NULL;
+    uint64_t size;
+    ramet_status status = own->ops->open(own, key, &file, err);
+    if (status == RAMET_OK) status = file->ops->size(file, &size, err);
+    if (status == RAMET_OK) *out = rt_ref(file);
+    rt_unref(file);
+    if (status != RAMET_NOT_FOUND) return status;
+    lender->confined = true;
     size_t bytes = strlen(key) + 1;
     borrowed *self = rt_object_new(sizeof *self + bytes, destroy);
     if (!self) return rt_no_memory(err);
     self->file.ops = &OPS;
     self->file.name = memcpy(self->key, key, bytes);
+    self->file.remote = own->remote;
     self->own = rt_ref(own);
     self->lender = rt_ref(lender);
     *out = &self->file;

@@ -7,7 +7,7 @@
 
 /* Whether `key` may name a payload object. */
 bool rt_key_is_payloads(const char *key);
-/* Touches no file. */
+/* Gives the store's own object if it has that, and otherwise one that reads from `lender`. */
 ramet_status rt_borrowed_open(rt_storage *own, rt_storage *lender, const char *key, rt_file **out,
                               ramet_error *err);
 

@@ -64,7 +64,7 @@ static inline bool rt_is_mirror(const rt_branch_info *branch) {
 
 typedef struct {
     uint64_t generation; /* Only copies of one generation exchange commits. */
-    uint64_t cleanups;   /* Rises when one begins, and while it runs. */
+    uint64_t cleanups;   /* Rises when one expires states or forgets branches. */
     uint64_t transfers;  /* Rises when one changes what a cleanup must keep. */
 } rt_sharing;
 
@@ -198,9 +198,9 @@ ramet_status rt_catalog_expire(rt_catalog *catalog, uint64_t seen_position,
                                const rt_point *horizons, size_t horizon_count, const rt_point *kept,
                                size_t kept_count, rt_refs **out, ramet_error *err);
 /* Drops branches that are gone, and that no retained state needs. Their children are gone too, and
- * take over their fork points. */
-ramet_status rt_catalog_forget(rt_catalog *catalog, const rt_id *branches, size_t count,
-                               ramet_error *err);
+ * take over their fork points. It does nothing if a transfer has landed since `seen`. */
+ramet_status rt_catalog_forget(rt_catalog *catalog, const rt_refs *seen, const rt_id *branches,
+                               size_t count, ramet_error *err);
 /* Makes builds that do not know `format` refuse the store. */
 ramet_status rt_catalog_require(rt_catalog *catalog, unsigned format, ramet_error *err);
 /* Sets the schedule: with `seen` if that is still the one, and otherwise if its rule differs.

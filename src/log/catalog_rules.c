@@ -176,6 +176,13 @@ typedef struct {
     size_t kept_count;
 } expire_request;
 
+/* It makes the transfers that are under way start again. */
+static void count_cleanup(const rt_refs *refs, rt_buf *record) {
+    rt_sharing sharing = refs->sharing;
+    sharing.cleanups++;
+    if (rt_refs_are_shared(refs)) rt_change_sharing(record, refs, sharing);
+}
+
 static ramet_status plan_expire(const void *request, const rt_refs *refs, rt_buf *record,
                                 ramet_error *err) {
     const expire_request *wanted = request;
@@ -195,6 +202,7 @@ static ramet_status plan_expire(const void *request, const rt_refs *refs, rt_buf
         if (rt_refs_retains(refs, wanted->kept[i])) kept[count++] = wanted->kept[i];
     }
     rt_change_kept(record, kept, count);
+    count_cleanup(refs, record);
     rt_free(kept);
     return RAMET_OK;
 }
@@ -207,6 +215,7 @@ ramet_status rt_catalog_expire(rt_catalog *catalog, uint64_t seen_position,
 }
 
 typedef struct {
+    const rt_refs *seen;
     const rt_id *branches;
     size_t count;
 } forget_request;
@@ -221,17 +230,19 @@ static ramet_status plan_forget(const void *request, const rt_refs *refs, rt_buf
     for (size_t i = 0; i < wanted->count; i++) {
         if (rt_refs_branch_by_id(refs, wanted->branches[i])) known[count++] = wanted->branches[i];
     }
-    if (count > 0 && !rt_refs_are_shared(refs)) {
+    if (count > 0 && refs->sharing.transfers == wanted->seen->sharing.transfers) {
         rt_change_format(record, refs, RT_FORMAT_BOUNDED);
         rt_change_forget(record, known, count);
+        count_cleanup(refs, record);
     }
     rt_free(known);
     return RAMET_OK;
 }
 
-ramet_status rt_catalog_forget(rt_catalog *catalog, const rt_id *branches, size_t count,
-                               ramet_error *err) {
-    return rt_catalog_commit(catalog, plan_forget, &(forget_request){branches, count}, NULL, err);
+ramet_status rt_catalog_forget(rt_catalog *catalog, const rt_refs *seen, const rt_id *branches,
+                               size_t count, ramet_error *err) {
+    return rt_catalog_commit(catalog, plan_forget, &(forget_request){seen, branches, count}, NULL,
+                             err);
 }
 
 static ramet_status plan_require(const void *request, const rt_refs *refs, rt_buf *record,

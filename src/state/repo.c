@@ -25,13 +25,17 @@ ramet_status rt_repo_open(const char *uri, const ramet_open_options *options,
     return rt_repo_open_as(uri, NULL, options, config, out, err);
 }
 
-static ramet_status find_lender(rt_repo *repo, ramet_error *err) {
+/* What other copies have to do with where the store may read. */
+static ramet_status set_reach(rt_repo *repo, ramet_error *err) {
     rt_refs *refs = NULL;
     ramet_status status = rt_catalog_read(repo->catalog, false, &refs, err);
     rt_labels remotes = refs ? rt_refs_labels(refs, RT_LABEL_REMOTE) : (rt_labels){0};
     for (size_t i = 0; i < remotes.count && status == RAMET_OK; i++) {
         if (remotes.items[i]->version)
             status = rt_bases_borrow(repo->bases, remotes.items[i]->note, err);
+    }
+    for (size_t i = 0; refs && i < refs->branch_count; i++) {
+        if (rt_is_mirror(refs->branches[i])) rt_bases_distrust(repo->bases);
     }
     rt_unref(refs);
     return status;
@@ -62,7 +66,7 @@ ramet_status rt_repo_open_as(const char *uri, const rt_identity *unpublished,
         status = rt_bases_new(rt_catalog_store_id(repo->catalog), repo->storage, config,
                               options->allow_external, &repo->bases, err);
     }
-    if (status == RAMET_OK) status = find_lender(repo, err);
+    if (status == RAMET_OK) status = set_reach(repo, err);
     if (status == RAMET_OK) *out = rt_ref(repo);
     rt_unref(repo);
     return status;

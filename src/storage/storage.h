@@ -98,6 +98,7 @@ struct rt_storage {
     const char *uri;                /* Absolute and resolved, without a trailing slash. */
     uint64_t server; /* A hash of the endpoint, as two may have the same `uri`. 0 on a disk. */
     bool remote;
+    _Atomic bool confined;    /* It is a stranger's, so no symbolic link in it is followed. */
     uint64_t lock_timeout_us; /* For the writers of its logs, as in ramet_open_options. */
     int64_t watch_us;         /* 0 if nothing is watched. */
     rt_watch watch;           /* Of the store as a whole. */

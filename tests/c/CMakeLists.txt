@@ -14,5 +14,7 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 target_link_options(test_simulator PRIVATE LINKER:--wrap=rt_draft_check_barrier,--wrap=rt_draft_rebase)
-target_link_options(test_remote_simulator PRIVATE
-                    LINKER:--wrap=rt_transfer_is_current,--wrap=rt_transfer_admit,--wrap=rt_contains)
+foreach(safeguard transfer_is_current gate_pass roots_update contains sharing_limit
+        sharing_each_base transfer_pin transfer_agree past_save transfer_history log_sync)
+  target_link_options(test_remote_simulator PRIVATE LINKER:--wrap=rt_${safeguard})
+endforeach()

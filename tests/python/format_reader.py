@@ -261,6 +261,8 @@ class Reader:
                 names = source.id(), source.string(), point(), source.id()
                 numbers = source.varint(), source.i64(), source.i64(), source.varint()
                 self.branches[names[0]] = Branch(*names, *numbers)
+            elif kind == 9:
+                self.read_shared_branch(source)
             elif kind == 2:
                 id, horizon = point()
                 horizon = max(horizon, self.branches[id].horizon)
@@ -284,6 +286,9 @@ class Reader:
                 require(kind == 8, "an unknown change of the catalog")
                 on, age, _begun = source.u8(), source.i64(), source.i64()
                 self.retention = age if on else None
+
+    def read_shared_branch(self, source):
+        raise Corrupt("the store has mirrors, which format_mirrors reads")
 
     def forget(self, ids):
         for id, branch in self.branches.items():

@@ -218,6 +218,7 @@ static ramet_status check_data(rt_verify *job, const rt_listed_file *listed, ram
 
 static ramet_status check_file(void *context, size_t index, ramet_error *err) {
     rt_verify *job = context;
+    if (index < job->trusted_files) return RAMET_OK;
     const rt_listed_file *file = &job->files.items[index];
     ramet_status status =
         file->data ? check_data(job, file, err)
@@ -265,7 +266,8 @@ static ramet_status check_keys(void *context, size_t index, ramet_error *err) {
     rt_verify *job = context;
     const rt_listed_segment *listed = &job->segments.items[index];
     const rt_segment *segment = listed->run->segment;
-    if (rt_run_is_spanned(listed->run) || is_marked(job, segment)) return RAMET_OK;
+    if (index < job->trusted_segments || rt_run_is_spanned(listed->run) || is_marked(job, segment))
+        return RAMET_OK;
     rt_run_reader reader = rt_run_reader_of(listed->bases, listed->run);
     reader.once = true;
     rt_keys keys = {0};
@@ -289,7 +291,7 @@ static ramet_status check_spans(rt_verify *job, ramet_error *err) {
     rt_key_groups groups = {0};
     size_t count = 0;
     ramet_status status = listed && schemas && runs ? RAMET_OK : rt_no_memory(err);
-    for (size_t i = 0; i < job->segments.count && status == RAMET_OK; i++) {
+    for (size_t i = job->trusted_segments; i < job->segments.count && status == RAMET_OK; i++) {
         listed[count] = &job->segments.items[i];
         schemas[count] = listed[count]->schema;
         runs[count] = (rt_run *)listed[count]->run;

@@ -8,7 +8,7 @@
 #define RT_MAINTAIN_VERIFY_JOB_H
 
 #include "base/lock.h"
-#include "state/repo.h"
+#include "maintain/verify/verify.h"
 
 /* A damaged or missing file. */
 typedef struct {
@@ -39,12 +39,6 @@ typedef struct {
     const rt_bases *bases;
     const rt_segment **blobs; /* For each column that some state reads blobs from, that segment. */
 } rt_listed_file;
-
-typedef struct {
-    const rt_run *run;
-    const rt_schema *schema;
-    const rt_bases *bases;
-} rt_listed_segment;
 
 typedef struct {
     rt_descriptor blob;
@@ -79,6 +73,9 @@ typedef struct {
     RT_VEC(rt_listed_file) files;
     RT_VEC(rt_listed_segment) segments;
     RT_VEC(rt_listed_payload) logged; /* The payloads of rows in a log. */
+    size_t trusted_files;             /* So many of the first two lists are not checked. */
+    size_t trusted_segments;
+    bool skips_payloads;
 
     rt_lock lock; /* Guards the rest while the checks run. */
     rt_arena arena;

@@ -168,6 +168,7 @@ static void drop_repeats(checking *work) {
 
 ramet_status rt_verify_payloads(rt_verify *job, const char *stage, rt_listed_payload *payloads,
                                 size_t count, ramet_error *err) {
+    if (job->skips_payloads) return RAMET_OK;
     checking work = {.job = job};
     ramet_status status = RAMET_OK;
     if (!rt_vec_reserve(&work.unknown, count) || !rt_vec_reserve(&work.ends, count))

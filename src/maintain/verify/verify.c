@@ -241,3 +241,27 @@ ramet_status rt_repo_verify(rt_repo *repo, rt_id branch, char **report, ramet_er
     release_job(&job);
     return status;
 }
+
+ramet_status rt_verify_runs(rt_repo *repo, const rt_listed_segment *runs, size_t count,
+                            size_t trusted, ramet_error *err) {
+    ramet_error cause;
+    rt_verify job = {.repo = rt_ref(repo), .skips_payloads = true};
+    rt_lock_init(&job.lock, NULL);
+    ramet_status status = RAMET_OK;
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        status =
+            list_run(&(listing){&job, runs[i].bases, runs[i].schema, NULL}, runs[i].run, &cause);
+        if (i >= trusted) continue;
+        job.trusted_files = job.files.count;
+        job.trusted_segments = job.segments.count;
+    }
+    if (status == RAMET_OK) status = rt_verify_listed(&job, &cause);
+    if (status != RAMET_OK) {
+        rt_error_set(err, "%s", cause.message);
+    } else if (job.problems.count > 0) {
+        status = rt_fail(err, RAMET_CORRUPT, "%s: %s", job.problems.items[0].file,
+                         job.problems.items[0].message);
+    }
+    release_job(&job);
+    return status;
+}

@@ -14,6 +14,23 @@ static bool climbs(const char *key) {
     return false;
 }
 
+/* Looks at each part of the path from `first` on. */
+static ramet_status refuse_links(rt_path path, size_t first, ramet_error *err) {
+    for (char *end = path.text + first; *end;) {
+        end += 1 + strcspn(end + 1, "/");
+        char next = *end;
+        struct stat found;
+        *end = 0;
+        if (lstat(path.text, &found) != 0) break;
+        if (S_ISLNK(found.st_mode)) {
+            return rt_fail(err, RAMET_INVALID, "%s is a symbolic link, which a remote cannot have",
+                           path.text);
+        }
+        *end = next;
+    }
+    return RAMET_OK;
+}
+
 ramet_status rt_local_path(const rt_storage *storage, const char *key, rt_path *out,
                            ramet_error *err) {
     if (climbs(key)) return rt_fail(err, RAMET_INVALID, "'%s' is outside %s", key, storage->uri);
@@ -21,7 +38,7 @@ ramet_status rt_local_path(const rt_storage *storage, const char *key, rt_path *
     if (snprintf(out->text, sizeof out->text, "%s/%s", root, key) >= (int)sizeof out->text) {
         return rt_fail(err, RAMET_INVALID, "the path is too long: %s", out->text);
     }
-    return RAMET_OK;
+    return storage->confined ? refuse_links(*out, strlen(root), err) : RAMET_OK;
 }
 
 ramet_status rt_local_fail(const char *action, const char *path, ramet_error *err) {
