@@ -14,7 +14,7 @@ from s3_server import Proxy, start_server
 import ramet
 
 WORKERS = 32
-SECONDS = 10
+SECONDS = 8
 LATENCY = 0.02
 
 

@@ -101,6 +101,7 @@ def test_https_checks_the_certificate(tmp_path, monkeypatch):
     ("arguments", "error", "reason"),
     [
         ({"base_url": "127.0.0.1:1"}, ramet.InvalidError, "of the form http://"),
+        ({"base_url": "http://127.0.0.1:x"}, ramet.InvalidError, "of the form http://"),
         ({"name": "a/b"}, ramet.InvalidError, "cannot name a store"),
         ({"token": "a\r\nb"}, ramet.InvalidError, "a token is one word"),
         ({"timeout": 0}, ramet.InvalidError, "timeout must be"),

@@ -70,6 +70,8 @@ def test_the_released_client_uses_a_context(url, used, tmp_path):
 
     assert not "\n".join(map(repr, mismatches(remote, local, (), THEIR_DIFFERENCES)))
     assert unused("contexts", used) == UNUSED["contexts"]
+    with pytest.raises(RuntimeError, match="there is no record"):
+        Blocking(Blocking(lance_context.RemoteContext).connect(url, "memory")).fetch_payload("x")
 
 
 @pytest.mark.parametrize("part", ["rollout", "datagen", "generic", "generic_upkeep"])

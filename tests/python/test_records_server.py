@@ -105,6 +105,16 @@ def test_a_store_whose_folder_was_removed_can_be_made_again(url, root):
         assert [row["rollout_id"] for row in store.list()] == ["new"]
 
 
+def test_a_store_that_was_replaced_is_served_again(url, root):
+    client = ramet.RolloutStore.connect_or_create(url, "r")
+    shutil.rmtree(root / "rollouts" / "r")
+    with ramet.RolloutStore.open(root / "rollouts" / "r") as store:
+        with pytest.raises(ramet.StorageError, match="replaced"):
+            client.add_one(rollout_id="refused")
+        client.add_one(rollout_id="new")
+        assert [row["rollout_id"] for row in store.list()] == ["new"]
+
+
 def test_only_so_many_stores_stay_open(url, monkeypatch):
     monkeypatch.setattr(_stores, "_MOST_OPEN", 2)
 

@@ -76,7 +76,11 @@ class Link:
 
     def __init__(self, base_url: str, kind: str, name: str, options: Connecting) -> None:
         check_fields("a connection", options, Connecting.__annotations__)
-        url = urlsplit(base_url)
+        try:
+            url = urlsplit(base_url)
+            port = url.port
+        except ValueError:
+            url, port = urlsplit(""), None
         if url.scheme not in ("http", "https") or not url.hostname or url.query or url.fragment:
             raise InvalidError("base_url must be of the form http://host:port or https://host")
         token = options.get("token") or unquote(url.password or "")
@@ -86,7 +90,7 @@ class Link:
         if self._timeout is not None and not 0 < self._timeout < 1e9:
             raise InvalidError(f"timeout must be some seconds or None, not {self._timeout!r}")
         self._secure = url.scheme == "https"
-        self._address = url.hostname, url.port or (443 if self._secure else 80)
+        self._address = url.hostname, port or (443 if self._secure else 80)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._collection = f"{url.path.rstrip('/')}{PREFIX}/{kind}"
         self._closed = False

@@ -215,6 +215,9 @@ class _Server:
             store = known or await self._run(self._stores.get, kind, name, version)
             try:
                 return await self._perform(route, Call(store, name, place.id, query, body), share)
+            except _errors.StorageError:
+                self._stores.forget(kind, name, store)  # Its folder may have been replaced.
+                raise
             except NotFoundError:
                 # Another process may have deleted the store, and even made it again.
                 stale = await self._run(self._stores.drop_if_stale, kind, name, store)

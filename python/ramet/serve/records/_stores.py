@@ -117,10 +117,14 @@ class Stores:
         with contextlib.suppress(Error):
             store._table.count()
             return False
+        self.forget(kind, name, store)
+        return True
+
+    def forget(self, kind: Kind, name: str, store: RecordStore) -> None:
+        """Have the next request open the store again."""
         with self._lock:
             if self._open.get((kind.name, name)) is store:
                 del self._open[kind.name, name]
-        return True
 
     def current(self, kind: Kind, name: str, version: int | None = None) -> RecordStore:
         """Give a store, as `get` does, having made sure that it is still there."""
@@ -152,8 +156,7 @@ class Stores:
 
         with self._lock_of(kind, name):
             store = self.current(kind, name)
-            with self._lock:
-                self._open.pop((kind.name, name), None)
+            self.forget(kind, name, store)
             # If only the first of these lands, the next use of the store lists it again.
             self._registry[_LISTED].delete(where="kind = ? AND name = ?", params=[kind.name, name])
             atomically(store.store, drop)
