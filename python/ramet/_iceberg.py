@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any, Final, cast
 
 from pyiceberg.io import InputFile, OutputFile
 from pyiceberg.manifest import (
@@ -40,6 +40,7 @@ _PROPERTIES = {
     "write.metadata.previous-versions-max": "3",
 }
 _PATH_ID = 2147483546
+_CODEC: Final = "deflate"
 
 Add = Callable[[str, bytes], None]
 
@@ -135,14 +136,14 @@ def _write_manifests(
         if not own:
             continue
         output = _Output(plan["prefix"], name)
-        with kind(UNPARTITIONED_PARTITION_SPEC, schema, output, plan["snapshot"], "gzip") as writer:
+        with kind(UNPARTITIONED_PARTITION_SPEC, schema, output, plan["snapshot"], _CODEC) as writer:
             for entry in own:
                 writer.add_entry(entry)
         manifests.append(writer.to_manifest_file())
         add(name, output.buffer.getvalue())
     output = _Output(plan["prefix"], "list.avro")
     with write_manifest_list(
-        2, output, plan["snapshot"], parent, plan["sequence"], "gzip"
+        2, output, plan["snapshot"], parent, plan["sequence"], _CODEC
     ) as lists:
         if manifests:
             lists.add_manifests(manifests)

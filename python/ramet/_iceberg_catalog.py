@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable, Iterator
+from typing import cast
 
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.exceptions import (
@@ -15,7 +16,7 @@ from pyiceberg.exceptions import (
     TableAlreadyExistsError,
 )
 from pyiceberg.table import Table
-from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.metadata import TableMetadataV2
 from pyiceberg.table.update import (
     AddSchemaUpdate,
     AddSnapshotUpdate,
@@ -34,7 +35,7 @@ _ATTEMPTS = 20
 _OWN_FILE = re.compile(r"/v\d+\.metadata\.json$")
 
 
-def _updates(old: TableMetadata, new: TableMetadata) -> Iterator[TableUpdate]:
+def _updates(old: TableMetadataV2, new: TableMetadataV2) -> Iterator[TableUpdate]:
     """Give what takes the catalog from `old` to `new`. It numbers schemas by itself."""
     schemas = list(old.schemas)
     for snapshot in new.snapshots:
@@ -118,7 +119,7 @@ class Entry:
             with contextlib.suppress(NoSuchTableError):
                 self._catalog.drop_table(self._name)
 
-    def advance(self, file: str, metadata: TableMetadata, is_pinned: Callable[[], bool]) -> None:
+    def advance(self, file: str, metadata: TableMetadataV2, is_pinned: Callable[[], bool]) -> None:
         """Make the catalog show the metadata in `file`, unless it shows something newer."""
         for _ in range(_ATTEMPTS):
             self.check(metadata.location)
@@ -141,8 +142,8 @@ class Entry:
                 self._catalog.create_namespace(self._name[:-1])
         self._catalog.register_table(self._name, file)
 
-    def _commit(self, table: Table, metadata: TableMetadata) -> None:
-        old = table.metadata
+    def _commit(self, table: Table, metadata: TableMetadataV2) -> None:
+        old = cast(TableMetadataV2, table.metadata)
         current = old.current_snapshot()
         summary = current.summary if current else None
         if summary is None or summary["ramet.version"] is None:

@@ -7,7 +7,7 @@ import sys
 import warnings
 
 from . import _extension
-from ._errors import InvalidError
+from ._errors import Error, InvalidError, StorageError
 
 
 def _publish() -> None:
@@ -40,6 +40,15 @@ def _publish() -> None:
         print(note, file=sys.stderr)
 
 
+def _publish_or_explain() -> None:
+    try:
+        _publish()
+    except (Error, ImportError):
+        raise
+    except Exception as error:  # Each kind of catalog has errors of its own.
+        raise StorageError(f"{type(error).__name__}: {error}") from error
+
+
 def main() -> None:
     """Run the program `ramet-iceberg`."""
-    _extension.run(_publish)
+    _extension.run(_publish_or_explain)

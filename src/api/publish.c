@@ -40,6 +40,7 @@ static ramet_status compact_first(ramet_table *table, const ramet_publish_option
     }
     rt_unref(job);
     rt_maintainer_resume(store->maintainer);
+    if (counts->segments_removed > 0) rt_maintainer_index(store->maintainer);
     return status == RAMET_EXPIRED ? RAMET_OK : status;
 }
 

@@ -169,7 +169,7 @@ ramet_status rt_outline_takes_file(const rt_outline *outline, const rt_run *run,
         const rt_field *field = &type->children[i];
         const uint64_t *place = rt_outline_place(outline, id);
         if (place) held[*place] = shares_a_column = true;
-        *taken = rt_readers_take(field, published_as(outline, id));
+        *taken = id == rt_stamp_column()->id || rt_readers_take(field, published_as(outline, id));
         status = rt_field_ids_add(&all, field->type, id, err);
         if (status == RAMET_OK && !place) status = rt_field_ids_add(&others, field->type, id, err);
     }

@@ -262,14 +262,13 @@ static bool is_draft_at(const void *note, const rt_publication_pin *pin) {
 
 static ramet_status plan_snapshot(const void *request, const rt_refs *refs, rt_buf *record,
                                   ramet_error *err) {
-    ramet_publication *job = *(ramet_publication *const *)request;
+    const ramet_publication *job = request;
     bool stands = rt_refs_label(refs, RT_LABEL_PIN, draft_name(job).text);
     for (size_t i = 0; i < 2 * job->parts.list.count && stands; i++) {
         size_t lender = job->parts.list.items[i / 2].lenders[i % 2];
         stands =
             !lender || rt_refs_label(refs, RT_LABEL_PIN, job->others.items[lender - 1].label->name);
     }
-    job->in_doubt = stands;
     if (!stands) return overtaken(job, err);
     put_pin(job, rt_publication_pin_name(&job->pin).text, record);
     rt_publication_pins_unlabel(refs, is_draft_at, job->site.note, record);
@@ -318,9 +317,10 @@ ramet_status rt_publication_commit(ramet_publication *job, rt_bytes metadata, ra
     if (!rt_utf8_valid(metadata)) return rt_fail(err, RAMET_INVALID, "the metadata is not UTF-8");
     ramet_status status = check_open(job, err);
     if (status == RAMET_OK) status = write_record(job, metadata, err);
-    if (status == RAMET_OK)
-        status = rt_catalog_commit(job->repo->catalog, plan_snapshot, &job, NULL, err);
-    job->committed = job->committed || status == RAMET_OK;
+    if (status != RAMET_OK) return status;
+    status = rt_catalog_commit(job->repo->catalog, plan_snapshot, job, NULL, err);
+    job->in_doubt = status == RAMET_IN_DOUBT;
+    job->committed = status == RAMET_OK;
     return status;
 }
 

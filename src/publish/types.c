@@ -220,7 +220,8 @@ bool rt_readers_take(const rt_field *stored, const rt_field *published) {
                (from->id != RT_FIXED_LIST || stored->nullable) &&
                children_are_taken(from, to, false);
     default:
+        /* Spark builds a reader for each column of a file, and has none for times. */
         return to ? is_native_leaf(from) && is_promotion(from, to)
-                  : is_native_leaf(from) || rt_is_integer(from->id);
+                  : is_native_leaf(from) && from->id != RT_TIME64;
     }
 }

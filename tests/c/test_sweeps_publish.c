@@ -39,7 +39,12 @@ static void prepare_published(sample_session *session) {
 static ramet_status replace_snapshot(sample_session *session) {
     const ramet_publish_options options = {sizeof options, .keep = 1};
     ramet_status status = publish(session->table, &options, true);
-    return status == RAMET_IN_DOUBT ? publish(session->table, &options, true) : status;
+    if (status != RAMET_IN_DOUBT) return status;
+    sample_session next;
+    CHECK_OK(sample_open(&next, session->uri, false));
+    status = publish(next.table, &options, true);
+    sample_close(&next);
+    return status;
 }
 
 static ramet_status unpublish(sample_session *session) {

@@ -215,6 +215,7 @@ def by_key(columns):
     return sorted(zip(*columns.values(), strict=True), key=lambda row: row[0])
 
 
+@pytest.mark.filterwarnings("ignore:pyiceberg reads the nulls")
 @pytest.mark.parametrize("name", readers.samples())
 def test_spark_reads_a_publication_of_every_type(spark_iceberg, tmp_path, name):
     rows = readers.samples()[name]
@@ -223,9 +224,11 @@ def test_spark_reads_a_publication_of_every_type(spark_iceberg, tmp_path, name):
         table.to_iceberg()
         table.delete(keys=[1] if len(rows) > 3 else [])
         published, wanted = table.to_iceberg(), readers.scanned(table)
+        without = table.to_iceberg(columns=["id"])
     if "time32" in name or "time64" in name:
         with pytest.raises(Exception, match="Spark does not support time fields"):
             spark_iceberg(published)
+        assert spark_iceberg(without) == {"id": wanted["id"]}
     else:
         assert spark_iceberg(published) == wanted
 
@@ -286,6 +289,7 @@ def test_spark_refuses_to_delete_the_files_of_a_publication(spark_session, tmp_p
             action(table)
 
 
+@pytest.mark.filterwarnings("ignore:pyiceberg reads the nulls")
 def test_pyiceberg_reads_publications_of_every_type_on_s3(s3_back_end, s3_uri):
     with ramet.open(s3_uri, **s3_back_end.options) as store:
         for number, rows in enumerate(readers.samples().values()):

@@ -14,9 +14,13 @@ import iceberg_readers as readers
 import numpy as np
 import pyarrow as pa
 import pytest
+import xxhash
 from cli_runner import INVALID, NOT_FOUND
+from format_columns import Input
 from iceberg_readers import check, clean, sizes
+from obstore.store import LocalStore
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.io.pyarrow import PyArrowFileIO
 from test_released import RELEASED, released
 
 import ramet
@@ -221,6 +225,7 @@ def test_a_copy_is_made_once(store, tmp_path, why):
     )
     table.drop_column("m")
     first_file = readers.data_files(table.to_iceberg())[0]
+    # Without the unsigned column, the table's own rewrite serves.
     assert "/data/" in first_file if why == "type" else first_file == copy
     # The copy lacks the rows that this brings back.
     store.restore(1)
@@ -304,6 +309,48 @@ def test_a_store_that_only_this_process_reaches_is_refused(memory_back_end, obst
         refusal = pytest.raises(ramet.UnsupportedError, match="only this process knows")
         with ramet.open(f"{back_end.root}/s") as store, refusal:
             store.create_table("t", numbers(0, 1)).to_iceberg()
+
+
+def test_readers_get_the_uris_of_another_cloud(tmp_path, monkeypatch):
+    class Mapped(PyArrowFileIO):
+        def new_input(self, location):
+            assert location.startswith("gs://bucket/s/")
+            return super().new_input(location.replace("gs://bucket/s", str(tmp_path)))
+
+    monkeypatch.setattr("ramet._obstore.from_url", lambda *_: LocalStore(tmp_path))
+    with ramet.open("gs://bucket/s") as store:
+        table = store.create_table("t", numbers(0, 5000), key="id")
+        table.delete(keys=[1])
+        published = table.to_iceberg()
+        iceberg = readers.load(published.replace("gs://bucket/s", str(tmp_path)))
+        iceberg.io = Mapped()
+        assert readers.values(iceberg.scan().to_arrow()) == readers.scanned(table)
+
+
+@disk_only
+def test_the_record_is_as_the_format_page_says(store):
+    table = store.create_table("t", numbers(0, 5000, "uint32"), key="id")
+    table.to_iceberg(keep=1)
+    table.delete(keys=[1])
+    published = table.to_iceberg(keep=1)
+    _, table_id, sequence, attempt = store.pins()[0]["name"].split("-")
+    path = Path(store._uri, "published", table_id, f"{attempt}.snapshot")
+    data = path.read_bytes()
+    assert xxhash.xxh3_128_digest(data[:-16])[::-1] == data[-16:]
+    source = Input(data[:-16])
+
+    def file():
+        kind, name, rows, size = source.u8(), source.string(), source.varint(), source.varint()
+        _ = source.varint(), source.take(32), source.u64(), source.varint()
+        _ = source.bytes(), source.bytes()
+        assert path.with_name(name).stat().st_size == size
+        return kind, rows
+
+    head = source.take(8), source.u64(), source.string(), source.bytes()
+    assert head == (b"RAMETICE", published.snapshot_id, store._uri, b"")
+    assert source.list(file) == [(1, 5000), (2, 1), (3, 0), (3, 0), (3, 0)]
+    assert (source.string(), sequence) == (Path(published).read_text(), "2")
+    source.finish()
 
 
 @disk_only
@@ -535,6 +582,9 @@ def test_the_command(cli, catalog, tmp_path):
     report = json.loads(cli.run("iceberg", "s", "t", *options, "--json", env=variables).stdout)
     assert (report["location"], report["version"]) == (str(tmp_path / "out"), 1)
     assert in_catalog(catalog, "a.b") == {"n": ["a", "b"]}
+    variables["PYICEBERG_CATALOG__C__URI"] = f"sqlite:///{tmp_path}/absent/catalog.db"
+    message = cli.error(1, "iceberg", "s", "t", "--catalog=c", env=variables)
+    assert message.startswith("ramet: OperationalError")
     assert "number of snapshots" in cli.error(INVALID, "iceberg", "s", "t", "--keep", "x")
     assert cli.json("iceberg", "s", "t", "--delete")["snapshots"] == 1
     assert "published nothing" in cli.error(NOT_FOUND, "iceberg", "s", "t", "-d")

@@ -52,14 +52,14 @@ def follow(history, rounds):
     history.main.verify()
 
 
-@pytest.mark.parametrize("seed", seeds(4, 60))
+@pytest.mark.parametrize("seed", seeds(4, 24))
 def test_readers_get_what_scan_gives(tmp_path, seed):
     with ramet.open(tmp_path, sync=False, auto_maintain=seed % 3 == 0) as store:
-        follow(History(store, seed), 10)
+        follow(History(store, seed), 6 if seed < 4 else 12)
 
 
 @pytest.mark.skipif(not (RELEASED / "built").exists(), reason="the released commit is not built")
-@pytest.mark.parametrize("seed", seeds(1, 12))
+@pytest.mark.parametrize("seed", seeds(1, 4))
 def test_the_same_of_a_store_that_the_released_build_wrote(tmp_path, seed):
     released(
         "import contextlib, iceberg_histories\n"

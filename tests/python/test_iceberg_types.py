@@ -24,8 +24,11 @@ def store(open_store):
 
 
 @pytest.mark.filterwarnings("ignore:pyiceberg reads the nulls")
-def test_every_type_is_read_rightly(store):
+@pytest.mark.parametrize("nested", [False, pytest.param(True, marks=pytest.mark.engines)])
+def test_every_type_is_read_rightly(store, nested):
     for number, (name, rows) in enumerate(readers.samples().items()):
+        if name.startswith("containers") != nested:
+            continue
         print(name)
         table = store.create_table(f"t{number}", rows)
         readers.check(table.to_iceberg(), table)
@@ -205,4 +208,3 @@ def test_a_blob_leads_to_its_bytes(open_store, tmp_path):
             frames = [[readers.fetch(blob) for blob in row] for row in found["frames"]]
             assert frames == [*([p, None] for p in payloads), []]
     assert [blob and blob["size"] for blob in found["data"]] == [0, 5, 100, 2000, None, 3]
-    assert readers.in_place(table.to_iceberg(columns=["id"])) == [True]

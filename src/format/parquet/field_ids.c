@@ -27,7 +27,10 @@ bool rt_parquet_shows(const rt_format_reader *reader, const rt_field_ids *ids) {
     for (size_t i = 1; i < file->footer.schema.count; i++) {
         const rt_pq_element *element = &file->footer.schema.items[i];
         if (element->repetition == RT_PQ_REPEATED) continue;
-        if (found == ids->count || !RT_PQ_HAS(element, RT_PQ_ELEMENT_ID) ||
+        bool is_unsigned = RT_PQ_HAS(element, RT_PQ_ELEMENT_CONVERTED) &&
+                           element->converted >= RT_PQ_OLD_UINT8 &&
+                           element->converted < RT_PQ_OLD_INT8;
+        if (is_unsigned || found == ids->count || !RT_PQ_HAS(element, RT_PQ_ELEMENT_ID) ||
             element->id != ids->items[found++]) {
             return false;
         }

@@ -24,7 +24,8 @@ static inline int32_t rt_field_id_of(uint64_t hash) {
  * dictionary, and no struct without fields. */
 ramet_status rt_field_ids_add(rt_field_ids *ids, const rt_type *type, uint64_t column_id,
                               ramet_error *err);
-/* Whether other readers find just those ids in an open Parquet file, and its true values. */
+/* Whether other readers find just those ids in an open Parquet file, its true values, and no
+ * unsigned column. */
 bool rt_parquet_shows(const rt_format_reader *reader, const rt_field_ids *ids);
 
 #endif
