@@ -185,7 +185,8 @@ def convert(array, kind):
         return pa.array(array.to_pylist(), kind)
     if pa.types.is_decimal(kind) and not 0 <= kind.scale <= kind.precision:
         return pa.array([scaled(value, kind.scale) for value in array.to_pylist()], kind)
-    return array.cast(kind)
+    is_stamps = (array.type, kind) == (pa.int64(), pa.uint64())
+    return array.view(kind) if is_stamps else array.cast(kind)
 
 
 def scaled(value, scale):

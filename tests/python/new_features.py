@@ -130,3 +130,11 @@ def remote(store):
 def erasure(store):
     store.create_table("t", [{"id": 0}, {"id": 1}], key="id")
     store.erase("t", keys=[0])
+
+
+@feature()
+def iceberg_publication(store):
+    table = store.create_table("t", [{"id": 0}, {"id": 1}], key="id")
+    table.to_iceberg()
+    table.delete(keys=[0])
+    table.to_iceberg()

@@ -9,7 +9,7 @@ enum {
 enum { UNORDERED, ASCENDING, DESCENDING };
 
 bool rt_pq_has_bounds(const rt_pq_node *leaf) {
-    return leaf->rep == 0 && leaf->type->id != RT_NULL &&
+    return leaf->rep == 0 && !leaf->is_stamps && leaf->type->id != RT_NULL &&
            leaf->storage.width <= RT_PQ_MAX_BOUND_BYTES;
 }
 

@@ -28,6 +28,7 @@ typedef struct rt_pq_node {
     size_t leaf_count;
     bool optional;
     bool indexed;     /* A dictionary leaf whose entries are those of its dictionary page. */
+    bool is_stamps;   /* Being written, and shown as signed: Spark refuses any unsigned column. */
     uint8_t def;      /* The definition level from which it is not null. */
     uint8_t slot_def; /* The level from which it has a slot: no list above is empty or null. */
     uint8_t rep;      /* The lists above it. */

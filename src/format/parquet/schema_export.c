@@ -118,7 +118,7 @@ static void put_element(const rt_pq_tree *tree, const rt_pq_node *node, rt_buf *
     rt_thrift_i32(&element, 3, is_map_entries(node) ? RT_PQ_REPEATED : node->optional);
     rt_thrift_binary(&element, 4, rt_str(element_name(node)));
     if (!leaf) rt_thrift_i32(&element, 5, (int64_t)node->child_count);
-    int logical = logical_type(type);
+    int logical = node->is_stamps ? 0 : logical_type(type);
     int converted = converted_type(type, logical);
     if (converted != NO_CONVERTED) rt_thrift_i32(&element, 6, converted);
     if (logical == RT_PQ_IS_DECIMAL) {
@@ -187,6 +187,7 @@ ramet_status rt_pq_advertise(const rt_pq_node *node, rt_field *out, ramet_error 
     if (node->child_count == 0) {
         /* Polars refuses a dictionary in one of Iceberg's own columns. */
         if (!node->indexed || users_field_id(&field) > RT_MAX_FIELD_ID) field.type = node->type;
+        if (node->is_stamps) field.type = rt_type_of(RT_INT64);
         if (node->parent) field.nullable = node->optional;
         return rt_field_copy(&field, out, err);
     }

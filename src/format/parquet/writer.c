@@ -205,6 +205,10 @@ ramet_status rt_parquet_writer_open(const rt_field *schema, const uint64_t *colu
     if (status == RAMET_OK && column_ids) {
         w->tree.column_ids = rt_memdup(column_ids, schema->type->child_count * sizeof *column_ids);
         if (!w->tree.column_ids) status = rt_no_memory(err);
+        for (size_t i = 0; i < schema->type->child_count; i++) {
+            rt_pq_node *column = &w->tree.root.children[i];
+            column->is_stamps = column_ids[i] == 0 && column->field->type->id == RT_UINT64;
+        }
     }
     if (status == RAMET_OK) status = sink->ops->write(sink, RT_PQ_MAGIC, RT_PQ_MAGIC_BYTES, err);
     if (status == RAMET_OK) *out = rt_ref(w);
