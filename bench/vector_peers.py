@@ -31,7 +31,7 @@ def lance_search(dataset: Any, probes: int, refine: int) -> Search:
 
 
 def lance_rq(dataset: Any) -> Settings:
-    return [[lance_search(dataset, n, 4) for n in rising(8, 160)[::4]]]
+    return [[lance_search(dataset, n, 4) for n in rising(5, 160)[::4]]]
 
 
 def faiss_ivf(rows: np.ndarray, keep: Keep) -> Settings:

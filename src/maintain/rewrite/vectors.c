@@ -35,7 +35,7 @@ ramet_status rt_branch_index_vectors(rt_branch *branch, bool merges, ramet_error
     int losses = 0;
     for (bool more = true; more && status == RAMET_OK;) {
         rt_snapshot *head = NULL;
-        status = rt_branch_head(branch, false, &head, err);
+        status = rt_branch_head(branch, losses > 0, &head, err);
         if (status != RAMET_OK) break;
         more = head->needs.reader & RT_CAN_INDEX_RECORDS;
         if (more) status = add_file(branch, head, merges, &more, err);
