@@ -250,7 +250,9 @@ static void write_some(actor *self, bool aside) {
     if (!lasts || aside) run.commits[number].id[0] = 0;
 }
 
+/* A twin that was only behind can catch up, as by the same barrier, so each call decides anew. */
 static void push(actor *self) {
+    self->refused = false;
     if (!succeeded(self, "a push",
                    ramet_store_push(self->open.store, NULL, NULL, NULL, &self->err)))
         return;
@@ -260,6 +262,7 @@ static void push(actor *self) {
 
 static bool pull(actor *self, const char *remote) {
     const ramet_remote_options options = {sizeof options, .remote = remote};
+    self->refused = false;
     return succeeded(self, remote ? "a pull from a peer" : "a pull",
                      ramet_store_pull(self->open.store, &options, NULL, NULL, &self->err));
 }
