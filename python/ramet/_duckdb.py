@@ -128,7 +128,8 @@ def compact_source(table: Table, spared: Callable[[str], bool], *, codes: bool) 
     To DuckDB those are the same types, and less work. But it keeps filters on them to itself, so
     the columns that are `spared` stay as they are.
     """
-    schema, compact = sql_schema(table), set()
+    plain = sql_schema(table)
+    fields, compact = list(plain), set()
     blobs = _pushdown.blob_columns(table)
     for index, field in enumerate(table.schema):
         kind = field.type
@@ -141,9 +142,9 @@ def compact_source(table: Table, spared: Callable[[str], bool], *, codes: bool) 
             kind = pa.decimal64(kind.precision, kind.scale)
         else:
             continue
-        schema = schema.set(index, field.with_type(kind))
+        fields[index] = field.with_type(kind)
         compact.add(field.name)
-    return Source(schema, lambda asked: _scanner(table, asked, compact))
+    return Source(pa.schema(fields, plain.metadata), lambda asked: _scanner(table, asked, compact))
 
 
 def _with_scales(rows: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -149,7 +149,10 @@ static ramet_status run_stages(testing *job, uint32_t *passed, size_t *found, ra
         size_t left = job->rows.count;
         if (term > 0) left = rt_bits_count((const uint8_t *)job->mask, left);
         if (left == 0) return RAMET_OK;
-        bool drops = payloads ? left < job->rows.count : left <= job->rows.count / FEW_ROWS;
+        /* Pages of a remote chunk take a request as all of it does, and are not cached. */
+        bool few = left <= job->rows.count / FEW_ROWS &&
+                   !rt_run_is_remote(job->filter->bases, job->reader->run);
+        bool drops = payloads ? left < job->rows.count : few;
         ramet_status status = drops ? drop_failed(job, left, err) : RAMET_OK;
         if (status == RAMET_OK && payloads) return last_stage(job, term, passed, found, err);
         if (status == RAMET_OK) status = read_inputs(job, end, err);
