@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 import vortex
 import vortex.expr as vx
 from harness import Result, Times, cache_size, clear, race, size_of, warm
-from real import KEPT
+from real import kept_file
 
 import ramet
 
@@ -40,46 +40,38 @@ QUERIES = {
 }
 
 
-def generated(table: str, form: str) -> Path:
-    path = KEPT / f"{table}.{form}"
-    if not path.exists():
+def generated(folder: Path, table: str, form: str) -> Path:
+    def write(path: Path) -> None:
         generator = Path(sys.executable).with_name("tpchgen-cli")
-        subprocess.run([generator, form, "-s", "1", "--tables", table, "-o", KEPT], check=True)
-    return path
+        subprocess.run([generator, form, "-s", "1", "--tables", table, "-o", folder], check=True)
+        (folder / f"{table}.{form}").rename(path)
+
+    return kept_file(folder, f"{table}.{form}", write)
 
 
-@functools.cache
-def lineitem() -> pa.Table:
-    rows = pq.read_table(generated("lineitem", "parquet"))
+def lineitem(folder: Path) -> pa.Table:
+    rows = pq.read_table(generated(folder, "lineitem", "parquet"))
     views = pa.types.is_string_view
     return rows.cast(pa.schema(f.with_type(pa.utf8()) if views(f.type) else f for f in rows.schema))
 
 
-def write_ramet(path: Path) -> None:
+def write_ramet(rows: pa.Table, path: Path) -> None:
     with ramet.open(path) as store:
-        store.create_table("lineitem", lineitem(), key=KEY)
+        store.create_table("lineitem", rows, key=KEY)
 
 
-def write_duckdb(path: Path) -> None:
-    connect().from_arrow(lineitem()).write_parquet(str(path))
-
-
-WRITERS: dict[str, Callable[[Path], Any]] = {
+WRITERS: dict[str, Callable[[pa.Table, Path], Any]] = {
     "Ramet": write_ramet,
-    "Vortex": lambda path: vortex.io.write(lineitem(), str(path)),
-    "Lance": lambda path: lance.write_dataset(lineitem(), path),
-    "Polars": lambda path: pl.from_arrow(lineitem(), rechunk=False).write_parquet(path),
-    "DuckDB": write_duckdb,
+    "Vortex": lambda rows, path: vortex.io.write(rows, str(path)),
+    "Lance": lance.write_dataset,
+    "Polars": lambda rows, path: pl.from_arrow(rows, rechunk=False).write_parquet(path),
+    "DuckDB": lambda rows, path: connect().from_arrow(rows).write_parquet(str(path)),
 }
 
 
-def stored(folder: Path, name: str) -> Path:
-    """`lineitem` as a contestant writes it. A peer's copy is kept for later runs."""
-    path = (folder if name == "Ramet" else KEPT) / f"lineitem by {name}"
-    if not path.exists():
-        lineitem()
-        WRITERS[name](path.with_suffix(".part"))
-        path.with_suffix(".part").rename(path)
+def stored_by(peer: str, folder: Path) -> Path:
+    """`lineitem` as a peer writes it."""
+    path = kept_file(folder, f"lineitem-{peer}", lambda path: WRITERS[peer](lineitem(folder), path))
     warm(path)
     return path
 
@@ -99,17 +91,17 @@ def load(folder: Path) -> Iterator[Result]:
     """The peers check no key. Their files are synced, as Ramet's are."""
 
     def write(name: str, _: int) -> None:
-        WRITERS[name](folder / name / "t")
+        WRITERS[name](rows, folder / name / "t")
         for file in () if name == "Ramet" else (folder / name).rglob("*"):
             descriptor = os.open(file, os.O_RDONLY)
             os.fsync(descriptor)
             os.close(descriptor)
 
-    lineitem()
+    rows = lineitem(folder)
     names = ["Ramet", "Vortex", "Lance", "Polars"]
     writers = {name: functools.partial(write, name) for name in names}
     times = race(writers, 3, before=lambda name: clear(folder / name))
-    assert ramet.open(folder / "Ramet" / "t")["lineitem"].scan().to_arrow() == lineitem()
+    assert ramet.open(folder / "Ramet" / "t")["lineitem"].scan().to_arrow() == rows
     fastest = min(names[1:], key=times.__getitem__)
     yield from against_best("durable load", times, 0.8)
     for name in names[1:]:
@@ -118,10 +110,11 @@ def load(folder: Path) -> Iterator[Result]:
 
 
 def reads(folder: Path) -> Iterator[Result]:
-    store = ramet.open(stored(folder, "Ramet"))
+    write_ramet(lineitem(folder), folder / "ramet")
+    store = ramet.open(folder / "ramet")
     with cache_size(0):
-        yield from beside_vortex(store["lineitem"], str(stored(folder, "Vortex")))
-        yield from beside_duckdb(store, stored(folder, "DuckDB"))
+        yield from beside_vortex(store["lineitem"], str(stored_by("Vortex", folder)))
+        yield from beside_duckdb(store, stored_by("DuckDB", folder))
 
 
 def beside_vortex(table: ramet.Table, path: str) -> Iterator[Result]:
@@ -188,7 +181,7 @@ def beside_duckdb(store: ramet.Store, path: Path) -> Iterator[Result]:
 
 
 def csv(folder: Path) -> Iterator[Result]:
-    source = generated("orders", "csv")
+    source = generated(folder, "orders", "csv")
     command = Path(ramet.__file__).parents[2] / "ramet"
 
     def by_ramet(_: int) -> None:
@@ -210,22 +203,18 @@ def csv(folder: Path) -> Iterator[Result]:
 def warm_lookups(folder: Path) -> Iterator[Result]:
     """SQLite has no dates or decimals, so both sides hold `orders` as numbers and text."""
     options = pyarrow.csv.ConvertOptions(column_types={"o_orderdate": pa.utf8()})
-    rows = pyarrow.csv.read_csv(generated("orders", "csv"), convert_options=options)
+    rows = pyarrow.csv.read_csv(generated(folder, "orders", "csv"), convert_options=options)
     with ramet.open(folder / "ramet") as store:
         store.create_table("t", rows, key="o_orderkey")
     table = ramet.open(folder / "ramet")["t"]
-    path = KEPT / "orders.sqlite"
-    sqlite = sqlite3.connect(path, isolation_level=None)
+    sqlite = sqlite3.connect(folder / "sqlite", isolation_level=None)
     sqlite.executescript("PRAGMA locking_mode=exclusive; PRAGMA cache_size=-1000000")
-    if not sqlite.execute("SELECT * FROM sqlite_master").fetchall():
-        others = ", ".join(rows.column_names[1:])
-        sqlite.executescript(f"BEGIN; CREATE TABLE t (o_orderkey INTEGER PRIMARY KEY, {others})")
-        for batch in rows.to_batches():
-            values = zip(*batch.to_pydict().values(), strict=True)
-            sqlite.executemany(
-                f"INSERT INTO t VALUES ({', '.join('?' * len(rows.schema))})", values
-            )
-        sqlite.commit()
+    others = ", ".join(rows.column_names[1:])
+    sqlite.executescript(f"BEGIN; CREATE TABLE t (o_orderkey INTEGER PRIMARY KEY, {others})")
+    for batch in rows.to_batches():
+        values = zip(*batch.to_pydict().values(), strict=True)
+        sqlite.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(rows.schema))})", values)
+    sqlite.commit()
     places = np.random.default_rng(3).integers(0, len(rows), 20_000)
     keys = pc.take(rows["o_orderkey"], places).to_pylist()
     cursor = sqlite.cursor()
