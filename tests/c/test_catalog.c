@@ -146,8 +146,8 @@ static void the_identity_is_checked(void **state) {
         rt_unref(catalog);
         sim_flip(sim, path_of("ramet.json"), bit);
     }
-    sim_set(sim, path_of("ramet.json"), rt_str("{\"format_version\": 4}"));
-    CHECK_FAILS(RAMET_UNSUPPORTED, "version 4", try_open(true, false, &catalog));
+    sim_set(sim, path_of("ramet.json"), rt_str("{\"format_version\": 5}"));
+    CHECK_FAILS(RAMET_UNSUPPORTED, "version 5", try_open(true, false, &catalog));
 }
 
 static void names_cannot_read_as_other_refs(void **state) {

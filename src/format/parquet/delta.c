@@ -32,10 +32,10 @@ static inline bool next_miniblock(rt_pq_delta *delta) {
     delta->position = 0;
     delta->end = RT_MIN(delta->left, delta->per_miniblock);
     delta->left -= delta->end;
+    delta->packed = delta->in.data; /* Within the page even for a width of 0, which is read too. */
     /* Some writers leave out the padding of the last miniblock. */
     rt_bytes bytes =
         rt_get(&delta->in, RT_MIN(delta->per_miniblock / 8 * delta->width, delta->in.len));
-    delta->packed = bytes.data;
     return !delta->in.failed && delta->width <= 64 && delta->end * delta->width <= bytes.len * 8;
 }
 
