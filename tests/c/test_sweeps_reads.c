@@ -1,6 +1,7 @@
 /* Failures in the calls that change no store, and a check that the sweeps leave no call out. */
 #include <ctype.h>
 #include <errno.h>
+#include <glob.h>
 #include <stdio.h>
 
 #include "base/codec.h"
@@ -143,15 +144,14 @@ static bool mentions(const char *text, const char *name, size_t len) {
 
 static void no_public_function_is_left_out(void **state) {
     (void)state;
-    static const char *const SWEPT[] = {
-        "tests/c/test_sweeps_reads.c",  "tests/c/test_sweeps_writes.c",
-        "tests/c/test_sweeps_upkeep.c", "tests/c/test_sweeps_exchange.c",
-        "tests/c/test_sweeps_fields.c", "tests/c/test_sweeps_sharing.c",
-        "tests/c/test_plugin.c",        "tests/c/support/sample_reads.c"};
+    glob_t files;
+    CHECK(glob("tests/c/{test_sweeps_*,test_plugin,support/sample_reads}.c", GLOB_BRACE, NULL,
+               &files) == 0);
     rt_buf header = {0};
     rt_buf sources = {0};
     append_file("include/ramet.h", &header);
-    for (size_t i = 0; i < RT_COUNT(SWEPT); i++) append_file(SWEPT[i], &sources);
+    for (size_t i = 0; i < files.gl_pathc; i++) append_file(files.gl_pathv[i], &sources);
+    globfree(&files);
     /* Every read goes through the digests that end this file; what precedes them is set-up. */
     rt_buf shared = {0};
     append_file("tests/c/support/sample.c", &shared);
