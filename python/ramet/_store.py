@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 import sys
@@ -100,6 +101,10 @@ def _reopen(uri: str, options: Options, branch: str, ref: str | None, behind: An
         return Store(options.open(uri, branch), options)
     with Store(options._replace(read_only=True).open(uri, None), options) as store:
         return store.at(ref)
+
+
+def _with_bytes(entry: Report) -> Report | bytes:
+    return base64.b64decode(entry["base64"]) if "base64" in entry else entry
 
 
 def _entries(report: str) -> list[Report]:
@@ -387,7 +392,7 @@ class Store:
         its row matches. This handle goes on working; every other must be opened again.
         """
         report = self._handle.erase(table, (where, params, keys), message, dry_run, break_clones)
-        return dict(json.loads(report))
+        return dict(json.loads(report, object_hook=_with_bytes))
 
     def erasures(self) -> list[Report]:
         """List when rows were erased, with each erasure's message and whether it finished."""

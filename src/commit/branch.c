@@ -126,11 +126,8 @@ ramet_status rt_branch_end(rt_repo *repo, rt_id branch, ramet_error *err) {
     rt_log *log = NULL;
     ramet_status status = rt_catalog_branch_log(repo->catalog, branch, &log, err);
     if (status == RAMET_OK) status = rt_log_lock(log, err);
-    if (status != RAMET_OK) {
-        rt_unref(log);
-        return status;
-    }
-    for (unsigned attempt = 1;; attempt++) {
+    bool locked = status == RAMET_OK;
+    for (unsigned attempt = 1; locked; attempt++) {
         rt_snapshot *head = NULL;
         status = rt_repo_load(repo, branch, RT_NEWEST, &head, NULL, err);
         if (status == RAMET_OK) {
@@ -142,7 +139,7 @@ ramet_status rt_branch_end(rt_repo *repo, rt_id branch, ramet_error *err) {
         status = rt_log_back_off(log, attempt, err);
         if (status != RAMET_OK) break;
     }
-    rt_log_unlock(log);
+    if (locked) rt_log_unlock(log);
     rt_unref(log);
     /* Either means that a cleanup has ended it first. */
     return status == RAMET_NOT_FOUND || status == RAMET_EXPIRED ? RAMET_OK : status;

@@ -1,5 +1,7 @@
 #include "erase/choice.h"
 
+#include <openssl/evp.h>
+
 #include "arrow/value.h"
 #include "base/env.h"
 #include "segment/read.h"
@@ -39,6 +41,18 @@ bool rt_target_takes(rt_erase_target *target, const rt_schema *schema, const rt_
     return index && target->wanted.items[*index].chosen;
 }
 
+/* Bytes become {"base64": text}. As bare text they would be taken for another key. */
+static ramet_status mark_bytes(ramet_value *part, rt_arena *arena, ramet_error *err) {
+    if (part->kind != RAMET_VALUE_BINARY) return RAMET_OK;
+    uint8_t *text = rt_arena_alloc(arena, part->as.bytes.len / 3 + 2, 4);
+    ramet_value *field = rt_arena_alloc(arena, 1, sizeof *field);
+    if (!text || !field) return rt_no_memory(err);
+    int len = EVP_EncodeBlock(text, part->as.bytes.data, (int)part->as.bytes.len);
+    *field = (ramet_value){RAMET_VALUE_STRING, "base64", .as.bytes = {text, (size_t)len}};
+    *part = (ramet_value){.kind = RAMET_VALUE_STRUCT, .as.list = {field, 1}};
+    return RAMET_OK;
+}
+
 static ramet_status describe(rt_erase_target *target, rt_run_reader *reader,
                              const rt_schema *schema, rt_key_hit hit, ramet_error *err) {
     rt_arena arena = {0};
@@ -49,6 +63,7 @@ static ramet_status describe(rt_erase_target *target, rt_run_reader *reader,
     for (size_t i = 0, index; i < schema->key_count && status == RAMET_OK; i++) {
         status = rt_run_cell(reader, schema->key[i], hit.row, &holders[i], &index, err);
         if (status == RAMET_OK) status = rt_column_value(holders[i], index, &arena, &parts[i], err);
+        if (status == RAMET_OK) status = mark_bytes(&parts[i], &arena, err);
     }
     if (status == RAMET_OK) {
         ramet_value whole = {.kind = RAMET_VALUE_LIST, .as.list = {parts, schema->key_count}};

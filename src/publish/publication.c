@@ -187,7 +187,7 @@ static ramet_status list_files(ramet_publication *job, ramet_error *err) {
         rt_part *part = &job->parts.list.items[i / 2];
         rt_published_file *file = i % 2 ? &part->deletes : &part->data;
         if (!file->name) continue;
-        const uint64_t *old = rt_map_find(&before, rt_str(file->name));
+        const uint64_t *old = in_place ? rt_map_find(&before, rt_str(file->name)) : NULL;
         file->snapshot = old ? last->files.items[*old].snapshot : job->record.snapshot;
         file->sequence = old ? last->files.items[*old].sequence : job->pin.sequence;
         if (file->kind != RT_PUBLISHED_SEGMENT && !part->lenders[i % 2])

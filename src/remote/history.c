@@ -286,8 +286,9 @@ static ramet_status extend(rt_transfer *job, rt_shipment *ship, ramet_error *err
     if (job->from == job->local || !job->from->storage->remote)
         work.slimmer = (rt_slimmer){job->from, .packed = {id, ship->next.end}};
     ramet_status status = find_start(job, ship, err);
-    const rt_bases *bases = ship->top ? rt_ref(ship->top->bases) : NULL;
-    if (status == RAMET_OK && ship->start > ship->next.fork.position &&
+    if (status != RAMET_OK) return status;
+    const rt_bases *bases = rt_ref(ship->top->bases);
+    if (ship->start > ship->next.fork.position &&
         !rt_is_mirror(rt_refs_branch_by_id(job->sent, id))) {
         status = rt_transfer_load(job, job->from, (rt_point){id, ship->start}, &sent, err);
     }

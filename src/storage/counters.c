@@ -15,11 +15,11 @@ static bool starts_with(const char *text, const char *prefix) {
 }
 
 rt_io_class rt_io_classify(const char *key) {
-    if (starts_with(key, "data/")) return RT_IO_DATA;
+    if (starts_with(key, "data/") || starts_with(key, "published/")) return RT_IO_DATA;
     if (starts_with(key, "index/")) return RT_IO_INDEX;
-    if (starts_with(key, "refs/") || strcmp(key, "unfinished-clone") == 0 ||
-        strcmp(key, "reserve") == 0 || strcmp(key, RT_STORAGE_IDENTITY_KEY) == 0 ||
-        strcmp(key, RT_STORAGE_PROBE_KEY) == 0)
+    if (starts_with(key, "refs/") || starts_with(key, "past/") || starts_with(key, "deleting/") ||
+        strcmp(key, "unfinished-clone") == 0 || strcmp(key, "reserve") == 0 ||
+        strcmp(key, RT_STORAGE_IDENTITY_KEY) == 0 || strcmp(key, RT_STORAGE_PROBE_KEY) == 0)
         return RT_IO_LOG;
     if (!starts_with(key, "branches/")) return RT_IO_BLOB;
     return strstr(key, "/log/") ? RT_IO_LOG : RT_IO_CHECKPOINT;

@@ -337,8 +337,11 @@ static ramet_status create(rt_storage *storage, const char *key, rt_sink **out, 
 static ramet_status remove_batch(plugged *self, const char *const *keys, size_t count,
                                  ramet_error *err) {
     ramet_status status = rt_watch_before_write(&self->storage, err);
-    for (size_t i = 0; i < count && status == RAMET_OK; i++)
-        status = rt_storage_check_key(&self->storage, keys[i], err);
+    for (size_t i = 0; i < count && status == RAMET_OK; i++) {
+        /* Memory acts as a disk, whose folders are gone once they are empty. */
+        bool folder = self->storage.disk && keys[i][0] && keys[i][strlen(keys[i]) - 1] == '/';
+        if (!folder) status = rt_storage_check_key(&self->storage, keys[i], err);
+    }
     if (status != RAMET_OK) return status;
     ramet_error cause = {""};
     status = self->plugin->remove(self->place, keys, count, &cause);

@@ -104,7 +104,10 @@ class Run:
         return rows, self.arrow(rows, names)
 
     def put(self, rows):
-        for key, row in {row["id"]: row for row in rows}.items():
+        given = {}
+        for row in rows:
+            given[row["id"]] = given.get(row["id"], {}) | row
+        for key, row in given.items():
             self.rows[key] = edited(
                 self.rows.get(key, BLANK), {n: row[n] for n in row if n != "id"}
             )
@@ -128,7 +131,8 @@ class Run:
     def insert_new(self, store):
         rows, data = self.given()
         store["t"].insert(data, on_conflict="skip")
-        self.put([row for row in reversed(rows) if row["id"] not in self.rows])
+        firsts = {row["id"]: row for row in reversed(rows) if row["id"] not in self.rows}
+        self.put(firsts.values())
 
     def sync(self, store):
         (rows, data), (where, keys) = self.given(), self.chosen()

@@ -400,6 +400,42 @@ def answer(cli, reply, *arguments):
     return done
 
 
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [
+        (pa.binary(), [b"\xab\xcd", b"abcd", b"q80="]),
+        (pa.binary(), [b"", b"a", b"b"]),
+        (pa.uuid(), [bytes([n] * 16) for n in range(3)]),
+        (pa.timestamp("ns"), [10**18 + n for n in range(3)]),
+        (pa.uint64(), [2**64 - n for n in range(1, 4)]),
+    ],
+)
+@pytest.mark.parametrize("columns", [["id"], ["same", "id"]])
+@pytest.mark.disk_only
+def test_the_keys_of_a_report_name_the_same_rows(open_store, kind, keys, columns):
+    store = open_store()
+    rows = pa.table({"id": pa.array(keys, kind), "same": ["a"] * 3, "n": range(3)})
+    store.create_table("t", rows, key=columns)
+    store.erase("t", keys=store.erase("t", where="n = 0", dry_run=True)["keys"])
+    assert open_store()["t"].scan(["n"]).to_pylist() == [{"n": 1}, {"n": 2}]
+
+
+def test_the_command_takes_the_bytes_of_its_report(cli):
+    cli.load("id,n\nq80=,0\nabcd,1\n", "--key", "id", "--schema", "id: binary, n: int64")
+    (found,) = cli.json("erase", "s", "t", "--where", "n = 0", "--dry-run")["keys"]
+    cli.run("erase", "s", "t", found["base64"], "--yes")
+    assert cli.column("n") == [1]
+
+
+def test_a_store_in_memory_is_erased_from(memory_back_end):
+    store = ramet.open(memory_back_end.root)
+    store.create_table("t", [{"id": 1}, {"id": 2}], key="id")
+    store.flush()
+    store.erase("t", keys=[1])
+    assert store.erasures()[0]["finished"]
+    assert ramet.open(memory_back_end.root).at(1)["t"].scan().to_pylist() == [{"id": 2}]
+
+
 def test_the_command_asks_first(cli):
     cli.load("id,name\n1,Ada\n2,Bo\n3,Cy\n", "--key", "id")
     assert "--yes" in cli.error(USAGE, "erase", "s", "t", 1, stdin=b"y\n")
