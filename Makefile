@@ -74,7 +74,8 @@ test-storage: release
 	    -k "memory or obstore" \
 	    $(patsubst %,tests/python/test_%.py,remotes shared_features other_storage \
 	        tables branches transactions payloads merge diff maintenance \
-	        cleanup clone repack verify external search python_api records_stores records_context)
+	        cleanup retention erase clone repack verify external search derive python_api \
+	        records_stores records_context)
 
 test-long: release
 	$(PYTEST) -m long
