@@ -4,7 +4,8 @@
 size_t rt_bits_count(const uint8_t *bits, size_t count) {
     size_t total = 0;
     for (size_t word = 0; word * 64 < count; word++) {
-        total += (size_t)__builtin_popcountll(rt_bits_word(bits, word, count));
+        uint64_t set = rt_bits_word(bits, word, count);
+        if (set) total += (size_t)__builtin_popcountll(set); /* On x86-64 that is a call. */
     }
     return total;
 }

@@ -2,6 +2,10 @@
  * into vector code, and packs the bytes into one word. */
 #include "expr/kernels.h"
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 
 typedef enum { LANE_8, LANE_16, LANE_32, LANE_64, LANE_128, LANE_FLOAT, LANE_DOUBLE } lane;
@@ -44,17 +48,28 @@ INLINE bool holds(lane kind, const void *values, size_t i, const number_test *te
     }
 }
 
+/* Bytes of 0 or 1 as the bits of a word. */
+INLINE uint64_t pack_flags(const uint8_t flags[64]) {
+    uint64_t word = 0;
+#ifdef __x86_64__
+    for (size_t i = 0; i < 64; i += 16) {
+        __m128i tops = _mm_slli_epi16(_mm_loadu_si128((const void *)(flags + i)), 7);
+        word |= (uint64_t)_mm_movemask_epi8(tops) << i;
+    }
+#else
+    for (size_t i = 0; i < 64; i += 8)
+        word |= (rt_load64(flags + i) * UINT64_C(0x0102040810204080) >> 56) << i;
+#endif
+    return word;
+}
+
 INLINE void test_lane(lane kind, const void *values, size_t length, number_test test,
                       uint64_t *hits) {
     size_t row = 0;
     for (; length - row >= 64; row += 64) {
         uint8_t flags[64];
-        uint64_t word = 0;
         for (size_t i = 0; i < 64; i++) flags[i] = holds(kind, values, row + i, &test);
-        for (size_t i = 0; i < 64; i += 8) {
-            word |= (rt_load64(flags + i) * UINT64_C(0x0102040810204080) >> 56) << i;
-        }
-        hits[row / 64] |= word;
+        hits[row / 64] |= pack_flags(flags);
     }
     for (; row < length; row++) {
         hits[row / 64] |= (uint64_t)holds(kind, values, row, &test) << row % 64;

@@ -22,7 +22,7 @@ bool rt_pq_delta_open(rt_pq_delta *delta, rt_in in) {
     return delta->per_miniblock > 0 && delta->per_miniblock % 8 == 0;
 }
 
-static inline bool next_miniblock(rt_pq_delta *delta) {
+RT_PQ_SPECIALISED bool next_miniblock(rt_pq_delta *delta) {
     if (delta->left == 0) return false;
     if (delta->widths.len == 0) {
         delta->min_delta = (uint64_t)rt_unzigzag(rt_get_varint(&delta->in));
@@ -138,27 +138,55 @@ RT_PQ_AVX2 RT_PQ_SPECIALISED void add_groups(rt_pq_delta *delta, size_t groups, 
     delta->position += 8 * groups;
 }
 
-RT_PQ_AVX2 static size_t add_groups_avx2(rt_pq_delta *delta, size_t groups, size_t size,
-                                         uint8_t *dst) {
-    if (!dst) {
-        add_groups(delta, groups, 0, NULL);
-    } else if (size == 4) {
-        add_groups(delta, groups, 4, dst);
-    } else {
-        add_groups(delta, groups, 8, dst);
+/* Only their total matters, so each lane keeps a sum of its own. */
+RT_PQ_AVX2 RT_PQ_SPECIALISED void skip_groups(rt_pq_delta *delta, size_t groups) {
+    const rt_pq_lanes lanes = rt_pq_lanes_of(delta->width);
+    const uint8_t *src = delta->packed + delta->position / 8 * delta->width;
+    __m256i sums = _mm256_setzero_si256();
+    for (size_t i = 0; i < groups; i++, src += delta->width)
+        sums = _mm256_add_epi32(sums, rt_pq_lanes_load(&lanes, src));
+    delta->last +=
+        8 * groups * delta->min_delta + (uint32_t)_mm256_extract_epi32(running_sums(sums), 7);
+    delta->position += 8 * groups;
+}
+
+/* Reads whole groups for as long as they fit the lanes, and gives the number of values. */
+RT_PQ_AVX2 RT_PQ_SPECIALISED size_t read_groups(rt_pq_delta *delta, size_t count, size_t size,
+                                                uint8_t *dst, bool *sound) {
+    rt_pq_delta at = *delta; /* The stores cannot change a copy, so it stays in registers. */
+    size_t done = 0;
+    while (count - done >= 8) {
+        if (at.position == at.end && !(*sound = next_miniblock(&at))) break;
+        size_t groups = RT_MIN(RT_MIN(count - done, at.end - at.position), MINIBLOCK) / 8;
+        if (groups == 0 || at.width > RT_PQ_LANE_BITS) break;
+        if (size == 0) {
+            skip_groups(&at, groups);
+        } else {
+            add_groups(&at, groups, size, dst + done * size);
+        }
+        done += 8 * groups;
     }
-    return 8 * groups;
+    *delta = at;
+    return done;
+}
+
+RT_PQ_AVX2 static size_t read_groups_avx2(rt_pq_delta *delta, size_t count, size_t size,
+                                          uint8_t *dst, bool *sound) {
+    if (!dst) return read_groups(delta, count, 0, NULL, sound);
+    return size == 4 ? read_groups(delta, count, 4, dst, sound)
+                     : read_groups(delta, count, 8, dst, sound);
 }
 #endif
 
 bool rt_pq_delta_read(rt_pq_delta *delta, size_t count, size_t size, void *dst) {
-    for (size_t done = 0, n; done < count; done += n) {
+    bool sound = true;
+    for (size_t done = 0, n; done < count && sound; done += n) {
         if (delta->position == delta->end && !next_miniblock(delta)) return false;
         uint8_t *to = dst ? (uint8_t *)dst + done * size : NULL;
         n = RT_MIN(RT_MIN(count - done, BLOCK), delta->end - delta->position);
 #ifdef __x86_64__
         if (n >= 8 && delta->position % 8 == 0 && rt_pq_fits_lanes(delta->width)) {
-            n = add_groups_avx2(delta, RT_MIN(n, MINIBLOCK) / 8, size, to);
+            n = read_groups_avx2(delta, count - done, size, to, &sound);
             continue;
         }
 #endif
@@ -171,7 +199,7 @@ bool rt_pq_delta_read(rt_pq_delta *delta, size_t count, size_t size, void *dst) 
             add_deltas(delta, n, 8, to);
         }
     }
-    return true;
+    return sound;
 }
 
 RT_PQ_SPECIALISED int64_t as_signed(uint64_t value, size_t size) {

@@ -9,9 +9,10 @@
 
 #define RT_PQ_AVX2 __attribute__((target("avx2")))
 
-/* Up to a width of 25 bits, an item lies within four bytes. */
+enum { RT_PQ_LANE_BITS = 25 }; /* Up to this width, an item lies within four bytes. */
+
 static inline bool rt_pq_fits_lanes(unsigned width) {
-    return width <= 25 && __builtin_cpu_supports("avx2");
+    return width <= RT_PQ_LANE_BITS && __builtin_cpu_supports("avx2");
 }
 
 /* Eight items fill `width` bytes, so every group has the same offsets and shifts. Each half of a
