@@ -21,6 +21,22 @@ def lists_for(rows: np.ndarray) -> int:
     return 2 ** round(np.log2(3 * len(rows) ** 0.5))
 
 
+def without_repeats(rows: np.ndarray) -> tuple[np.ndarray, Callable[[Search], Search]]:
+    """The distinct rows, and what turns a search of those into one of all.
+
+    Many equal rows would cut a graph apart, and make one inverted list very long.
+    """
+    equals: dict[bytes, list[int]] = {}
+    for number, row in enumerate(rows):
+        equals.setdefault(row.tobytes(), []).append(number)
+    members = np.array([(group[:K] + [-1] * K)[:K] for group in equals.values()])
+
+    def with_equals(search: Search) -> Search:
+        return lambda query: (found := members[search(query)].ravel())[found >= 0][:K]
+
+    return rows[members[:, 0]], with_equals
+
+
 def lance_index(dataset: Any) -> None:
     dataset.create_index("v", "IVF_RQ", num_partitions=max(dataset.count_rows() // 4096, 16))
 

@@ -137,8 +137,10 @@ def beside_peers(task: Task, table: ramet.Table, dataset: Any) -> Iterator[Resul
     work, wanted = f"Top 10 of {task}, at a recall of {recall:.3f}", min(recall, 0.97)
     theirs = tune(task, peers.lance_rq(dataset), wanted, curves.setdefault("Lance", []))
     yield from compare(work, task.race({"Ramet": ours, "Lance": theirs}, 100), {"Lance": 5})
+    distinct, with_equals = peers.without_repeats(task.rows)
     for name, load in peers.IN_MEMORY.items():
-        theirs = tune(task, load(task.rows, task.keep), wanted, curves.setdefault(name, []))
+        settings = [list(map(with_equals, series)) for series in load(distinct, task.keep)]
+        theirs = tune(task, settings, wanted, curves.setdefault(name, []))
         if (reached := max(curves[name])[0]) < wanted:
             print(f"{name} reaches a recall of only {reached:.3f}.")
         times = task.race({"Ramet": ours, name: theirs})
