@@ -4,6 +4,19 @@
 #include "api/handles.h"
 #include "remote/remotes.h"
 
+static ramet_status check_has_payloads(rt_repo *source, ramet_error *err) {
+    rt_refs *refs = NULL;
+    ramet_status status = rt_catalog_read(source->catalog, false, &refs, err);
+    if (status == RAMET_OK && rt_refs_lender(refs)) {
+        status = rt_fail(err, RAMET_INVALID,
+                         "%s is a lazy clone, and lacks its payloads' files; make a deep clone, or "
+                         "clone its remote",
+                         source->storage->uri);
+    }
+    rt_unref(refs);
+    return status;
+}
+
 ramet_status ramet_store_clone_with(ramet_store *store, const char *dest,
                                     const ramet_clone_options *options, char **report,
                                     ramet_error *err) {
@@ -11,6 +24,7 @@ ramet_status ramet_store_clone_with(ramet_store *store, const char *dest,
     ramet_clone_options given;
     rt_snapshot *state = NULL;
     ramet_status status = rt_options(options, &given, err);
+    if (status == RAMET_OK && !given.deep) status = check_has_payloads(store->branch->repo, err);
     if (status == RAMET_OK && (given.track || given.lazy)) {
         if (given.deep || store->fixed || store->transaction) {
             return rt_fail(err, RAMET_INVALID,

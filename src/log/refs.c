@@ -95,6 +95,14 @@ rt_labels rt_refs_labels(const rt_refs *refs, rt_label_kind kind) {
     return (rt_labels){labels->items, labels->count};
 }
 
+const rt_label *rt_refs_lender(const rt_refs *refs) {
+    rt_labels remotes = rt_refs_labels(refs, RT_LABEL_REMOTE);
+    for (size_t i = 0; i < remotes.count; i++) {
+        if (remotes.items[i]->version) return remotes.items[i];
+    }
+    return NULL;
+}
+
 const char *rt_track_branch(const rt_label *track, const char *remote) {
     size_t len = strlen(remote);
     return strncmp(track->name, remote, len) == 0 && track->name[len] == '/' ? track->name + len + 1

@@ -14,6 +14,8 @@ typedef struct {
 } rt_labels;
 
 rt_labels rt_refs_labels(const rt_refs *refs, rt_label_kind kind);
+/* The remote from which a lazy clone reads its payloads, or NULL in any other store. */
+const rt_label *rt_refs_lender(const rt_refs *refs);
 /* The name of the branch that a track is of, or NULL if it is another remote's. */
 const char *rt_track_branch(const rt_label *track, const char *remote);
 

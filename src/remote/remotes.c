@@ -21,13 +21,16 @@ static ramet_status find_remote(const rt_refs *refs, const char *name, const rt_
 
 static ramet_status plan_add(const void *request, const rt_refs *refs, rt_buf *record,
                              ramet_error *err) {
-    const rt_label *remote = request;
-    if (rt_refs_label(refs, RT_LABEL_REMOTE, remote->name))
-        return rt_fail(err, RAMET_EXISTS, "a remote named \"%s\" exists already", remote->name);
+    rt_label remote = *(const rt_label *)request;
+    const rt_label *old = rt_refs_label(refs, RT_LABEL_REMOTE, remote.name);
+    /* A lazy clone cannot remove its remote first, so this is how it follows one that moves. */
+    if (old && (!old->version || remote.version))
+        return rt_fail(err, RAMET_EXISTS, "a remote named \"%s\" exists already", remote.name);
+    if (old) remote.version = old->version;
     rt_sharing sharing = refs->sharing;
     sharing.transfers++;
     rt_change_sharing(record, refs, sharing);
-    rt_change_relabel(record, refs, RT_LABEL_REMOTE, *remote);
+    rt_change_relabel(record, refs, RT_LABEL_REMOTE, remote);
     return RAMET_OK;
 }
 
@@ -73,8 +76,8 @@ static ramet_status plan_remove(const void *name, const rt_refs *refs, rt_buf *r
     if (status != RAMET_OK) return status;
     if (remote->version) {
         return rt_fail(err, RAMET_INVALID,
-                       "this lazy clone reads its payloads from \"%s\"; push --all to a new place "
-                       "to make a store that stands alone",
+                       "this lazy clone reads its payloads from \"%s\"; add it again if it has "
+                       "moved, or push --all to a new place to make a store that stands alone",
                        remote->name);
     }
     rt_change_unlabel(record, RT_LABEL_REMOTE, name);

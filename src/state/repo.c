@@ -29,11 +29,8 @@ ramet_status rt_repo_open(const char *uri, const ramet_open_options *options,
 static ramet_status set_reach(rt_repo *repo, ramet_error *err) {
     rt_refs *refs = NULL;
     ramet_status status = rt_catalog_read(repo->catalog, false, &refs, err);
-    rt_labels remotes = refs ? rt_refs_labels(refs, RT_LABEL_REMOTE) : (rt_labels){0};
-    for (size_t i = 0; i < remotes.count && status == RAMET_OK; i++) {
-        if (remotes.items[i]->version)
-            status = rt_bases_borrow(repo->bases, remotes.items[i]->note, err);
-    }
+    const rt_label *lender = refs ? rt_refs_lender(refs) : NULL;
+    if (lender) status = rt_bases_borrow(repo->bases, lender->note, err);
     for (size_t i = 0; refs && i < refs->branch_count; i++) {
         if (rt_is_mirror(refs->branches[i])) rt_bases_distrust(repo->bases);
     }

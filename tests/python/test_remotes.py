@@ -1,6 +1,7 @@
 """Tracking clones, fetch, pull and push."""
 
 import random
+import shutil
 from datetime import timedelta
 from pathlib import Path
 
@@ -158,6 +159,27 @@ def test_a_lazy_clone_fetches_what_it_reads_once(hub, tmp_path):
         for n in range(0, 300, 30):
             assert lazy["t"].get(n, ["data"])["data"] == payload(n, 100_000)
         assert size_of(tmp_path / "lazy") - before == 1_000_000
+
+
+@pytest.mark.disk_only
+def test_a_lazy_clone_follows_a_remote_that_moves(hub, tmp_path):
+    hub["t"].upsert(row(9, size=1_000_000))
+    with hub.clone(tmp_path / "lazy", lazy=True) as lazy:
+        with pytest.raises(ramet.InvalidError, match="add it again"):
+            lazy.remove_remote("origin")
+        lazy.add_remote("origin", shutil.move(hub.uri, tmp_path / "moved"))
+    assert ramet.open(tmp_path / "lazy")["t"].get_blob(9, "data") == payload(9, 1_000_000)
+
+
+@pytest.mark.disk_only
+def test_a_clone_of_a_lazy_clone_must_be_deep(hub, tmp_path):
+    hub["t"].upsert(row(9, size=1_000_000))
+    lazy = hub.clone(tmp_path / "lazy", lazy=True)
+    for kind in {}, {"track": True}, {"lazy": True}:
+        with pytest.raises(ramet.InvalidError, match="is a lazy clone"):
+            lazy.clone(tmp_path / "next", **kind)
+    lazy.clone(tmp_path / "next", deep=True).close()
+    assert ramet.open(tmp_path / "next")["t"].get_blob(9, "data") == payload(9, 1_000_000)
 
 
 def test_a_lazy_clone_may_lie_anywhere_and_pushes(hub, store_uri, open_store):
