@@ -133,10 +133,11 @@ static ramet_status put(writing *job, const ramet_write_options *options, ramet_
     return rt_store_write(store, write, commit, err);
 }
 
-/* Whether a failure may be due only to the head having been stale. */
+/* Whether a failure may be due only to the head having been stale. If there is no head to compare,
+ * as when the branch was deleted, the next attempt says why. */
 static bool was_misled(const writing *job) {
     rt_snapshot *head = NULL;
-    bool misled = rt_store_snapshot(job->handle->store, true, &head, NULL) == RAMET_OK &&
+    bool misled = rt_store_snapshot(job->handle->store, true, &head, NULL) != RAMET_OK ||
                   !has_same_schema(job, head);
     rt_unref(head);
     return misled;

@@ -1,5 +1,7 @@
 """After any history, pyiceberg and Polars read from a publication exactly what `scan` gives."""
 
+from datetime import UTC
+
 import iceberg_readers as readers
 import polars as pl
 import pytest
@@ -23,6 +25,9 @@ def check_filters(published, wanted, rng):
         return
     if known and rng.random() < 0.7:
         least = rng.choice(known)
+        # Iceberg has no zones, and Polars compares times only within one.
+        if getattr(least, "tzinfo", None):
+            least = least.astimezone(UTC)
         ids = [key for key, value in cells if value is not None and value >= least]
         theirs, ours = GreaterThanOrEqual(name, least), pl.col(name) >= least
     else:

@@ -3,6 +3,7 @@
 #define RT_TEST_SIM_RUN_H
 
 #include "base/cache.h"
+#include "log/catalog.h"
 #include "support/check.h"
 #include "support/sim_model.h"
 #include "support/sim_storage.h"
@@ -151,6 +152,7 @@ void sim_stall(sim_actor *actor);
 void sim_tap_changed(void *run, const char *path);
 /* Takes back the records that a power cut has destroyed. */
 void sim_tap_power_cut(sim_run *run);
+bool sim_has_records_after(const sim_run *run, rt_point point);
 
 /* ---- sim_actor.c ---- */
 

@@ -151,3 +151,12 @@ void sim_tap_power_cut(sim_run *run) {
         branch->visible = branch->durable;
     }
 }
+
+bool sim_has_records_after(const sim_run *run, rt_point point) {
+    for (const sim_record *record = run->records; record; record = record->older) {
+        if (record->frame.position > point.position &&
+            strstr(record->path, rt_id_format(point.branch).text))
+            return true;
+    }
+    return false;
+}

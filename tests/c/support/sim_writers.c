@@ -2,6 +2,7 @@
  * that: a success landed once or had nothing to do, and a failure did not land. */
 #include <stdio.h>
 
+#include "api/handles.h"
 #include "segment/write.h"
 #include "support/sim_run.h"
 
@@ -182,25 +183,33 @@ static bool run_statements(sim_actor *actor, ramet_table *table, sim_change *who
     return true;
 }
 
+static rt_point point_of(ramet_store *transaction) {
+    rt_snapshot *state = NULL;
+    CHECK_OK(rt_store_snapshot(transaction, false, &state, &test_err));
+    rt_point point = state->point;
+    rt_unref(state);
+    return point;
+}
+
 void sim_write_transaction(sim_actor *actor) {
     sim_branch *branch = sim_branch_of(actor);
     ramet_store *transaction = NULL;
     ramet_table *table = NULL;
     sim_change whole = {.kind = SIM_TRANSACTION};
-    const sim_record *newest = actor->run->records;
     ramet_status status = ramet_store_begin(actor->store, NULL, &transaction, &actor->err);
     if (status == RAMET_OK) status = ramet_table_open(transaction, "t", &table, &actor->err);
     if (sim_succeeded(actor, status, 0) &&
         sim_version_of(actor, transaction, branch, actor->floor, &whole.version)) {
         whole.rows = branch->states[whole.version]->rows;
         actor->floor = whole.version;
+        rt_point start = point_of(transaction);
         if (run_statements(actor, table, &whole) && !sim_one_in(actor->run, 10)) {
             ramet_commit commit = {0};
             actor->intent.change = &whole;
             status = ramet_store_commit(transaction, &commit, &actor->err);
             bool overtaken = branch->head > whole.version || sim_cleaned_meanwhile(actor);
             /* A fill in it loses even to a rewrite of its rows. */
-            overtaken = overtaken || (whole.salt && actor->run->records != newest);
+            overtaken = overtaken || (whole.salt && sim_has_records_after(actor->run, start));
             settle(actor, status, &commit, overtaken ? SIM_MAY(RAMET_CONFLICT) : 0);
         }
     }
