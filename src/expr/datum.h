@@ -103,7 +103,7 @@ rt_wide rt_stored_integer(const rt_column *column, size_t row);
 void rt_datum_read(const rt_column *column, size_t row, rt_datum *out);
 /* Each of those is true, and counts as 1, if it is not 0. */
 static inline bool rt_items_are_bool8(const rt_type *list) {
-    return list && list->children[0].type->extension == RT_EXTENSION_BOOL8;
+    return list && list->child_count && list->children[0].type->extension == RT_EXTENSION_BOOL8;
 }
 /* How many items a list has, or entries a map; and one of those items, or the key of an entry. */
 size_t rt_datum_count(const rt_datum *nested);

@@ -50,8 +50,9 @@ typedef struct {
     bool dead;
     bool troubled; /* It has met a fault since it opened its store. */
     bool unsynced;
-    bool packing; /* It is in rt_transfer_history(). */
-    bool refused; /* Its twin was first. */
+    bool packing;  /* It is in rt_transfer_history(). */
+    bool refused;  /* Its twin was first. */
+    bool stranded; /* So said its last push. A pull can succeed all the same. */
     const char *cleaning;
     test_store open;
     ramet_error err;
@@ -253,16 +254,17 @@ static void write_some(actor *self, bool aside) {
 /* A twin that was only behind can catch up, as by the same barrier, so each call decides anew. */
 static void push(actor *self) {
     self->refused = false;
-    if (!succeeded(self, "a push",
-                   ramet_store_push(self->open.store, NULL, NULL, NULL, &self->err)))
-        return;
+    bool done =
+        succeeded(self, "a push", ramet_store_push(self->open.store, NULL, NULL, NULL, &self->err));
+    self->stranded = self->refused;
+    if (!done) return;
     for (int key = self->index * KEYS; key < (self->index + 1) * KEYS; key++)
         run.pushed[key] = run.acknowledged[key];
 }
 
 static bool pull(actor *self, const char *remote) {
     const ramet_remote_options options = {sizeof options, .remote = remote};
-    self->refused = false;
+    self->refused = self->stranded;
     return succeeded(self, remote ? "a pull from a peer" : "a pull",
                      ramet_store_pull(self->open.store, &options, NULL, NULL, &self->err));
 }

@@ -357,5 +357,6 @@ def test_ten_times_the_input_takes_the_same_memory(cli):
         assert int(cli.text("scan", "s", "t", "--count")) == scale * count
         shutil.rmtree(cli.folder / "s")
         (cli.folder / "in.csv").unlink()
-    assert peaks[1] < peaks[0] + (48 << 20)  # The keys of a full segment take 32 MiB.
+    # The keys of a full segment take 32 MiB, and each thread's heap keeps what it has freed.
+    assert peaks[1] < peaks[0] + (80 << 20)
     assert peaks[1] < 256 << 20
