@@ -78,7 +78,8 @@ test-storage: release
 	        records_stores records_context)
 
 test-long: release
-	$(PYTEST) -m long
+	scripts/build-released.sh $(JOBS)
+	$(PYTEST) -n $(JOBS) -m long
 
 test-torch: setup-torch release
 	$(PYTEST) -m torch
