@@ -46,7 +46,7 @@ def quantity(value: float, unit: str) -> str:
 
 def line(result: Result) -> str:
     verdict = "met" if result.met else "**missed**"
-    target = "" if result.at_least is None else f"{result.at_least:.2g}, {verdict}"
+    target = "" if result.at_least is None else f"{round(result.at_least, 2):g}, {verdict}"
     cells = [
         result.work,
         quantity(result.ours, result.unit),

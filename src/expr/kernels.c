@@ -226,10 +226,12 @@ bool rt_kernel_within(const rt_node *node, const rt_column *column, uint64_t *hi
 INLINE void keep_entries(const rt_column *column, size_t width, const uint8_t *kept,
                          uint64_t *mask) {
     const uint8_t *indices = column->values.data;
+    /* The index of a null may be anything. */
+    bool all = column->null_count == 0 &&
+               rt_bits_count((const uint8_t *)mask, column->length) > column->length / 4;
     for (size_t i = 0; i < rt_mask_words(column->length); i++) {
         uint64_t word = 0;
-        /* The index of a null may be anything. */
-        if (mask[i] && column->null_count == 0 && 64 * i + 64 <= column->length) {
+        if (all && mask[i] && 64 * i + 64 <= column->length) {
             for (size_t first = 0; first < 64; first += 8) {
                 uint64_t byte = 0;
                 for (size_t k = 8; k-- > 0;)

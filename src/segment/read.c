@@ -290,16 +290,18 @@ static ramet_status take_from_pages(const place *at, const uint32_t *rows, size_
 }
 
 /* Whether it is cheaper to decode the whole chunk. For the cache it is as soon as most pages would
- * be touched; otherwise only when a good share of the rows is wanted. */
+ * be touched; otherwise only when stopping at each row would cost more than those between them. */
 static ramet_status is_dense(const place *at, size_t row, size_t count, bool *dense,
                              ramet_error *err) {
+    enum { ROWS_PER_STOP = 128, STOPS_PER_PAGE = 8 };
     *dense = is_good_share(at, count);
-    if (*dense || count < 4 || !caching(at)) return RAMET_OK;
+    if (*dense || count < 4 || (!caching(at) && count < at->rows / ROWS_PER_STOP)) return RAMET_OK;
     rt_format_reader *file = at->from->reader;
     size_t first;
     size_t page_rows;
     ramet_status status = file->ops->page(file, at->chunk, row, &first, &page_rows, err);
-    *dense = status == RAMET_OK && count * page_rows >= at->rows;
+    *dense =
+        status == RAMET_OK && count * page_rows / (caching(at) ? 1 : STOPS_PER_PAGE) >= at->rows;
     return status;
 }
 
