@@ -183,14 +183,6 @@ static bool run_statements(sim_actor *actor, ramet_table *table, sim_change *who
     return true;
 }
 
-static rt_point point_of(ramet_store *transaction) {
-    rt_snapshot *state = NULL;
-    CHECK_OK(rt_store_snapshot(transaction, false, &state, &test_err));
-    rt_point point = state->point;
-    rt_unref(state);
-    return point;
-}
-
 void sim_write_transaction(sim_actor *actor) {
     sim_branch *branch = sim_branch_of(actor);
     ramet_store *transaction = NULL;
@@ -202,7 +194,7 @@ void sim_write_transaction(sim_actor *actor) {
         sim_version_of(actor, transaction, branch, actor->floor, &whole.version)) {
         whole.rows = branch->states[whole.version]->rows;
         actor->floor = whole.version;
-        rt_point start = point_of(transaction);
+        rt_point start = transaction->transaction->draft.snapshot->point;
         if (run_statements(actor, table, &whole) && !sim_one_in(actor->run, 10)) {
             ramet_commit commit = {0};
             actor->intent.change = &whole;
