@@ -1,5 +1,7 @@
 /* The local back end, and that the simulated ones keep the same promises. */
 #include <errno.h>
+#include <glob.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -402,6 +404,29 @@ static ramet_status use_a_folder(void *context) {
     return status;
 }
 
+static void *take_a_draft(void *pattern) {
+    for (bool taken = false; !taken;) {
+        glob_t found;
+        taken = glob(pattern, 0, NULL, &found) == 0 && unlink(found.gl_pathv[0]) == 0;
+        globfree(&found);
+    }
+    return NULL;
+}
+
+static void a_put_outlasts_a_cleanup_of_its_draft(void **state) {
+    static const uint8_t zeros[4 << 20];
+    const rt_bytes body = {zeros, sizeof zeros};
+    rt_storage *storage = open_storage(*state);
+    path_text pattern = under(*state, "a/*.tmp");
+    pthread_t cleanup;
+    CHECK(pthread_create(&cleanup, NULL, take_a_draft, pattern.text) == 0);
+    do {
+        CHECK_OK(storage->ops->put(storage, "a/x", body, RT_PUT_REPLACE, &test_err));
+    } while (pthread_tryjoin_np(cleanup, NULL) != 0);
+    check_holds(storage, "a/x", body);
+    rt_unref(storage);
+}
+
 static void failed_allocations_leak_nothing(void **state) {
     test_sweep_allocations(configure, NULL);
     test_sweep_allocations(use_a_folder, *state);
@@ -419,6 +444,7 @@ int main(void) {
         FOLDER_TEST(every_spelling_of_a_path_gives_one_uri),
         FOLDER_TEST(odd_files_and_keys_are_refused_or_passed_by),
         FOLDER_TEST(a_link_shares_the_file),
+        FOLDER_TEST(a_put_outlasts_a_cleanup_of_its_draft),
         FOLDER_TEST(a_write_that_does_not_fit_leaves_nothing),
         FOLDER_TEST(a_folder_without_write_access_still_reads),
         cmocka_unit_test(footers_are_checked),

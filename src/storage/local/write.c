@@ -128,8 +128,9 @@ static bool move(const char *from, const char *to, rt_put_mode mode) {
     return true;
 }
 
-ramet_status rt_local_put(rt_storage *storage, const char *key, rt_bytes body, rt_put_mode mode,
-                          ramet_error *err) {
+/* RAMET_NOT_FOUND if the draft or its folder was removed meanwhile. */
+static ramet_status put_by_draft(rt_storage *storage, const char *key, rt_bytes body,
+                                 rt_put_mode mode, ramet_error *err) {
     rt_path path;
     ramet_status status = rt_local_path(storage, key, &path, err);
     if (status == RAMET_OK) status = rt_local_check_place(storage, err);
@@ -151,7 +152,16 @@ ramet_status rt_local_put(rt_storage *storage, const char *key, rt_bytes body, r
     if (status != RAMET_OK && file.fd >= 0) unlink(draft);
     rt_fd_close(&file);
     rt_free(draft);
-    /* Cleanup may have taken the draft of a writer that stalled. No key is missing. */
+    return status;
+}
+
+/* A cleanup may take a draft. Starting again is then no different from having started later. */
+ramet_status rt_local_put(rt_storage *storage, const char *key, rt_bytes body, rt_put_mode mode,
+                          ramet_error *err) {
+    enum { ATTEMPTS = 8 };
+    ramet_status status = RAMET_NOT_FOUND;
+    for (int i = 0; i < ATTEMPTS && status == RAMET_NOT_FOUND; i++)
+        status = put_by_draft(storage, key, body, mode, err);
     if (status != RAMET_OK) return status == RAMET_NOT_FOUND ? RAMET_IO : status;
     return rt_local_sync_name(storage, key, err) == RAMET_OK ? RAMET_OK : RAMET_IN_DOUBT;
 }
