@@ -163,7 +163,10 @@ ramet_status rt_local_put(rt_storage *storage, const char *key, rt_bytes body, r
     for (int i = 0; i < ATTEMPTS && status == RAMET_NOT_FOUND; i++)
         status = put_by_draft(storage, key, body, mode, err);
     if (status != RAMET_OK) return status == RAMET_NOT_FOUND ? RAMET_IO : status;
-    return rt_local_sync_name(storage, key, err) == RAMET_OK ? RAMET_OK : RAMET_IN_DOUBT;
+    status = rt_local_sync_name(storage, key, err);
+    /* If its folder is gone, it was put and then removed. Only a commit must not count as made. */
+    if (status == RAMET_NOT_FOUND && mode != RT_PUT_CLAIM) return RAMET_OK;
+    return status == RAMET_OK ? RAMET_OK : RAMET_IN_DOUBT;
 }
 
 static ramet_status add_name(const char *from, const char *to, ramet_error *err) {
