@@ -151,7 +151,8 @@ def test_everything_at_once_loses_no_acknowledged_write(open_store, seconds):
 
     store = open_store()
     store.verify()
-    store.cleanup(NOW, grace=NOW)
+    for _ in range(2):  # Ending a deleted branch can leave a lock file for the next.
+        store.cleanup(NOW, grace=NOW)
     fresh = open_store()
     fresh.verify()
     assert read(fresh) == [model[key] for key in sorted(model)]
